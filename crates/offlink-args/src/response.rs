@@ -1,0 +1,169 @@
+//! Response files (`@FILE`), with the quoting that GNU tools and LLVM share.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use crate::{Error, os};
+
+/// How deep response files may nest.
+pub const MAX_DEPTH: usize = 64;
+/// How much all response files of a link may hold, counting each time that one is named.
+pub const MAX_BYTES: u64 = 256 << 20;
+/// What opening a file counts as, so that tiny files which name each other also reach the limit.
+const BYTES_PER_FILE: u64 = 1024;
+
+/// `words` with each `@FILE` replaced by the file's words. A missing file stays as a word.
+pub fn expand(words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
+    let mut expansion = Expansion { words: Vec::new(), open: Vec::new(), budget: MAX_BYTES };
+    words.into_iter().try_for_each(|word| expansion.add(word))?;
+    Ok(expansion.words)
+}
+
+struct Expansion {
+    words: Vec<OsString>,
+    /// The device and inode of each file being read.
+    open: Vec<(u64, u64)>,
+    budget: u64,
+}
+
+impl Expansion {
+    fn add(&mut self, word: OsString) -> Result<(), Error> {
+        let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(os(path))) else {
+            self.words.push(word);
+            return Ok(());
+        };
+        let fail = |problem: String| Error::BadResponseFile { path: path.into(), problem };
+        let file = match File::open(path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                self.words.push(word);
+                return Ok(());
+            }
+            other => other.map_err(|error| fail(error.to_string()))?,
+        };
+        let metadata = file.metadata().map_err(|error| fail(error.to_string()))?;
+        if self.open.contains(&(metadata.dev(), metadata.ino())) {
+            return Err(fail("it includes itself".into()));
+        }
+        if self.open.len() == MAX_DEPTH {
+            return Err(fail(format!("response files nest more than {MAX_DEPTH} deep")));
+        }
+        let mut bytes = Vec::new();
+        file.take(self.budget).read_to_end(&mut bytes).map_err(|error| fail(error.to_string()))?;
+        self.budget =
+            self.budget.checked_sub(bytes.len() as u64 + BYTES_PER_FILE).ok_or_else(|| {
+                fail(format!("the response files expand to more than {} MiB", MAX_BYTES >> 20))
+            })?;
+        let text = without_byte_order_mark(&bytes);
+        if text.contains(&0) {
+            return Err(fail("it is not text (it holds a NUL byte)".into()));
+        }
+        self.open.push((metadata.dev(), metadata.ino()));
+        split(&text).into_iter().try_for_each(|word| self.add(word))?;
+        self.open.pop();
+        Ok(())
+    }
+}
+
+/// Text with a byte order mark becomes UTF-8. Without one, the bytes are file names as they stand.
+pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match encoding_rs::Encoding::for_bom(bytes) {
+        Some((encoding, _)) => encoding.decode(bytes).0.into_owned().into_bytes().into(),
+        None => bytes.into(),
+    }
+}
+
+/// The words of `text`. A backslash takes the next byte as it is, also inside single quotes.
+pub fn split(text: &[u8]) -> Vec<OsString> {
+    let (mut words, mut word, mut quote) = (Vec::new(), Vec::new(), None);
+    let mut bytes = text.iter().copied();
+    while let Some(byte) = bytes.next() {
+        match (byte, quote) {
+            (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
+            (_, Some(open)) if byte == open => quote = None,
+            (b'"' | b'\'', None) => quote = Some(byte),
+            (b' ' | b'\t' | b'\r' | b'\n', None) => words.push(std::mem::take(&mut word)),
+            _ => word.push(byte),
+        }
+    }
+    words.push(word);
+    words.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+}
+
+/// The text of a response file that GNU ld, gold, lld, mold and clang read as `words`.
+pub fn join(words: &[impl AsRef<OsStr>]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for word in words {
+        text.push(b'"');
+        for &byte in word.as_ref().as_bytes() {
+            text.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
+            text.push(byte);
+        }
+        text.extend(b"\"\n");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn joined_words_split_back(words in vec(vec(1..=255u8, 1..9), 0..9)) {
+            let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
+            prop_assert_eq!(split(&join(&words)), words);
+        }
+    }
+
+    #[test]
+    fn quotes_group_and_backslashes_escape() {
+        assert_eq!(split(b"a\\ b 'c\\'d'e \"\" #f\r\ng"), ["a b", "c'de", "#f", "g"]);
+    }
+
+    /// Expands the first of `files`, in which `DIR` stands for their folder.
+    fn expanded(files: &[(&str, &[u8])]) -> Result<Vec<OsString>, String> {
+        use bstr::ByteSlice;
+        let dir = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            fs::write(dir.path().join(name), text.replace("DIR", dir.path().to_str().unwrap()))
+                .unwrap();
+        }
+        expand([format!("@{}/{}", dir.path().display(), files[0].0).into()])
+            .map_err(|e| e.to_string())
+    }
+
+    #[test]
+    fn files_as_editors_save_them_give_the_same_words() {
+        let utf16: Vec<u8> =
+            "\u{feff}é.o\r\nb.o".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for text in ["é.o\nb.o\n".as_bytes(), "\u{feff}é.o\r\nb.o".as_bytes(), &utf16] {
+            assert_eq!(expanded(&[("a", text)]).unwrap(), ["é.o", "b.o"]);
+        }
+        assert_eq!(expanded(&[("a", b"\xe9.o @none")]).unwrap(), [os(b"\xe9.o"), os(b"@none")]);
+    }
+
+    #[test]
+    fn endless_files_are_refused() {
+        let cycle = expanded(&[("a", b"@DIR/b"), ("b", b"x @DIR/a")]);
+        assert!(cycle.unwrap_err().ends_with("/a: it includes itself"));
+        let wide = |next: &str| format!("@DIR/{next} ").repeat(1000);
+        let bomb =
+            expanded(&[("a", wide("b").as_bytes()), ("b", wide("c").as_bytes()), ("c", b"")]);
+        assert!(bomb.unwrap_err().contains("more than 256 MiB"));
+    }
+}

@@ -1,0 +1,214 @@
+//! The commands of a linker script that name files or symbols.
+//!
+//! The script goes to the host linker as it is, so this reader rejects nothing: a script that is
+//! wrong gets the linker's own message.
+
+use std::ffi::OsString;
+use std::iter::Peekable;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+
+use crate::response::without_byte_order_mark;
+use crate::{Assignment, InputName, os};
+
+/// One thing that a script asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Command {
+    Input { name: InputName, as_needed: bool },
+    StartGroup,
+    EndGroup,
+    Include(PathBuf),
+    SearchDirectory(OsString),
+    Extern(Vec<u8>),
+    Entry(Vec<u8>),
+    Assignment(Assignment),
+    OutputFormat(Vec<u8>),
+}
+
+/// The commands of `text`, in order.
+pub fn parse(text: &[u8]) -> Vec<Command> {
+    let text = without_byte_order_mark(text);
+    let mut tokens = Tokens(&text).peekable();
+    let mut commands = Vec::new();
+    while let Some(token) = tokens.next() {
+        let Token::Word(word) = token else { continue };
+        match word {
+            b"INCLUDE" => {
+                commands.extend(tokens.next().map(|file| Command::Include(os(file.text()).into())))
+            }
+            b"INPUT" | b"STARTUP" => commands.extend(inputs(&mut tokens)),
+            b"GROUP" => {
+                commands.push(Command::StartGroup);
+                commands.extend(inputs(&mut tokens));
+                commands.push(Command::EndGroup);
+            }
+            b"SEARCH_DIR" => {
+                commands
+                    .extend(list(&mut tokens).map(|dir| Command::SearchDirectory(os(dir).into())));
+            }
+            b"EXTERN" => {
+                commands.extend(list(&mut tokens).map(|name| Command::Extern(name.into())))
+            }
+            b"ENTRY" => commands.extend(list(&mut tokens).map(|name| Command::Entry(name.into()))),
+            b"OUTPUT_FORMAT" => {
+                commands.extend(
+                    list(&mut tokens).next().map(|name| Command::OutputFormat(name.into())),
+                );
+            }
+            // It defines its symbol only if nothing else does, and then refers to others.
+            b"PROVIDE" | b"PROVIDE_HIDDEN" => drop(parenthesised(&mut tokens)),
+            _ if word.contains(&b'=')
+                || tokens.peek().is_some_and(|next| next.text().starts_with(b"=")) =>
+            {
+                let rest =
+                    tokens.by_ref().take_while(|token| !matches!(token, Token::Mark(b";" | b"}")));
+                let statement = bstr::join(" ", [word].into_iter().chain(rest.map(Token::text)));
+                let parts =
+                    statement.split_once_str("=").map(|(name, value)| (name.trim_ascii(), value));
+                commands.extend(
+                    parts.map(|(name, value)| Command::Assignment(assignment(name, value))),
+                );
+            }
+            _ => {}
+        }
+    }
+    commands
+}
+
+/// `name = expression`, as in a script or in `--defsym`.
+pub(crate) fn assignment(name: &[u8], expression: &[u8]) -> Assignment {
+    let words =
+        expression.split(|c| !c.is_ascii_alphanumeric() && !b"_.$".contains(c) && c.is_ascii());
+    let references = words.filter(|word| word.first().is_some_and(|c| !c.is_ascii_digit()));
+    Assignment { name: name.into(), references: references.map(Vec::from).collect() }
+}
+
+fn inputs(tokens: &mut Peekable<Tokens>) -> Vec<Command> {
+    let files =
+        parenthesised(tokens).into_iter().filter(|(token, _)| *token != Token::Word(b"AS_NEEDED"));
+    let input = |(token, depth): (Token, usize)| {
+        let name = match token {
+            Token::Word([b'-', b'l', name @ ..]) => InputName::Library(os(name).into()),
+            _ => InputName::Path(os(token.text()).into()),
+        };
+        Command::Input { name, as_needed: depth > 1 }
+    };
+    files.map(input).collect()
+}
+
+fn list<'text>(tokens: &mut Peekable<Tokens<'text>>) -> impl Iterator<Item = &'text [u8]> {
+    parenthesised(tokens).into_iter().map(|(token, _)| token.text())
+}
+
+/// The words between the next parenthesis and its partner, each with its depth.
+fn parenthesised<'text>(tokens: &mut Peekable<Tokens<'text>>) -> Vec<(Token<'text>, usize)> {
+    let mut depth = usize::from(tokens.next_if_eq(&Token::Mark(b"(")).is_some());
+    let mut words = Vec::new();
+    while depth > 0
+        && let Some(token) = tokens.next()
+    {
+        match token {
+            Token::Mark(b"(") => depth += 1,
+            Token::Mark(b")") => depth -= 1,
+            Token::Mark(_) => {}
+            word => words.push((word, depth)),
+        }
+    }
+    words
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Token<'text> {
+    Word(&'text [u8]),
+    Quoted(&'text [u8]),
+    Mark(&'text [u8]),
+}
+
+impl<'text> Token<'text> {
+    fn text(self) -> &'text [u8] {
+        let (Self::Word(text) | Self::Quoted(text) | Self::Mark(text)) = self;
+        text
+    }
+}
+
+struct Tokens<'text>(&'text [u8]);
+
+impl<'text> Iterator for Tokens<'text> {
+    type Item = Token<'text>;
+
+    fn next(&mut self) -> Option<Token<'text>> {
+        const MARKS: &[u8] = b"(){},;";
+        let until = |text: &'text [u8], end: &str| text.split_once_str(end).unwrap_or((text, &[]));
+        loop {
+            let text = self.0.trim_ascii_start();
+            let (token, rest) = match text {
+                [] => return None,
+                [b'/', b'*', rest @ ..] => (None, until(rest, "*/").1),
+                [b'#', rest @ ..] => (None, until(rest, "\n").1),
+                [b'"', rest @ ..] => {
+                    let (inside, rest) = until(rest, "\"");
+                    (Some(Token::Quoted(inside)), rest)
+                }
+                [mark, rest @ ..] if MARKS.contains(mark) => (Some(Token::Mark(&text[..1])), rest),
+                _ => {
+                    let ends = |c: &u8| c.is_ascii_whitespace() || MARKS.contains(c) || *c == b'"';
+                    let (word, rest) =
+                        text.split_at(text.iter().position(ends).unwrap_or(text.len()));
+                    (Some(Token::Word(word)), rest)
+                }
+            };
+            self.0 = rest;
+            if token.is_some() {
+                return token;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn file(path: &str) -> Command {
+        Command::Input { name: InputName::Path(path.into()), as_needed: false }
+    }
+
+    #[test]
+    fn files_directories_and_symbols_are_found() {
+        let text = "\u{feff}/* INPUT(no.o) */ SEARCH_DIR(\"=/my lib\");\r\n\
+            GROUP ( a.o, \"é (1).o\" AS_NEEDED ( -lm ) )\r\nEXTERN(keep) PROVIDE(x = y); alias = real + 4;";
+        let expected = [
+            Command::SearchDirectory("=/my lib".into()),
+            Command::StartGroup,
+            file("a.o"),
+            file("é (1).o"),
+            Command::Input { name: InputName::Library("m".into()), as_needed: true },
+            Command::EndGroup,
+            Command::Extern("keep".into()),
+            Command::Assignment(Assignment {
+                name: "alias".into(),
+                references: vec!["real".into()],
+            }),
+        ];
+        assert_eq!(parse(text.as_bytes()), expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn layout_does_not_change_the_inputs(
+            names in vec("[a-zé/][a-z0-9é._]{0,6}", 0..6),
+            gap in prop::sample::select(vec![" ", "\r\n", " , ", " /* x */ ", "\t"]),
+        ) {
+            let text = format!("INPUT({}){gap}", names.join(gap));
+            prop_assert_eq!(parse(text.as_bytes()), names.iter().map(|name| file(name)).collect::<Vec<_>>());
+        }
+    }
+}

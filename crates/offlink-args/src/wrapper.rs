@@ -1,0 +1,247 @@
+//! The options of `clang-linker-wrapper`, as the union of LLVM 19 to 23.
+//!
+//! Drivers put them before and after the host linker's, so they count anywhere, except as the
+//! value of one of the linker's.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+
+use crate::{Error, LinkerLine, os};
+
+/// A command line, split in two.
+#[derive(Clone, Debug, Default)]
+pub struct CommandLine {
+    /// What offlink consumes.
+    pub wrapper: WrapperOptions,
+    /// Everything else, for the host linker.
+    pub host: LinkerLine,
+}
+
+/// The wrapper's own options. [`options_help`] describes each.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct WrapperOptions {
+    pub linker_path: Option<PathBuf>,
+    pub host_triple: Option<String>,
+    pub cuda_path: Option<PathBuf>,
+    /// Each is `[TRIPLE=]ARGUMENT`.
+    pub device_linker: Vec<OsString>,
+    /// Likewise. The options of LLVM 19 and 20 are stored as later drivers send them.
+    pub device_compiler: Vec<OsString>,
+    pub llvm_options: Vec<OsString>,
+    pub bitcode_libraries: Vec<OsString>,
+    pub builtin_bitcode: Vec<OsString>,
+    pub override_images: Vec<OsString>,
+    pub should_extract: Vec<String>,
+    pub embed_bitcode: bool,
+    pub emit_fatbin_only: bool,
+    pub compress: bool,
+    pub compression_level: Option<i32>,
+    pub dry_run: bool,
+    pub json: bool,
+    pub verbose: bool,
+    pub save_temps: bool,
+    pub print_wrapped_module: bool,
+    pub time_trace: Option<PathBuf>,
+    pub time_trace_granularity: Option<u64>,
+    pub no_canonical_prefixes: bool,
+    pub help: bool,
+    /// Offlink's settings, each by the name after `--offlink-`.
+    pub settings: Vec<(&'static str, OsString)>,
+}
+
+struct Row {
+    /// Ends in `=VALUE` or ` VALUE` if it takes one.
+    usage: &'static str,
+    help: &'static str,
+    apply: fn(&mut WrapperOptions, &OsStr) -> Result<(), String>,
+}
+
+macro_rules! rows {
+    (|$options:ident, $value:ident| $($usage:literal, $help:literal => $action:expr;)*) => {
+        &[$(Row {
+            usage: $usage,
+            help: $help,
+            apply: |#[allow(unused)] $options, #[allow(unused)] $value| {
+                $action;
+                Ok(())
+            },
+        }),*]
+    };
+}
+
+const ROWS: &[Row] = rows! { |o, v|
+    "--linker-path=LD", "The host linker" => o.linker_path = Some(v.into());
+    "--host-triple=TRIPLE", "The host's target" => o.host_triple = Some(v.to_string_lossy().into());
+    "--cuda-path=DIR", "The CUDA toolkit" => o.cuda_path = (!v.is_empty()).then(|| v.into());
+    "--device-linker=[TRIPLE=]ARG", "An argument for the device linker" => o.device_linker.push(v.into());
+    "--device-compiler=[TRIPLE=]ARG", "A clang option for the device link" => o.device_compiler.push(v.into());
+    "--linker-arg=ARG", "As --device-linker" => o.device_linker.push(v.into());
+    "--compiler-arg=ARG", "As --device-compiler" => o.device_compiler.push(v.into());
+    "--opt-level=O0..O3", "The level of device LTO" => o.add_compiler_option("-", level(v)?);
+    "--device-debug", "Keep device debug information" => o.add_compiler_option("-g", v);
+    "--ptxas-arg=ARG", "An argument for ptxas" => o.add_ptxas_argument(v);
+    "--pass-remarks=REGEX", "As -Rpass" => o.add_compiler_option("-Rpass=", v);
+    "--pass-remarks-missed=REGEX", "As -Rpass-missed" => o.add_compiler_option("-Rpass-missed=", v);
+    "--pass-remarks-analysis=REGEX", "As -Rpass-analysis" => o.add_compiler_option("-Rpass-analysis=", v);
+    "-mllvm OPTION", "An LLVM option for device code generation" => o.llvm_options.push(v.into());
+    "--offload-opt=OPTION", "As -mllvm" => o.llvm_options.push(v.into());
+    "--bitcode-library=KIND-TRIPLE-ARCH=FILE", "Add bitcode to a job" => o.bitcode_libraries.push(v.into());
+    "--builtin-bitcode=TRIPLE=FILE", "Add bitcode to a triple's jobs" => o.builtin_bitcode.push(v.into());
+    "--override-image=KIND=FILE", "Register FILE; link no device code" => o.override_images.push(v.into());
+    "--should-extract=ARCH,...", "Targets that archive members may start a job for"
+        => o.should_extract.extend(v.to_string_lossy().split(',').map(String::from));
+    "--embed-bitcode", "Embed linked bitcode, for OpenMP's JIT" => o.embed_bitcode = true;
+    "--emit-fatbin-only", "Write the fat binary to -o; no host link" => o.emit_fatbin_only = true;
+    "--compress", "Compress the HIP fat binary" => o.compress = true;
+    "--compression-level=N", "The zstd level for that" => o.compression_level = Some(number(v)?);
+    "--dry-run", "Print the jobs and commands; run and write nothing" => o.dry_run = true;
+    "--json", "With --dry-run: print JSON" => o.json = true;
+    "--wrapper-verbose", "Print each command as it starts" => o.verbose = true;
+    "--save-temps", "Keep intermediate files in OUTPUT.offlink/" => o.save_temps = true;
+    "--print-wrapped-module", "Describe the registration object" => o.print_wrapped_module = true;
+    "--wrapper-time-trace=FILE", "Write a trace for Perfetto" => o.time_trace = Some(v.into());
+    "--wrapper-time-trace-granularity=N", "Leave out phases under N microseconds (500)"
+        => o.time_trace_granularity = Some(number(v)?);
+    "--no-canonical-prefixes", "Look for tools beside the name run" => o.no_canonical_prefixes = true;
+    "--help-hidden", "Print this help" => o.help = true;
+    "--clang-backend", "No effect" => {};
+    "--whole-program", "No effect" => {};
+    "--arch=ARCH", "No effect" => {};
+    "--triple=TRIPLE", "No effect" => {};
+    "--wrapper-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
+    "--offlink-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
+    "--offlink-clang=PATH", "As OFFLINK_CLANG" => o.settings.push(("clang", v.into()));
+    "--offlink-log=FILTER", "As OFFLINK_LOG" => o.settings.push(("log", v.into()));
+};
+
+/// Clang 19 to 21 write these with one dash, which their own wrappers then fail to recognise.
+const ALSO_WITH_ONE_DASH: [&str; 3] = ["compress", "compression-level=", "offload-opt="];
+
+impl CommandLine {
+    /// Splits `words`, whose response files have been expanded.
+    pub fn parse(mut words: &[OsString]) -> Result<Self, Error> {
+        let mut line = Self::default();
+        while let Some(first) = words.first() {
+            let length = match ROWS.iter().find_map(|row| Some((row, row.matches(words)?))) {
+                Some((row, (value, length))) => {
+                    let applied = value.ok_or("missing argument".into());
+                    applied.and_then(|value| (row.apply)(&mut line.wrapper, value)).map_err(
+                        |problem| Error::BadOption {
+                            option: first.to_string_lossy().into(),
+                            problem,
+                        },
+                    )?;
+                    length
+                }
+                // Linkers reject it, or stop reading there.
+                None if first == "--" => 1,
+                None => line.host.take_one(words)?,
+            };
+            words = &words[length..];
+        }
+        Ok(line)
+    }
+}
+
+impl Row {
+    /// The value, unless it is missing, and the number of words, if `words` starts with this option.
+    fn matches<'words>(&self, words: &'words [OsString]) -> Option<(Option<&'words OsStr>, usize)> {
+        let word = words[0].as_bytes().strip_prefix(b"-")?;
+        if let Some((name, _)) = self.usage.split_once(' ') {
+            return (words[0] == name).then(|| (words.get(1).map(AsRef::as_ref), 2));
+        }
+        let name = &self.usage[2..self.usage.find('=').map_or(self.usage.len(), |at| at + 1)];
+        let word =
+            word.strip_prefix(b"-").or(ALSO_WITH_ONE_DASH.contains(&name).then_some(word))?;
+        let value = word.strip_prefix(name.as_bytes())?;
+        (name.ends_with('=') || value.is_empty()).then_some((Some(os(value)), 1))
+    }
+}
+
+impl WrapperOptions {
+    fn add_compiler_option(&mut self, prefix: &str, value: &OsStr) {
+        self.device_compiler.push([prefix.as_ref(), value].into_iter().collect());
+    }
+
+    fn add_ptxas_argument(&mut self, argument: &OsStr) {
+        self.add_compiler_option("nvptx64=-Xcuda-ptxas", "".as_ref());
+        self.add_compiler_option("nvptx64=", argument);
+    }
+}
+
+fn level(value: &OsStr) -> Result<&OsStr, String> {
+    let known = matches!(value.as_bytes(), [b'O', b'0'..=b'3']);
+    known.then_some(value).ok_or("expected O0, O1, O2 or O3".into())
+}
+
+fn number<Number: std::str::FromStr>(value: &OsStr) -> Result<Number, String> {
+    value.as_bytes().to_str_lossy().parse().map_err(|_| "expected a number".into())
+}
+
+/// One line for each option.
+pub fn options_help() -> String {
+    ROWS.iter().fold(String::new(), |mut text, row| {
+        let _ = writeln!(text, "  {:40} {}", row.usage, row.help);
+        text
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::response::split;
+
+    const OURS: &[&str] = &[
+        "--dry-run",
+        "-compress",
+        "--compress",
+        "-mllvm -x",
+        "--device-linker=amdgcn=-o",
+        "--opt-level=O3",
+        "--",
+    ];
+    const THEIRS: &[&str] = &[
+        "-o --dry-run",
+        "--library=x",
+        "-rpath=/a",
+        "-mllvm=-y",
+        "--compress-debug-sections=zlib",
+        "-Map --save-temps",
+        "a.o",
+        "-r",
+        "-v",
+        "--version",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_linker_gets_its_own_words_in_order(options in vec(select([OURS, THEIRS].concat()), 0..12)) {
+            let theirs: Vec<_> = options.iter().copied().filter(|option| THEIRS.contains(option)).collect();
+            let line = CommandLine::parse(&split(options.join(" ").as_bytes()))?;
+            prop_assert_eq!(line.host.words, split(theirs.join(" ").as_bytes()));
+            prop_assert_eq!(line.wrapper.dry_run, options.contains(&"--dry-run"));
+            prop_assert!(!line.wrapper.save_temps);
+        }
+    }
+
+    #[test]
+    fn bad_values_name_their_option() {
+        let error =
+            |text: &str| CommandLine::parse(&split(text.as_bytes())).unwrap_err().to_string();
+        assert_eq!(error("a.o -o"), "-o: missing argument");
+        assert_eq!(error("-mllvm"), "-mllvm: missing argument");
+        assert_eq!(error("--opt-level=O9"), "--opt-level=O9: expected O0, O1, O2 or O3");
+    }
+}

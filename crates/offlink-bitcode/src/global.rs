@@ -1,0 +1,236 @@
+//! The records that declare a module's variables, functions and aliases.
+
+use crate::stream::Record;
+use crate::{Result, slice};
+
+/// What a global is. The numbers are the record codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GlobalKind {
+    /// A variable or constant.
+    Variable = 7,
+    /// A function.
+    Function = 8,
+    /// Another name for a global.
+    Alias = 14,
+    /// A function that is chosen at load time.
+    Ifunc = 15,
+}
+
+/// LLVM's linkage types, by their numbers in bitcode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)] // named as in LLVM's language reference
+pub enum Linkage {
+    External = 0,
+    Appending = 2,
+    Internal = 3,
+    ExternWeak = 7,
+    Common = 8,
+    Private = 9,
+    AvailableExternally = 12,
+    Weak = 16,
+    WeakOdr = 17,
+    LinkOnce = 18,
+    LinkOnceOdr = 19,
+}
+
+impl Linkage {
+    const ALL: [Self; 11] = [
+        Self::External,
+        Self::Appending,
+        Self::Internal,
+        Self::ExternWeak,
+        Self::Common,
+        Self::Private,
+        Self::AvailableExternally,
+        Self::Weak,
+        Self::WeakOdr,
+        Self::LinkOnce,
+        Self::LinkOnceOdr,
+    ];
+
+    /// Whether the name means nothing outside its module.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Internal | Self::Private)
+    }
+
+    /// Whether a strong definition takes precedence, or a reference may stay undefined.
+    pub fn is_weak(self) -> bool {
+        use Linkage::*;
+        matches!(self, ExternWeak | Weak | WeakOdr | LinkOnce | LinkOnceOdr)
+    }
+
+    /// The same linkage, but not to be discarded when unused.
+    pub fn kept(self) -> Self {
+        match self {
+            Self::LinkOnce => Self::Weak,
+            Self::LinkOnceOdr => Self::WeakOdr,
+            other => other,
+        }
+    }
+}
+
+/// LLVM's visibility styles, by their numbers in bitcode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    /// Exported, and open to interposition.
+    Default = 0,
+    /// Not exported.
+    Hidden = 1,
+    /// Exported, but references from inside stay inside.
+    Protected = 2,
+}
+
+/// A property that a record holds at a position that depends on its kind.
+#[derive(Clone, Copy)]
+enum Field {
+    Linkage,
+    Alignment,
+    Section,
+    Visibility,
+    UnnamedAddress,
+    Comdat,
+    DsoLocal,
+}
+
+/// One variable, function or alias.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Global<'data> {
+    /// What it is.
+    pub kind: GlobalKind,
+    /// Its name in the IR.
+    pub name: &'data [u8],
+    pub(crate) fields: Vec<u64>,
+}
+
+impl<'data> Global<'data> {
+    /// A variable's flags, or a function's calling convention.
+    const FLAGS: usize = 3;
+    /// A variable's initialiser plus one, or whether a function is only declared.
+    const CONTENT: usize = 4;
+    const PTX_KERNEL: u64 = 71;
+    const AMDGPU_KERNEL: u64 = 91;
+
+    /// `None` if the record declares no global.
+    pub(crate) fn read(record: &Record, strings: &'data [u8]) -> Result<Option<Self>> {
+        use GlobalKind::*;
+        let kinds = [Variable, Function, Alias, Ifunc];
+        let Some(kind) = kinds.into_iter().find(|&kind| kind as u64 == record.code) else {
+            return Ok(None);
+        };
+        record.operand(5)?;
+        let name = slice(strings, record.operand(0)?, record.operand(1)?)?;
+        Ok(Some(Self { kind, name, fields: record.operands.clone() }))
+    }
+
+    fn position(&self, field: Field) -> Option<usize> {
+        use GlobalKind::*;
+        Some(match (field, self.kind) {
+            (Field::Linkage, _) => 5,
+            (Field::Alignment, Variable) => 6,
+            (Field::Alignment, Function) => 7,
+            (Field::Section, Variable) => 7,
+            (Field::Section, Function) => 8,
+            (Field::Visibility, Variable) => 8,
+            (Field::Visibility, Function) => 9,
+            (Field::Visibility, Alias | Ifunc) => 6,
+            (Field::UnnamedAddress, Variable) => 10,
+            (Field::UnnamedAddress, Function) => 11,
+            (Field::UnnamedAddress, Alias) => 9,
+            (Field::Comdat, Variable) => 13,
+            (Field::Comdat, Function) => 14,
+            (Field::DsoLocal, Variable) => 15,
+            (Field::DsoLocal, Function) => 17,
+            (Field::DsoLocal, Alias) => 10,
+            (Field::DsoLocal, Ifunc) => 7,
+            _ => return None,
+        })
+    }
+
+    fn get(&self, field: Field) -> u64 {
+        self.position(field).and_then(|at| self.fields.get(at)).copied().unwrap_or(0)
+    }
+
+    fn set(&mut self, field: Field, value: u64) {
+        let Some(at) = self.position(field).filter(|_| self.get(field) != value) else { return };
+        // A plain variable's record stops early; LLVM reads the longer form only up to here or more.
+        let length = self.position(Field::DsoLocal).unwrap_or(at) + 1;
+        self.fields.resize(length.max(self.fields.len()), 0);
+        self.fields[at] = value;
+    }
+
+    /// How the name is resolved. Numbers that LLVM stopped writing long ago read as external.
+    pub fn linkage(&self) -> Linkage {
+        let number = self.get(Field::Linkage);
+        Linkage::ALL.into_iter().find(|&l| l as u64 == number).unwrap_or(Linkage::External)
+    }
+
+    /// Who sees the name.
+    pub fn visibility(&self) -> Visibility {
+        match self.get(Field::Visibility) {
+            1 => Visibility::Hidden,
+            2 => Visibility::Protected,
+            _ => Visibility::Default,
+        }
+    }
+
+    /// Whether this module has its body or initial value.
+    pub fn is_definition(&self) -> bool {
+        match self.kind {
+            GlobalKind::Variable => self.fields[Self::CONTENT] != 0,
+            GlobalKind::Function => self.fields[Self::CONTENT] == 0,
+            GlobalKind::Alias | GlobalKind::Ifunc => true,
+        }
+    }
+
+    /// Whether it is a variable that is never written.
+    pub fn is_constant(&self) -> bool {
+        self.kind == GlobalKind::Variable && self.fields[Self::FLAGS] & 1 == 1
+    }
+
+    /// Whether its calling convention marks it as a GPU kernel. LLVM 19 does not mark NVPTX kernels.
+    pub fn is_kernel(&self) -> bool {
+        self.kind == GlobalKind::Function
+            && matches!(self.fields[Self::FLAGS], Self::PTX_KERNEL | Self::AMDGPU_KERNEL)
+    }
+
+    /// Its alignment in bytes, if it has one.
+    pub fn alignment(&self) -> Option<u64> {
+        1u64.checked_shl(self.get(Field::Alignment).checked_sub(1)?.try_into().ok()?)
+    }
+
+    /// Whether every user has its own copy and nobody compares its address.
+    pub(crate) fn is_omittable(&self) -> bool {
+        let writable = self.kind == GlobalKind::Variable && !self.is_constant();
+        let unnamed = self.get(Field::UnnamedAddress);
+        self.linkage() == Linkage::LinkOnceOdr && (unnamed == 1 || unnamed == 2 && !writable)
+    }
+
+    pub(crate) fn has_comdat(&self) -> bool {
+        self.get(Field::Comdat) != 0
+    }
+
+    /// The index of its section's name in the module.
+    pub(crate) fn section(&self) -> Option<usize> {
+        (self.get(Field::Section) as usize).checked_sub(1)
+    }
+
+    /// The value number of a variable's initialiser.
+    pub(crate) fn initializer(&self) -> Option<u64> {
+        self.fields[Self::CONTENT].checked_sub(1).filter(|_| self.kind == GlobalKind::Variable)
+    }
+
+    /// Makes LTO keep this definition under its name, whether or not the IR uses it.
+    pub fn export(&mut self) {
+        self.set(Field::Linkage, self.linkage().kept() as u64);
+        if self.visibility() == Visibility::Hidden {
+            self.set(Field::Visibility, Visibility::Protected as u64);
+        }
+    }
+
+    /// Gives a function the calling convention of an NVPTX kernel.
+    pub fn mark_ptx_kernel(&mut self) {
+        if self.kind == GlobalKind::Function {
+            self.fields[Self::FLAGS] = Self::PTX_KERNEL;
+        }
+    }
+}

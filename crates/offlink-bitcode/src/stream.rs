@@ -1,0 +1,317 @@
+//! The container layer of bitcode: blocks, abbreviations and records, with no meaning attached.
+
+use std::sync::Arc;
+
+use crate::bits::{BitReader, BitWriter, MAX_WIDTH};
+use crate::{Error, Result};
+
+const END_BLOCK: u64 = 0;
+const ENTER_BLOCK: u64 = 1;
+const DEFINE_ABBREVIATION: u64 = 2;
+const PLAIN_RECORD: u64 = 3;
+const FIRST_ABBREVIATION: u64 = 4;
+
+/// LLVM's longest has about 30. The limit keeps a record's size in proportion to its bits.
+const MAX_ABBREVIATION_OPERANDS: u64 = 128;
+const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+
+/// A block that has not been read.
+#[derive(Clone, Copy, Debug)]
+pub struct Block<'data> {
+    pub id: u64,
+    /// The width of the number that starts each item.
+    pub width: u32,
+    pub body: &'data [u8],
+}
+
+#[derive(Default)]
+pub struct Record<'data> {
+    pub code: u64,
+    pub operands: Vec<u64>,
+    pub blob: &'data [u8],
+}
+
+impl Record<'_> {
+    pub fn operand(&self, index: usize) -> Result<u64> {
+        self.operands.get(index).copied().ok_or(Error("a record is too short"))
+    }
+
+    pub fn text(&self) -> Vec<u8> {
+        self.operands.iter().map(|&character| character as u8).collect()
+    }
+}
+
+pub enum Item<'data> {
+    Block(Block<'data>),
+    /// A record whose operands must be read next, with this abbreviation number.
+    Record(u64),
+    Abbreviation,
+}
+
+#[derive(Clone, Copy)]
+enum Encoding {
+    Literal(u64),
+    Fixed(u32),
+    Vbr(u32),
+    Char6,
+    Array,
+    Blob,
+}
+
+type Abbreviation = Arc<[Encoding]>;
+
+/// The abbreviations that a module defines once for all blocks of a kind.
+#[derive(Clone, Default)]
+pub struct BlockInfo(Vec<(u64, Abbreviation)>);
+
+impl BlockInfo {
+    pub const BLOCK: u64 = 0;
+    const MAX_ABBREVIATIONS: usize = 1024;
+
+    pub fn read(block: Block) -> Result<Self> {
+        const SET_BLOCK_ID: u64 = 1;
+        let mut cursor = Cursor::new(block, &Self::default());
+        let (mut info, mut record, mut target) = (Vec::new(), Record::default(), 0);
+        while let Some(item) = cursor.next()? {
+            match item {
+                Item::Abbreviation if info.len() == Self::MAX_ABBREVIATIONS => {
+                    return Err(Error("it has too many abbreviations"));
+                }
+                Item::Abbreviation => info.extend(cursor.abbreviations.pop().map(|a| (target, a))),
+                Item::Record(abbreviation) => {
+                    cursor.read(abbreviation, &mut record)?;
+                    if record.code == SET_BLOCK_ID {
+                        target = record.operand(0)?;
+                    }
+                }
+                Item::Block(_) => {}
+            }
+        }
+        Ok(Self(info))
+    }
+}
+
+/// Walks the items of one block.
+pub struct Cursor<'data> {
+    bits: BitReader<'data>,
+    width: u32,
+    abbreviations: Vec<Abbreviation>,
+}
+
+impl<'data> Cursor<'data> {
+    pub fn new(block: Block<'data>, info: &BlockInfo) -> Self {
+        let shared = info.0.iter().filter(|(id, _)| *id == block.id);
+        let abbreviations = shared.map(|(_, abbreviation)| abbreviation.clone()).collect();
+        Self { bits: BitReader::new(block.body), width: block.width, abbreviations }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.bits.position()
+    }
+
+    pub fn remaining_bits(&self) -> u64 {
+        self.bits.remaining()
+    }
+
+    /// The next item, or `None` at the end of the block.
+    pub fn next(&mut self) -> Result<Option<Item<'data>>> {
+        Ok(Some(match self.bits.fixed(self.width)? {
+            END_BLOCK => return Ok(None),
+            ENTER_BLOCK => {
+                let id = self.bits.vbr(8)?;
+                let width = checked_width(self.bits.vbr(4)?, 2)?;
+                self.bits.align();
+                let words = self.bits.fixed(32)?;
+                Item::Block(Block { id, width, body: self.bits.aligned_bytes(words * 4)? })
+            }
+            DEFINE_ABBREVIATION => {
+                let abbreviation = self.read_abbreviation()?;
+                self.abbreviations.push(abbreviation);
+                Item::Abbreviation
+            }
+            abbreviation => Item::Record(abbreviation),
+        }))
+    }
+
+    /// Reads the next record of this block into `record`, skipping inner blocks.
+    pub fn next_record(&mut self, record: &mut Record<'data>) -> Result<bool> {
+        while let Some(item) = self.next()? {
+            if let Item::Record(abbreviation) = item {
+                self.read(abbreviation, record)?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn read(&mut self, abbreviation: u64, record: &mut Record<'data>) -> Result<()> {
+        let operands = &mut record.operands;
+        operands.clear();
+        (record.code, record.blob) = self.read_with(abbreviation, |value| operands.push(value))?;
+        Ok(())
+    }
+
+    /// Hands each operand to `sink`, so that a huge array need not become 64-bit numbers.
+    /// Returns the record's code and blob.
+    pub fn read_with(
+        &mut self,
+        abbreviation: u64,
+        mut sink: impl FnMut(u64),
+    ) -> Result<(u64, &'data [u8])> {
+        let bits = &mut self.bits;
+        if abbreviation == PLAIN_RECORD {
+            let code = bits.vbr(6)?;
+            read_array(bits, Encoding::Vbr(6), &mut sink)?;
+            return Ok((code, &[]));
+        }
+        let encodings = self.abbreviations.get((abbreviation - FIRST_ABBREVIATION) as usize);
+        let mut encodings = encodings.ok_or(Error("an abbreviation is undefined"))?.iter().copied();
+        let mut blob: &[u8] = &[];
+        let code = read_scalar(bits, encodings.next().unwrap_or(Encoding::Array))?;
+        while let Some(encoding) = encodings.next() {
+            match encoding {
+                Encoding::Array => {
+                    read_array(bits, encodings.next().unwrap_or(Encoding::Array), &mut sink)?;
+                }
+                Encoding::Blob => {
+                    let length = bits.vbr(6)?;
+                    blob = bits.aligned_bytes(length)?;
+                }
+                scalar => sink(read_scalar(bits, scalar)?),
+            }
+        }
+        Ok((code, blob))
+    }
+
+    fn read_abbreviation(&mut self) -> Result<Abbreviation> {
+        let count = self.bits.vbr(5)?;
+        if count > MAX_ABBREVIATION_OPERANDS {
+            return Err(Error("an abbreviation is too long"));
+        }
+        let bits = &mut self.bits;
+        let mut read_encoding = || {
+            if bits.fixed(1)? == 1 {
+                return Ok(Encoding::Literal(bits.vbr(8)?));
+            }
+            Ok(match bits.fixed(3)? {
+                kind @ (1 | 2) => match bits.vbr(5)? {
+                    0 => Encoding::Literal(0),
+                    width if kind == 1 => Encoding::Fixed(checked_width(width, 1)?),
+                    width => Encoding::Vbr(checked_width(width, 2)?),
+                },
+                3 => Encoding::Array,
+                4 => Encoding::Char6,
+                5 => Encoding::Blob,
+                _ => return Err(Error("an abbreviation has an unknown encoding")),
+            })
+        };
+        (0..count).map(|_| read_encoding()).collect()
+    }
+}
+
+fn checked_width(width: u64, least: u64) -> Result<u32> {
+    let fits = (least..=MAX_WIDTH.into()).contains(&width);
+    fits.then_some(width as u32).ok_or(Error("a field has an impossible width"))
+}
+
+#[inline]
+fn read_scalar(bits: &mut BitReader, encoding: Encoding) -> Result<u64> {
+    match encoding {
+        Encoding::Literal(value) => Ok(value),
+        Encoding::Fixed(width) => bits.fixed(width),
+        Encoding::Vbr(width) => bits.vbr(width),
+        Encoding::Char6 => Ok(CHAR6[bits.fixed(6)? as usize].into()),
+        Encoding::Array | Encoding::Blob => Err(Error("an abbreviation is malformed")),
+    }
+}
+
+fn read_array(bits: &mut BitReader, element: Encoding, sink: &mut impl FnMut(u64)) -> Result<()> {
+    let length = bits.vbr(6)?;
+    // Literals take no bits, so only this bounds their number.
+    let limit = match element {
+        Encoding::Literal(_) => MAX_ABBREVIATION_OPERANDS,
+        _ => bits.remaining(),
+    };
+    if length > limit {
+        return Err(Error("an array is longer than its block"));
+    }
+    for _ in 0..length {
+        sink(read_scalar(bits, element)?);
+    }
+    Ok(())
+}
+
+/// Writes the items of one block.
+pub struct BlockWriter {
+    pub bits: BitWriter,
+    width: u32,
+}
+
+impl BlockWriter {
+    pub fn new(width: u32) -> Self {
+        Self { bits: BitWriter::default(), width }
+    }
+
+    pub fn record(&mut self, code: u64, operands: &[u64]) {
+        self.bits.fixed(PLAIN_RECORD, self.width);
+        for &value in [code, operands.len() as u64].iter().chain(operands) {
+            self.bits.vbr(value, 6);
+        }
+    }
+
+    pub fn block(&mut self, block: Block) {
+        self.bits.fixed(ENTER_BLOCK, self.width);
+        self.bits.vbr(block.id, 8);
+        self.bits.vbr(block.width.into(), 4);
+        self.bits.align();
+        self.bits.fixed(block.body.len() as u64 / 4, 32);
+        self.bits.aligned_bytes(block.body);
+    }
+
+    /// Ends the block and returns its body.
+    pub fn end(mut self) -> Vec<u8> {
+        self.bits.fixed(END_BLOCK, self.width);
+        self.bits.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn written_records_read_back(
+            width in 2..=32u32,
+            records in vec((any::<u64>(), vec(any::<u64>(), 0..9)), 0..9),
+        ) {
+            let mut writer = BlockWriter::new(width);
+            for (code, operands) in &records {
+                writer.record(*code, operands);
+                writer.block(Block { id: 9, width: 3, body: b"skip" });
+            }
+            let body = writer.end();
+            let mut cursor = Cursor::new(Block { id: 8, width, body: &body }, &BlockInfo::default());
+            let (mut record, mut read) = (Record::default(), Vec::new());
+            while cursor.next_record(&mut record)? {
+                read.push((record.code, record.operands.clone()));
+            }
+            prop_assert_eq!(read, records);
+        }
+
+        #[test]
+        fn noise_gives_operands_in_proportion(width in 2..6u32, body in vec(any::<u8>(), 0..200)) {
+            let mut cursor = Cursor::new(Block { id: 8, width, body: &body }, &BlockInfo::default());
+            let mut record = Record::default();
+            while let Ok(true) = cursor.next_record(&mut record) {
+                prop_assert!(record.operands.len() <= body.len() * 8 + 256);
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Lists the members of a static archive: GNU, BSD or thin.
+//!
+//! The `object` crate cannot read the `/NAME:OFFSET` members that GNU ar writes when it adds an
+//! ordinary archive to a thin one, so the headers are walked here.
+
+use bstr::ByteSlice;
+use object::archive::{Header, MAGIC, TERMINATOR, THIN_MAGIC};
+
+const HEADER_SIZE: usize = size_of::<Header>();
+/// No path is longer. Members can share a name, so without a limit memory could be quadratic.
+const MAX_NAME: usize = 4096;
+
+pub(crate) struct Member<'data> {
+    pub name: &'data [u8],
+    /// Where its header starts.
+    pub offset: usize,
+    pub location: Location<'data>,
+}
+
+pub(crate) enum Location<'data> {
+    Inside(&'data [u8]),
+    /// In the file of that name, relative to the archive.
+    File,
+    /// In the archive of that name, behind the header at this offset.
+    OtherArchive(usize),
+}
+
+/// The members, without the symbol index: linkers differ on whether they trust it.
+pub(crate) fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String>> {
+    let mut reader = Reader { archive, offset: MAGIC.len(), long_names: &[] };
+    std::iter::from_fn(move || {
+        while !archive.get(reader.offset..)?.trim_ascii_start().is_empty() {
+            let offset = reader.offset;
+            match reader.read() {
+                Ok(None) => {}
+                Ok(Some(member)) => return Some(Ok(member)),
+                Err(what) => {
+                    reader.offset = archive.len();
+                    return Some(Err(format!(
+                        "the archive is damaged or cut short ({what} at offset {offset})"
+                    )));
+                }
+            }
+        }
+        None
+    })
+}
+
+struct Reader<'data> {
+    archive: &'data [u8],
+    offset: usize,
+    long_names: &'data [u8],
+}
+
+impl<'data> Reader<'data> {
+    /// Steps over one header and its data. `None` if that is one of the archive's own tables.
+    fn read(&mut self) -> Result<Option<Member<'data>>, &'static str> {
+        let (offset, thin) = (self.offset, self.archive.starts_with(&THIN_MAGIC));
+        let (header, rest) = object::pod::from_bytes::<Header>(&self.archive[offset..])
+            .ok()
+            .filter(|(header, _)| header.terminator == TERMINATOR)
+            .ok_or("bad header")?;
+        let field = header.name.trim_ascii_end();
+        let is_table = matches!(field, b"/" | b"//" | b"/SYM64/");
+        let stored = if thin && !is_table { 0 } else { number(&header.size).ok_or("bad size")? };
+        let mut data = rest.get(..stored).ok_or("incomplete member")?;
+        self.offset += HEADER_SIZE + stored.next_multiple_of(2);
+
+        let mut inner_offset = None;
+        let name = match field {
+            b"//" => {
+                self.long_names = data;
+                return Ok(None);
+            }
+            _ if is_table => return Ok(None),
+            [b'/', reference @ ..] => {
+                let mut numbers = reference.split(|&c| c == b':').map(number);
+                let name = numbers.next().flatten().and_then(|at| self.long_names.get(at..));
+                inner_offset = numbers.next().flatten();
+                name.ok_or("bad name")?
+            }
+            [b'#', b'1', b'/', length @ ..] if !length.is_empty() => {
+                let name;
+                (name, data) =
+                    number(length).and_then(|n| data.split_at_checked(n)).ok_or("bad name")?;
+                name
+            }
+            _ => field,
+        };
+        let name = &name[..name.len().min(MAX_NAME)];
+        let name = &name[..name.find_byteset("\n\0").unwrap_or(name.len())];
+        let location = match (thin, inner_offset) {
+            (false, _) => Location::Inside(data),
+            (true, None) => Location::File,
+            (true, Some(offset)) => Location::OtherArchive(offset),
+        };
+        let member = Member { name: name.strip_suffix(b"/").unwrap_or(name), offset, location };
+        Ok(Some(member).filter(|member| !member.name.starts_with(b"__.SYMDEF")))
+    }
+}
+
+/// The digits that a field starts with. GNU ar may leave other characters behind them.
+fn number(field: &[u8]) -> Option<usize> {
+    field.split(|c| !c.is_ascii_digit()).next()?.to_str().ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn archive(members: &[(&str, &str)]) -> Vec<u8> {
+        let stored = members.iter().map(|(name, data)| {
+            format!("{name:48}{:<10}`\n{data}{}", data.len(), "\n".repeat(data.len() % 2))
+        });
+        [MAGIC.to_vec(), stored.collect::<String>().into()].concat()
+    }
+
+    #[test]
+    fn gnu_and_bsd_names_are_read() {
+        let bytes = archive(&[
+            ("/", "index"),
+            ("//", "a very long name.o/\n"),
+            ("/0", "one"),
+            ("b.o/", "two!"),
+            ("#1/8", "bsd.o\0\0\0three"),
+        ]);
+        let listed: Vec<_> = (members(&bytes).map(Result::unwrap))
+            .map(|member| match member.location {
+                Location::Inside(data) => format!("{}={}", member.name.as_bstr(), data.as_bstr()),
+                _ => "outside".into(),
+            })
+            .collect();
+        assert_eq!(listed, ["a very long name.o=one", "b.o=two!", "bsd.o=three"]);
+    }
+
+    #[test]
+    fn a_cut_archive_is_an_error() {
+        let bytes = archive(&[("a.o/", "contents")]);
+        for length in MAGIC.len() + 1..bytes.len() {
+            assert!(members(&bytes[..length]).any(|member| member.is_err()), "{length}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Maps files into memory for the rest of the process.
+//!
+//! Every phase borrows from the inputs until the link ends, so they are never released: that spares
+//! all other code a lifetime, and the kernel unmaps them faster at exit.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memmap2::Mmap;
+
+/// Below this size, reading costs less than mapping.
+const SMALLEST_MAPPING: u64 = 16 << 10;
+/// Linux allows a process 65,530 mappings by default.
+const MAX_MAPPINGS: usize = 50_000;
+
+/// Which file a path leads to, however it is spelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileId(u64, u64);
+
+impl FileId {
+    /// `None` unless `path` is a regular file. Reading a pipe would take its bytes from the linker.
+    pub fn of(path: &Path) -> Option<Self> {
+        let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+        Some(Self(metadata.dev(), metadata.ino()))
+    }
+}
+
+/// The contents of a regular file.
+pub fn map_file(path: &Path) -> io::Result<&'static [u8]> {
+    static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    if size < SMALLEST_MAPPING || MAPPINGS.fetch_add(1, Ordering::Relaxed) >= MAX_MAPPINGS {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize)?;
+        file.take(size).read_to_end(&mut bytes)?;
+        return Ok(keep(bytes));
+    }
+    // SAFETY: like every linker, offlink relies on nobody changing an input during the link.
+    let map = unsafe { Mmap::map(&file) }?;
+    Ok(Box::leak(Box::new(map)))
+}
+
+/// Keeps computed bytes as long as the inputs.
+pub fn keep(bytes: Vec<u8>) -> &'static [u8] {
+    bytes.leak()
+}

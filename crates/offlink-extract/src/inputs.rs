@@ -1,0 +1,147 @@
+//! The inputs of a link, after libraries, scripts and archives have been looked into.
+
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+use offlink_args::Assignment;
+use offlink_formats::elf::Elf;
+use offlink_formats::{DeviceCode, HostObject};
+
+use crate::Error;
+use crate::files::{FileId, keep};
+
+/// An index into [`Inputs::units`].
+pub type UnitId = usize;
+
+/// An object file or an archive member: what a linker takes or leaves as a whole.
+#[derive(Debug)]
+pub struct Unit {
+    /// Its name as the user knows it, such as `libk.a(k.o)`.
+    pub origin: String,
+    /// Its contents.
+    pub bytes: &'static [u8],
+    /// Its device code; empty if it is damaged.
+    pub code: DeviceCode<'static>,
+    /// Why it could not be read. That is an error only if the linker takes it.
+    pub damage: Option<String>,
+    /// Whether the linker takes it whatever it defines.
+    pub required: bool,
+    pub(crate) dependent_libraries: Vec<&'static [u8]>,
+    /// The ways in which a linker's trace may name it.
+    pub(crate) places: Vec<Place>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    File(FileId),
+    Member(FileId, Vec<u8>),
+}
+
+impl Unit {
+    /// Scans `bytes`, or records why there are none.
+    pub(crate) fn scan(
+        origin: String,
+        bytes: Result<&'static [u8], String>,
+        places: Vec<Place>,
+    ) -> Self {
+        let scanned =
+            bytes.clone().and_then(|bytes| HostObject::scan(bytes, &keep).map_err(|e| e.0));
+        let damage = scanned.as_ref().err().cloned();
+        let HostObject { code, dependent_libraries } = scanned.unwrap_or_default();
+        let bytes = bytes.unwrap_or_default();
+        Self { origin, bytes, code, damage, required: false, dependent_libraries, places }
+    }
+
+    /// Whether it could matter to the device link that the linker takes it.
+    pub fn matters(&self) -> bool {
+        self.code.matters() || self.damage.is_some()
+    }
+
+    /// Fails if it is damaged.
+    pub fn check(&self) -> Result<(), Error> {
+        self.damage.as_ref().map_or(Ok(()), |problem| Err(Error::new(&self.origin, problem)))
+    }
+}
+
+/// An archive or a shared library.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Library {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its contents.
+    pub bytes: &'static [u8],
+    /// Whether it is a shared library.
+    pub shared: bool,
+    /// Whether it was found by `-l`. A program then records its file name and not its path.
+    pub searched: bool,
+    /// The members of an archive.
+    pub members: std::ops::Range<UnitId>,
+}
+
+/// One thing that the linker does, in its order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Event {
+    Object(UnitId),
+    /// An index into [`Inputs::pools`].
+    Pool(usize),
+    Shared {
+        library: usize,
+        as_needed: bool,
+    },
+    StartGroup,
+    EndGroup,
+    Assignment(Assignment),
+}
+
+/// Everything that a linker line refers to. A file that is named twice is here once.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    /// The objects and members, in the order in which they are first named.
+    pub units: Vec<Unit>,
+    /// The archives and shared libraries, likewise.
+    pub libraries: Vec<Library>,
+    /// The directories that `-l` searches, without the linker's own.
+    pub search_directories: Vec<PathBuf>,
+    /// The inputs that were not found, as they were named.
+    pub missing: Vec<String>,
+    pub(crate) events: Vec<Event>,
+    /// What is taken on demand: each archive's members, and each run inside `--start-lib`.
+    pub(crate) pools: Vec<Vec<UnitId>>,
+    /// What lld adds to the end of the link when it takes a unit.
+    pub(crate) dependencies: HashMap<UnitId, Vec<Event>>,
+    /// The symbols of `-u` and `EXTERN`.
+    pub(crate) undefined: Vec<Vec<u8>>,
+    pub(crate) entry: Option<Vec<u8>>,
+    /// Each object, archive and shared library that has been read.
+    pub(crate) known: HashMap<FileId, Known>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Known {
+    Object(UnitId),
+    Archive { library: usize, pool: usize },
+    Shared(usize),
+}
+
+impl Library {
+    /// The name by which programs refer to a shared library, if it records one.
+    pub fn soname(&self) -> Option<&'static [u8]> {
+        Elf::parse(self.bytes).ok().filter(|_| self.shared)?.soname()
+    }
+}
+
+impl Inputs {
+    /// The units that the linker takes whatever they define, in order.
+    pub fn required(&self) -> impl Iterator<Item = UnitId> {
+        let named = self.events.iter().filter_map(|event| match event {
+            Event::Object(unit) => Some(*unit),
+            _ => None,
+        });
+        named.collect::<indexmap::IndexSet<_>>().into_iter()
+    }
+
+    /// Whether the device link depends on which members the linker takes.
+    pub fn has_optional_device_code(&self) -> bool {
+        self.units.iter().any(|unit| !unit.required && unit.matters())
+    }
+}

@@ -1,0 +1,281 @@
+//! Walks a linker line, and the scripts that it names, into [`Inputs`].
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use indexmap::IndexMap;
+use offlink_args::script::{self, Command};
+use offlink_args::{InputName, Item, LinkerLine, Meaning, State, os};
+use rayon::prelude::*;
+
+use crate::files::FileId;
+use crate::inputs::{Event, Inputs, Known, Library, UnitId};
+use crate::open::{Opened, open};
+use crate::search::Search;
+use crate::{Error, Flavor, HostLinker};
+
+/// How deep linker scripts may name other scripts.
+pub const MAX_SCRIPT_DEPTH: usize = 64;
+/// How many inputs all scripts of a link may name, counting each time that one is read.
+pub const MAX_SCRIPT_INPUTS: usize = 1_000_000;
+
+impl Inputs {
+    /// Finds, opens and scans everything that `line` refers to.
+    pub fn load(line: &LinkerLine, linker: &dyn HostLinker) -> Result<Self, Error> {
+        let _span = tracing::info_span!("read inputs").entered();
+        let mut loader = Loader::new(Self::default(), line, linker);
+        loader
+            .inputs
+            .undefined
+            .extend(line.values(Meaning::Undefined).map(|name| name.as_bytes().into()));
+        loader.open_ahead(line.inputs().filter_map(|input| match &input.name {
+            InputName::Path(path) => Some(path.clone()),
+            _ => None,
+        }));
+        let mut state = State::default();
+        for item in &line.items {
+            match item {
+                Item::Input(input) => {
+                    state = input.state;
+                    loader.add_named(&input.name, state, None)?;
+                }
+                Item::StartGroup => loader.inputs.events.push(Event::StartGroup),
+                Item::EndGroup => loader.inputs.events.push(Event::EndGroup),
+                Item::StartLib => {
+                    let pool = loader.add_pool(Vec::new());
+                    loader.inputs.events.push(Event::Pool(pool));
+                    loader.open_pool = Some(pool);
+                }
+                Item::EndLib => loader.open_pool = None,
+                Item::Assignment(assignment) => {
+                    loader.inputs.events.push(Event::Assignment(assignment.clone()))
+                }
+            }
+        }
+        loader.open_pool = None;
+        loader.add_dependent_libraries(State { whole_archive: false, ..state })?;
+
+        let Loader { mut inputs, search, .. } = loader;
+        inputs.search_directories = search.directories;
+        // -e beats a script's ENTRY.
+        inputs.entry =
+            line.last(Meaning::Entry).map(|name| name.as_bytes().into()).or(inputs.entry);
+        for unit in Vec::from_iter(inputs.required()) {
+            inputs.units[unit].required = true;
+        }
+        Ok(inputs)
+    }
+
+    /// Reads a file that the linker used although no rule here found it. Nothing in it is required.
+    pub(crate) fn discover(&mut self, path: &Path, id: FileId) -> Result<(), Error> {
+        if !self.known.contains_key(&id) {
+            self.record(path, id, open(path, id)?, false);
+        }
+        Ok(())
+    }
+
+    /// `None` for a script.
+    fn record(&mut self, path: &Path, id: FileId, opened: Opened, searched: bool) -> Option<Known> {
+        let (first, library) = (self.units.len(), self.libraries.len());
+        let (known, bytes) = match opened {
+            Opened::Script(_) => return None,
+            Opened::Object(unit) => {
+                self.units.push(*unit);
+                (Known::Object(first), None)
+            }
+            Opened::Shared(bytes) => (Known::Shared(library), Some(bytes)),
+            Opened::Archive(bytes, units) => {
+                self.units.extend(units);
+                self.pools.push((first..self.units.len()).collect());
+                (Known::Archive { library, pool: self.pools.len() - 1 }, Some(bytes))
+            }
+        };
+        let (shared, members) = (matches!(known, Known::Shared(_)), first..self.units.len());
+        self.libraries.extend(bytes.map(|bytes| Library {
+            path: path.into(),
+            bytes,
+            shared,
+            searched,
+            members,
+        }));
+        self.known.insert(id, known);
+        Some(known)
+    }
+}
+
+struct Loader<'link> {
+    inputs: Inputs,
+    search: Search<'link>,
+    /// Files that have been opened in parallel, and await their turn.
+    ahead: HashMap<FileId, Result<Opened, Error>>,
+    ids: HashMap<PathBuf, Option<FileId>>,
+    /// The scripts being read, outermost first.
+    scripts: Vec<FileId>,
+    script_inputs: usize,
+    /// Where objects go between `--start-lib` and `--end-lib`.
+    open_pool: Option<usize>,
+    relocatable: bool,
+}
+
+impl<'link> Loader<'link> {
+    fn new(inputs: Inputs, line: &'link LinkerLine, linker: &'link dyn HostLinker) -> Self {
+        Self {
+            inputs,
+            search: Search::new(line, linker),
+            ahead: HashMap::default(),
+            ids: HashMap::default(),
+            scripts: Vec::new(),
+            script_inputs: 0,
+            open_pool: None,
+            relocatable: line.has(Meaning::Relocatable),
+        }
+    }
+
+    fn open_ahead(&mut self, paths: impl Iterator<Item = PathBuf>) {
+        let paths: Vec<_> = paths.filter(|path| !self.ids.contains_key(path)).collect();
+        let ids: Vec<_> = paths.par_iter().with_min_len(16).map(|path| FileId::of(path)).collect();
+        let mut files = IndexMap::new();
+        for (path, id) in paths.iter().zip(&ids) {
+            if let Some(id) = id.filter(|id| !self.inputs.known.contains_key(id)) {
+                files.entry(id).or_insert(path);
+            }
+        }
+        let files: Vec<_> = files.into_iter().collect();
+        self.ahead.par_extend(
+            files.into_par_iter().with_min_len(8).map(|(id, path)| (id, open(path, id))),
+        );
+        self.ids.extend(paths.into_iter().zip(ids));
+    }
+
+    fn add_named(
+        &mut self,
+        name: &InputName,
+        state: State,
+        script: Option<&Path>,
+    ) -> Result<(), Error> {
+        let path = match (name, script) {
+            (InputName::Library(name), _) => {
+                self.search.library(name, state.static_only || self.relocatable)
+            }
+            (InputName::Script(path), _) => self.search.script(path),
+            (InputName::Path(path), Some(script)) => self.search.named_by_script(path, script),
+            (InputName::Path(path), None) => Some(self.search.rooted(path.as_ref())),
+        };
+        match (path, name) {
+            (Some(path), _) => {
+                self.add_file(&path, state, matches!(name, InputName::Library(_)))?
+            }
+            (None, InputName::Library(name)) => {
+                self.inputs.missing.push(format!("-l{}", name.display()))
+            }
+            (None, InputName::Path(path) | InputName::Script(path)) => {
+                self.inputs.missing.push(path.display().to_string());
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: &Path, state: State, searched: bool) -> Result<(), Error> {
+        let Some(id) = self.ids.get(path).copied().unwrap_or_else(|| FileId::of(path)) else {
+            self.inputs.missing.extend((!path.exists()).then(|| path.display().to_string()));
+            return Ok(());
+        };
+        let known = match self.inputs.known.get(&id) {
+            Some(&known) => Some(known),
+            None => match self.ahead.remove(&id).unwrap_or_else(|| open(path, id))? {
+                Opened::Script(text) => return self.add_script(path, id, text, state),
+                opened => self.inputs.record(path, id, opened, searched),
+            },
+        };
+        let events = &mut self.inputs.events;
+        match (known, self.open_pool) {
+            (Some(Known::Object(unit)), Some(pool)) => self.inputs.pools[pool].push(unit),
+            (Some(Known::Object(unit)), None) => events.push(Event::Object(unit)),
+            (Some(Known::Archive { library, .. }), _) if state.whole_archive => {
+                events.extend(self.inputs.libraries[library].members.clone().map(Event::Object));
+            }
+            (Some(Known::Archive { pool, .. }), _) => events.push(Event::Pool(pool)),
+            (Some(Known::Shared(library)), _) => {
+                events.push(Event::Shared { library, as_needed: state.as_needed })
+            }
+            (None, _) => {}
+        }
+        Ok(())
+    }
+
+    fn add_script(
+        &mut self,
+        path: &Path,
+        id: FileId,
+        text: &[u8],
+        state: State,
+    ) -> Result<(), Error> {
+        let commands = script::parse(text);
+        self.script_inputs += commands.len();
+        let problem = match () {
+            () if self.scripts.contains(&id) => Some("the linker script includes itself".into()),
+            () if self.scripts.len() == MAX_SCRIPT_DEPTH => {
+                Some(format!("linker scripts nest more than {MAX_SCRIPT_DEPTH} deep"))
+            }
+            () if self.script_inputs > MAX_SCRIPT_INPUTS => {
+                Some(format!("the linker scripts expand to more than {MAX_SCRIPT_INPUTS} inputs"))
+            }
+            () => None,
+        };
+        if let Some(problem) = problem {
+            return Err(Error::new(path.display(), problem));
+        }
+        self.scripts.push(id);
+        for command in commands {
+            match command {
+                Command::Input { name, as_needed } => {
+                    self.add_named(
+                        &name,
+                        State { as_needed: as_needed || state.as_needed, ..state },
+                        Some(path),
+                    )?;
+                }
+                Command::Include(file) => self.add_named(&InputName::Script(file), state, None)?,
+                Command::StartGroup => self.inputs.events.push(Event::StartGroup),
+                Command::EndGroup => self.inputs.events.push(Event::EndGroup),
+                Command::Assignment(assignment) => {
+                    self.inputs.events.push(Event::Assignment(assignment))
+                }
+                Command::SearchDirectory(directory) => self.search.add_directory(&directory),
+                Command::Extern(name) => self.inputs.undefined.push(name),
+                Command::Entry(name) => self.inputs.entry = Some(name),
+                Command::OutputFormat(_) => {}
+            }
+        }
+        self.scripts.pop();
+        Ok(())
+    }
+
+    /// Finds the libraries that objects name, for the units that they bring as well.
+    fn add_dependent_libraries(&mut self, state: State) -> Result<(), Error> {
+        let mut unit: UnitId = 0;
+        while let Some(names) =
+            self.inputs.units.get(unit).map(|unit| unit.dependent_libraries.clone())
+        {
+            if !names.is_empty() && !self.relocatable && self.search.linker.flavor() == Flavor::Lld
+            {
+                let line_events = std::mem::take(&mut self.inputs.events);
+                for name in names {
+                    if let Some(path) = self.search.dependent_library(os(name), state.static_only) {
+                        self.add_file(&path, state, true)?;
+                    }
+                }
+                let added = std::mem::replace(&mut self.inputs.events, line_events);
+                self.inputs.dependencies.insert(unit, added);
+            }
+            unit += 1;
+        }
+        Ok(())
+    }
+
+    fn add_pool(&mut self, units: Vec<UnitId>) -> usize {
+        self.inputs.pools.push(units);
+        self.inputs.pools.len() - 1
+    }
+}

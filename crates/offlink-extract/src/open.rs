@@ -1,0 +1,133 @@
+//! Opens one file and scans what is in it. Files are independent, so many are opened at once.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use foldhash::HashMap;
+use offlink_args::os;
+use offlink_formats::Content;
+use offlink_formats::elf::Identity;
+use rayon::prelude::*;
+
+use crate::Error;
+use crate::archive::{self, Location, Member};
+use crate::files::{FileId, map_file};
+use crate::inputs::{Place, Unit};
+
+/// How deep archives may lie inside archives.
+pub const MAX_ARCHIVE_DEPTH: usize = 16;
+
+pub(crate) enum Opened {
+    Object(Box<Unit>),
+    Archive(&'static [u8], Vec<Unit>),
+    Shared(&'static [u8]),
+    /// Linkers read whatever else as a script.
+    Script(&'static [u8]),
+}
+
+pub(crate) fn open(path: &Path, id: FileId) -> Result<Opened, Error> {
+    let origin = path.display().to_string();
+    let bytes = map_file(path).map_err(|error| Error::new(&origin, error))?;
+    Ok(match Content::of(bytes) {
+        Content::Archive => {
+            let archive = Archive { path: path.into(), origin, ids: vec![id], bytes };
+            Opened::Archive(bytes, archive.units()?)
+        }
+        Content::Elf if Identity::of(bytes).is_some_and(|id| id.is_shared) => Opened::Shared(bytes),
+        Content::Other | Content::Empty => Opened::Script(bytes),
+        _ => Opened::Object(Unit::scan(origin, Ok(bytes), vec![Place::File(id)]).into()),
+    })
+}
+
+struct Archive {
+    path: PathBuf,
+    origin: String,
+    /// This archive, after those that it lies in.
+    ids: Vec<FileId>,
+    bytes: &'static [u8],
+}
+
+/// An ordinary archive that a thin one points into, with its members by offset.
+type Inner = Result<(FileId, HashMap<usize, Member<'static>>), String>;
+
+impl Archive {
+    fn units(&self) -> Result<Vec<Unit>, Error> {
+        if self.ids.len() > MAX_ARCHIVE_DEPTH {
+            return Err(self.error(format!("archives nest more than {MAX_ARCHIVE_DEPTH} deep")));
+        }
+        let members: Vec<_> = archive::members(self.bytes)
+            .collect::<Result<_, _>>()
+            .map_err(|why| self.error(why))?;
+        let mut inner = HashMap::default();
+        for member in members.iter().filter(|m| matches!(m.location, Location::OtherArchive(_))) {
+            inner.entry(member.name).or_insert_with(|| self.open_inner(member.name));
+        }
+        let scanned: Vec<_> =
+            members.par_iter().with_min_len(16).map(|m| self.scan(m, &inner)).collect();
+        let mut units = Vec::with_capacity(scanned.len());
+        scanned.into_iter().try_for_each(|found| found.map(|found| units.extend(found)))?;
+        Ok(units)
+    }
+
+    fn scan(
+        &self,
+        member: &Member<'static>,
+        inner: &HashMap<&[u8], Inner>,
+    ) -> Result<Vec<Unit>, Error> {
+        let (mut name, mut ids, mut own_file) = (member.name, self.ids.clone(), None);
+        let bytes = match member.location {
+            Location::Inside(bytes) => Ok(bytes),
+            Location::File => self.open_beside(name).map(|(id, bytes)| {
+                own_file = Some(id);
+                bytes
+            }),
+            Location::OtherArchive(offset) => {
+                inner[name].as_ref().map_err(String::clone).and_then(|found| {
+                    let Some(&Member {
+                        name: inner_name, location: Location::Inside(bytes), ..
+                    }) = found.1.get(&offset)
+                    else {
+                        return Err(format!("it has no member at offset {offset}"));
+                    };
+                    name = inner_name;
+                    ids.push(found.0);
+                    Ok(bytes)
+                })
+            }
+        };
+        let origin = format!("{}({})", self.origin, name.to_str_lossy());
+        if let Ok(bytes) = bytes
+            && Content::of(bytes) == Content::Archive
+        {
+            if own_file.is_some_and(|id| ids.contains(&id)) {
+                return Err(Error::new(origin, "the archive contains itself"));
+            }
+            ids.push(own_file.unwrap_or(ids[ids.len() - 1]));
+            return Self { path: self.beside(name), origin, ids, bytes }.units();
+        }
+        let places =
+            ids.iter().map(|&id| Place::Member(id, name.into())).chain(own_file.map(Place::File));
+        Ok(vec![Unit::scan(origin, bytes, places.collect())])
+    }
+
+    fn open_inner(&self, name: &[u8]) -> Inner {
+        let (id, bytes) = self.open_beside(name)?;
+        let by_offset =
+            archive::members(bytes).map(|member| member.map(|member| (member.offset, member)));
+        Ok((id, by_offset.collect::<Result<_, _>>()?))
+    }
+
+    fn open_beside(&self, name: &[u8]) -> Result<(FileId, &'static [u8]), String> {
+        let path = self.beside(name);
+        let id = FileId::of(&path).ok_or_else(|| format!("there is no file {}", path.display()))?;
+        Ok((id, map_file(&path).map_err(|error| error.to_string())?))
+    }
+
+    fn beside(&self, name: &[u8]) -> PathBuf {
+        self.path.with_file_name("").join(os(name))
+    }
+
+    fn error(&self, problem: String) -> Error {
+        Error::new(&self.origin, problem)
+    }
+}

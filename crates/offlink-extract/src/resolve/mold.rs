@@ -1,0 +1,100 @@
+//! mold: every definition is ranked first, and then members are taken for the winners in use.
+
+use offlink_formats::SymbolState;
+
+use super::symbols::{Mention, SymbolId};
+use super::{Resolver, Taken, Why};
+use crate::inputs::{Event, UnitId};
+
+/// A definition's rank; the least wins, and among equals the earliest file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Strong,
+    Weak,
+    StrongInLibrary,
+    WeakInLibrary,
+    Common,
+    CommonInLibrary,
+    None,
+}
+
+#[derive(Clone, Copy)]
+enum File {
+    Unit(UnitId),
+    Shared(usize),
+}
+
+pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Taken) -> Taken {
+    let (inputs, symbols) = (resolver.inputs, &resolver.symbols);
+    let mentions = |file| match file {
+        File::Unit(unit) => symbols.of_unit(unit),
+        File::Shared(library) => symbols.of_library(library),
+    };
+    let mut winners = vec![(Rank::None, None); symbols.count()];
+    let mut rank = |file: File, in_library: bool| {
+        for symbol in mentions(file).iter().filter(|symbol| symbol.provides()) {
+            let (winner, rank) = (&mut winners[symbol.id as usize], rank_of(symbol, in_library));
+            if rank < winner.0 {
+                *winner = (rank, Some(file));
+            }
+        }
+    };
+    let mut live = Vec::new();
+    for event in &inputs.events {
+        match *event {
+            Event::Object(unit) => {
+                rank(File::Unit(unit), false);
+                live.push((File::Unit(unit), Why::Named));
+            }
+            Event::Pool(pool) => {
+                inputs.pools[pool].iter().for_each(|&unit| rank(File::Unit(unit), true))
+            }
+            Event::Shared { library, as_needed } => {
+                rank(File::Shared(library), true);
+                live.extend((!as_needed).then_some((File::Shared(library), Why::Named)));
+            }
+            _ => {}
+        }
+    }
+
+    let winner = |symbol: SymbolId| Some((winners[symbol as usize].1?, resolver.why(symbol)));
+    let roots =
+        undefined.iter().copied().chain(resolver.entry).chain(resolver.assignment_references());
+    live.extend(roots.chain(resolver.matched.iter().copied()).filter_map(winner));
+    let redirections = resolver.redirections();
+    let mut live_libraries = vec![false; inputs.libraries.len()];
+    let mut live = std::collections::VecDeque::from(live);
+    while let Some((file, why)) = live.pop_front() {
+        let is_new = match file {
+            File::Unit(unit) => taken.add(unit, why),
+            File::Shared(library) => !std::mem::replace(&mut live_libraries[library], true),
+        };
+        for symbol in mentions(file).iter().filter(|_| is_new) {
+            let needed = match (symbol.state, file) {
+                (SymbolState::Undefined, _) if symbol.weak => continue,
+                (SymbolState::Undefined, File::Unit(_)) => {
+                    *redirections.get(&symbol.id).unwrap_or(&symbol.id)
+                }
+                (SymbolState::Undefined, File::Shared(_)) => symbol.id,
+                (SymbolState::Common, _) if winners[symbol.id as usize].0 < Rank::Common => {
+                    symbol.id
+                }
+                _ => continue,
+            };
+            live.extend(winner(needed));
+        }
+    }
+    taken.in_order.sort_by_key(|&(unit, _)| unit);
+    taken
+}
+
+fn rank_of(symbol: &Mention, in_library: bool) -> Rank {
+    match (symbol.state == SymbolState::Common, symbol.weak, in_library) {
+        (true, _, false) => Rank::Common,
+        (true, _, true) => Rank::CommonInLibrary,
+        (false, false, false) => Rank::Strong,
+        (false, true, false) => Rank::Weak,
+        (false, false, true) => Rank::StrongInLibrary,
+        (false, true, true) => Rank::WeakInLibrary,
+    }
+}

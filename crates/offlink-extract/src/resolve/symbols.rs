@@ -1,0 +1,144 @@
+//! The host symbols of all inputs, with each name replaced by a number.
+
+use std::hash::BuildHasher;
+
+use bstr::ByteSlice;
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+use offlink_formats::{Symbol, SymbolState, read_symbols};
+use rayon::prelude::*;
+
+use crate::files::keep;
+use crate::inputs::{Inputs, UnitId};
+
+pub(super) type SymbolId = u32;
+
+/// What one file says about one name.
+#[derive(Clone, Copy)]
+pub(super) struct Mention {
+    pub id: SymbolId,
+    pub state: SymbolState,
+    pub weak: bool,
+    pub hidden: bool,
+    pub function: bool,
+}
+
+impl Mention {
+    pub fn provides(&self) -> bool {
+        self.state != SymbolState::Undefined
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Symbols {
+    names: Vec<&'static [u8]>,
+    /// Each id with part of its name's hash, so that most probes never touch a name.
+    ids: HashTable<(SymbolId, u32)>,
+    definitions: Vec<u32>,
+    units: Vec<Vec<Mention>>,
+    libraries: Vec<Vec<Mention>>,
+}
+
+impl Symbols {
+    pub fn read(inputs: &Inputs) -> Self {
+        let shared =
+            inputs.libraries.iter().map(|library| if library.shared { library.bytes } else { &[] });
+        let files: Vec<_> = inputs.units.iter().map(|unit| unit.bytes).chain(shared).collect();
+        let mut symbols = Self::default();
+        let mut lists = Vec::with_capacity(files.len());
+        // Numbering is serial, so the next batch is read and hashed meanwhile.
+        let mut ready: Vec<Vec<(Symbol<'static>, u32)>> = Vec::new();
+        for batch in files.chunks(128).chain([&[][..]]) {
+            let number = || lists.extend(ready.iter().map(|list| symbols.number(list)));
+            ready = rayon::join(number, || {
+                batch.par_iter().map(|bytes| hashed_symbols(bytes)).collect()
+            })
+            .1;
+        }
+        symbols.libraries = lists.split_off(inputs.units.len());
+        symbols.units = lists;
+        symbols
+    }
+
+    fn number(&mut self, list: &[(Symbol<'static>, u32)]) -> Vec<Mention> {
+        let mention = |&(Symbol { name, state, weak, hidden, function, .. }, hash)| {
+            let id = self.insert(name, hash);
+            self.definitions[id as usize] += u32::from(state != SymbolState::Undefined);
+            Mention { id, state, weak, hidden, function }
+        };
+        list.iter().map(mention).collect()
+    }
+
+    fn insert(&mut self, name: &'static [u8], hash: u32) -> SymbolId {
+        self.find(name, hash).unwrap_or_else(|| {
+            let id = self.names.len() as SymbolId;
+            self.names.push(name);
+            self.definitions.push(0);
+            self.ids.insert_unique(widen(hash), (id, hash), |slot| widen(slot.1));
+            id
+        })
+    }
+
+    fn find(&self, name: &[u8], hash: u32) -> Option<SymbolId> {
+        self.ids
+            .find(widen(hash), |slot| slot.1 == hash && self.name(slot.0) == name)
+            .map(|slot| slot.0)
+    }
+
+    pub fn add_name(&mut self, name: Vec<u8>) -> SymbolId {
+        let hash = hash(&name);
+        self.insert(keep(name), hash)
+    }
+
+    pub fn id(&self, name: &[u8]) -> Option<SymbolId> {
+        self.find(name, hash(name))
+    }
+
+    pub fn name(&self, id: SymbolId) -> &'static [u8] {
+        self.names[id as usize]
+    }
+
+    pub fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    /// How many files define it, taken or not.
+    pub fn definitions(&self, id: SymbolId) -> u32 {
+        self.definitions[id as usize]
+    }
+
+    pub fn of_unit(&self, unit: UnitId) -> &[Mention] {
+        &self.units[unit]
+    }
+
+    pub fn of_library(&self, library: usize) -> &[Mention] {
+        &self.libraries[library]
+    }
+
+    pub fn matching(&self, globs: &[glob::Pattern]) -> Vec<SymbolId> {
+        let ids = || 0..self.count() as SymbolId;
+        let matches = |glob: &glob::Pattern, id| glob.matches(&self.name(id).to_str_lossy());
+        globs.iter().flat_map(|glob| ids().filter(move |&id| matches(glob, id))).collect()
+    }
+}
+
+/// A file whose symbols cannot be read has none. If the linker takes it anyway, its trace says so.
+fn hashed_symbols(bytes: &'static [u8]) -> Vec<(Symbol<'static>, u32)> {
+    let symbols = read_symbols(bytes).ok().flatten().unwrap_or_default().into_iter();
+    let hashed = symbols.filter(|symbol| symbol.state != SymbolState::Local).map(|symbol| {
+        // `name@@VERSION` is the default version, and so answers to the plain name.
+        let at = symbol.name.find_byte(b'@').filter(|&at| symbol.name[at..].starts_with(b"@@"));
+        let name = &symbol.name[..at.unwrap_or(symbol.name.len())];
+        (Symbol { name, ..symbol }, hash(name))
+    });
+    hashed.collect()
+}
+
+fn hash(name: &[u8]) -> u32 {
+    FixedState::default().hash_one(name) as u32
+}
+
+/// The table takes a slot from the low bits and a tag from the high ones.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}

@@ -1,0 +1,136 @@
+//! AMDGPU target ids, such as `gfx90a:sramecc-:xnack+`.
+//!
+//! A feature is on, off, or left open. Code that leaves it open runs either way, so it may join a
+//! link that sets it. The converse is wrong: that image could be loaded in the other mode.
+
+use std::fmt;
+
+use crate::{Error, Result};
+
+/// The features that a target id can name, in the order of its canonical form.
+pub const FEATURES: [&str; 2] = ["sramecc", "xnack"];
+
+/// What a target id says about one feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Setting {
+    Any,
+    On,
+    Off,
+}
+
+impl Setting {
+    fn sign(self) -> Option<char> {
+        match self {
+            Self::Any => None,
+            Self::On => Some('+'),
+            Self::Off => Some('-'),
+        }
+    }
+}
+
+/// A processor with a setting for each of [`FEATURES`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TargetId {
+    /// The processor's name. Unknown ones pass, as the list grows with every LLVM release.
+    pub processor: String,
+    /// One setting per feature.
+    pub settings: [Setting; 2],
+}
+
+impl TargetId {
+    /// Reads an id with its features in any order.
+    pub fn parse(text: &str) -> Result<Self> {
+        let bad = |why: &str| Error(format!("'{text}' is not an AMDGPU target id: {why}"));
+        let mut parts = text.split(':');
+        let name = parts.next().unwrap_or_default();
+        let alias = OLD_NAMES.iter().find(|(old, _)| *old == name);
+        let processor = alias.map_or(name, |(_, current)| current).to_owned();
+        let mut settings = [Setting::Any; 2];
+        for part in parts {
+            let (feature, setting) = match (part.strip_suffix('+'), part.strip_suffix('-')) {
+                (Some(feature), _) => (feature, Setting::On),
+                (_, Some(feature)) => (feature, Setting::Off),
+                _ => return Err(bad("a feature needs + or -")),
+            };
+            let index = FEATURES.iter().position(|known| *known == feature);
+            let slot =
+                &mut settings[index.ok_or_else(|| bad("the features are sramecc and xnack"))?];
+            if std::mem::replace(slot, setting) != Setting::Any {
+                return Err(bad("a feature is named twice"));
+            }
+        }
+        Ok(Self { processor, settings })
+    }
+
+    /// Whether code built for `self` may be linked into an image for `job`.
+    pub fn fits(&self, job: &Self) -> bool {
+        let mut pairs = self.settings.into_iter().zip(job.settings);
+        self.processor == job.processor && pairs.all(|(own, job)| own == Setting::Any || own == job)
+    }
+
+    /// Whether some id exists that both fit.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let mut pairs = self.settings.into_iter().zip(other.settings);
+        self.processor == other.processor
+            && pairs.all(|(a, b)| a == b || a == Setting::Any || b == Setting::Any)
+    }
+
+    /// The features that are set, each with its sign.
+    pub fn features(&self) -> impl Iterator<Item = (&'static str, char)> {
+        FEATURES.into_iter().zip(self.settings).filter_map(|(name, s)| Some((name, s.sign()?)))
+    }
+
+    /// The number that an ELF header gives this processor, if it is known.
+    pub(crate) fn machine(&self) -> Option<u32> {
+        let name = self.processor.strip_prefix("gfx")?;
+        MACHINES.iter().find(|(known, _)| *known == name).map(|(_, number)| *number)
+    }
+
+    /// The id that the `e_flags` of a code object state, from code object version 4 on.
+    pub(crate) fn from_flags(flags: u32) -> Self {
+        let processor = match MACHINES.iter().find(|(_, number)| *number == flags & 0xff) {
+            Some((name, _)) => format!("gfx{name}"),
+            None => format!("processor-{:#x}", flags & 0xff),
+        };
+        let setting = |shift: u32| match flags >> shift & 3 {
+            3 => Setting::On,
+            2 => Setting::Off,
+            _ => Setting::Any,
+        };
+        Self { processor, settings: [setting(10), setting(8)] }
+    }
+}
+
+impl fmt::Display for TargetId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.processor)?;
+        self.features().try_for_each(|(name, sign)| write!(f, ":{name}{sign}"))
+    }
+}
+
+#[rustfmt::skip]
+const MACHINES: &[(&str, u32)] = &[
+    ("600", 0x20), ("601", 0x21), ("602", 0x3a), ("700", 0x22), ("701", 0x23), ("702", 0x24),
+    ("703", 0x25), ("704", 0x26), ("705", 0x3b), ("801", 0x28), ("802", 0x29), ("803", 0x2a),
+    ("805", 0x3c), ("810", 0x2b), ("900", 0x2c), ("902", 0x2d), ("904", 0x2e), ("906", 0x2f),
+    ("908", 0x30), ("909", 0x31), ("90a", 0x3f), ("90c", 0x32), ("940", 0x40), ("941", 0x4b),
+    ("942", 0x4c), ("950", 0x4f), ("1010", 0x33), ("1011", 0x34), ("1012", 0x35), ("1013", 0x42),
+    ("1030", 0x36), ("1031", 0x37), ("1032", 0x38), ("1033", 0x39), ("1034", 0x3e), ("1035", 0x3d),
+    ("1036", 0x45), ("1100", 0x41), ("1101", 0x46), ("1102", 0x47), ("1103", 0x44), ("1150", 0x43),
+    ("1151", 0x4a), ("1152", 0x55), ("1153", 0x58), ("1154", 0x57), ("1170", 0x5d), ("1171", 0x5e),
+    ("1172", 0x5c), ("1200", 0x48), ("1201", 0x4e), ("1250", 0x49), ("1251", 0x5a), ("1310", 0x50),
+    ("9-generic", 0x51), ("9-4-generic", 0x5f), ("10-1-generic", 0x52), ("10-3-generic", 0x53),
+    ("11-generic", 0x54), ("11-7-generic", 0x62), ("12-generic", 0x59), ("12-5-generic", 0x5b),
+    ("13-generic", 0x63),
+];
+
+/// Names that clang still accepts for `--offload-arch`, and passes on as typed.
+#[rustfmt::skip]
+const OLD_NAMES: &[(&str, &str)] = &[
+    ("tahiti", "gfx600"), ("pitcairn", "gfx601"), ("verde", "gfx601"), ("hainan", "gfx602"),
+    ("oland", "gfx602"), ("kaveri", "gfx700"), ("hawaii", "gfx701"), ("kabini", "gfx703"),
+    ("mullins", "gfx703"), ("bonaire", "gfx704"), ("carrizo", "gfx801"), ("iceland", "gfx802"),
+    ("tonga", "gfx802"), ("fiji", "gfx803"), ("polaris10", "gfx803"), ("polaris11", "gfx803"),
+    ("tongapro", "gfx805"), ("stoney", "gfx810"),
+];

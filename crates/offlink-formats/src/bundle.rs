@@ -1,0 +1,145 @@
+//! Clang's binary offload bundle, which is also HIP's fat binary: a list of ids with their bytes.
+
+use bstr::ByteSlice;
+
+use crate::bytes::{Fields, for_each_container};
+use crate::{Chunks, Image, OffloadKind, Result, Target, compress};
+
+/// The start of a bundle, and of the name of each section of a bundled object.
+pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// The HIP runtime uses code objects where they lie, so they start on a page.
+pub const HIP_ALIGNMENT: u64 = 4096;
+
+const HEADER_SIZE: u64 = 32;
+const ENTRY_SIZE: u64 = 24;
+
+/// One part of a bundle.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry<'data> {
+    /// What it is for, such as `hip-amdgcn-amd-amdhsa--gfx90a`.
+    pub id: Vec<u8>,
+    /// Its contents.
+    pub bytes: &'data [u8],
+}
+
+/// A bundle of `entries`, each at a multiple of `alignment`.
+pub fn write<'data>(entries: &[Entry<'data>], alignment: u64) -> Chunks<'data> {
+    let mut head = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
+    let mut offset =
+        HEADER_SIZE + entries.iter().map(|e| ENTRY_SIZE + e.id.len() as u64).sum::<u64>();
+    for Entry { id, bytes } in entries {
+        offset = offset.next_multiple_of(alignment);
+        head.extend(
+            [offset, bytes.len() as u64, id.len() as u64].map(u64::to_le_bytes).as_flattened(),
+        );
+        head.extend(id);
+        offset += bytes.len() as u64;
+    }
+    let mut chunks = Chunks::from(head);
+    for entry in entries {
+        chunks.align(alignment);
+        chunks.push(entry.bytes);
+    }
+    chunks
+}
+
+/// The fat binary that the HIP runtime is given.
+pub fn write_hip<'data>(images: &[(&Target, &'data [u8])]) -> Chunks<'data> {
+    // The host's entry is empty, and has this name on every host.
+    let mut entries = vec![Entry { id: "host-x86_64-unknown-linux-gnu-".into(), bytes: &[] }];
+    entries.extend(images.iter().map(|&(Target { triple, arch }, bytes)| Entry {
+        id: format!("hip-{triple}--{arch}").into(),
+        bytes,
+    }));
+    write(&entries, HIP_ALIGNMENT)
+}
+
+/// The entries of the uncompressed bundle at the start of `data`, and its size.
+pub fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
+    let bundle = Fields { data, format: "an offload bundle" };
+    if bundle.bytes(0, MAGIC.len() as u64)? != MAGIC {
+        return Err(bundle.error("has the wrong magic number"));
+    }
+    let (mut entries, mut at, mut end) = (Vec::new(), HEADER_SIZE, HEADER_SIZE);
+    for _ in 0..bundle.number(24, 8)? {
+        let (offset, size) = (bundle.number(at, 8)?, bundle.number(at + 8, 8)?);
+        let id = bundle.bytes(at + ENTRY_SIZE, bundle.number(at + 16, 8)?)?;
+        entries.push(Entry { id: id.to_vec(), bytes: bundle.bytes(offset, size)? });
+        at += ENTRY_SIZE + id.len() as u64;
+        end = end.max(at).max(offset + size);
+    }
+    Ok((entries, end))
+}
+
+/// The device images of all bundles in `data`. `keep` stores what has to be decompressed.
+pub fn read_images<'data>(
+    data: &'data [u8],
+    keep: &dyn Fn(Vec<u8>) -> &'data [u8],
+) -> Result<Vec<Image<'data>>> {
+    let mut images = Vec::new();
+    for_each_container(data, |data| {
+        let (entries, size) = if data.starts_with(compress::MAGIC) {
+            let (plain, size) = compress::decompress(data)?;
+            (read(keep(plain))?.0, size)
+        } else {
+            read(data)?
+        };
+        for entry in entries {
+            if let Some((kind, target)) = parse_id(&entry.id)? {
+                images.push(Image::new(Some(kind), target, entry.bytes));
+            }
+        }
+        Ok(size)
+    })?;
+    Ok(images)
+}
+
+/// The kind and target of a device id; `None` for the host's.
+///
+/// Drivers disagree on whether a triple has three parts or four, so the processor is found by its
+/// shape.
+pub fn parse_id(id: &[u8]) -> Result<Option<(OffloadKind, Target)>> {
+    let id = id.to_str_lossy();
+    let (kind, rest) = id.split_once('-').unwrap_or((&id, ""));
+    let Some(kind) = OffloadKind::from_name(kind.trim_end_matches("v4").as_bytes()) else {
+        return Ok(None);
+    };
+    let start = ["-gfx", "-sm_", "-amdgcnspirv"].iter().find_map(|shape| rest.find(shape));
+    let (triple, arch) = start.map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
+    Ok(Some((kind, Target::parse(triple.trim_end_matches('-'), arch)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn bundles_read_back(
+            parts in vec((vec(any::<u8>(), 0..9), vec(any::<u8>(), 0..50)), 0..4),
+            alignment in 1..70u64,
+        ) {
+            let entries: Vec<_> = parts.iter().map(|(id, bytes)| Entry { id: id.clone(), bytes }).collect();
+            let written = write(&entries, alignment).to_vec();
+            prop_assert_eq!(read(&written)?, (entries, written.len() as u64));
+        }
+    }
+
+    #[test]
+    fn every_driver_s_spelling_names_the_same_target() {
+        let expected = Target::parse("amdgcn-amd-amdhsa", "gfx9-generic:xnack-").unwrap();
+        for start in
+            ["hip-amdgcn-amd-amdhsa", "hipv4-amdgcn-amd-amdhsa-", "hip-amdgcn-amd-amdhsa-unknown"]
+        {
+            let id = format!("{start}-gfx9-generic:xnack-");
+            assert_eq!(parse_id(id.as_bytes()), Ok(Some((OffloadKind::Hip, expected.clone()))));
+        }
+        assert_eq!(parse_id(b"host-x86_64-pc-linux-gnu-"), Ok(None));
+    }
+}

@@ -1,0 +1,114 @@
+//! Checked access to little-endian fields, and output that borrows its large parts.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use bstr::ByteSlice;
+
+use crate::{Error, Result};
+
+/// Some bytes of a format, which its errors name.
+#[derive(Clone, Copy)]
+pub(crate) struct Fields<'data> {
+    pub data: &'data [u8],
+    pub format: &'static str,
+}
+
+impl<'data> Fields<'data> {
+    pub fn bytes(self, offset: u64, length: u64) -> Result<&'data [u8]> {
+        match offset.checked_add(length).filter(|&end| end <= self.data.len() as u64) {
+            Some(end) => Ok(&self.data[offset as usize..end as usize]),
+            None => Err(Error(format!(
+                "{} is cut short: it needs {length} bytes at offset {offset}, and has {} in all",
+                self.format,
+                self.data.len()
+            ))),
+        }
+    }
+
+    pub fn part(self, offset: u64, length: u64) -> Result<Self> {
+        Ok(Self { data: self.bytes(offset, length)?, ..self })
+    }
+
+    /// An unsigned number of `width` bytes.
+    pub fn number(self, offset: u64, width: u64) -> Result<u64> {
+        let bytes = self.bytes(offset, width)?.iter().rev();
+        Ok(bytes.fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+
+    pub fn c_string(self, offset: u64) -> Result<&'data [u8]> {
+        let rest = self.data.get(offset as usize..).unwrap_or_default();
+        self.bytes(offset, rest.find_byte(0).unwrap_or(rest.len() + 1) as u64)
+    }
+
+    pub fn error(self, problem: impl std::fmt::Display) -> Error {
+        Error(format!("{} {problem}", self.format))
+    }
+}
+
+/// Reads the containers that stand one after another in `data`, with or without zeros between.
+/// `read_one` returns the size of the container that its argument starts with.
+pub(crate) fn for_each_container<'data>(
+    mut data: &'data [u8],
+    mut read_one: impl FnMut(&'data [u8]) -> Result<u64>,
+) -> Result<()> {
+    while let Some(start) = data.find_not_byteset([0]) {
+        let size = read_one(&data[start..])?.max(1);
+        data = data[start..].get(size as usize..).unwrap_or_default();
+    }
+    Ok(())
+}
+
+/// Bytes to be written, as a list of parts.
+#[derive(Clone, Debug, Default)]
+pub struct Chunks<'data> {
+    parts: Vec<Cow<'data, [u8]>>,
+    size: u64,
+}
+
+impl<'data> Chunks<'data> {
+    /// The number of bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Appends a part.
+    pub fn push(&mut self, part: impl Into<Cow<'data, [u8]>>) {
+        let part = part.into();
+        self.size += part.len() as u64;
+        self.parts.push(part);
+    }
+
+    /// Appends all parts of `other`.
+    pub fn append(&mut self, other: Self) {
+        other.parts.into_iter().for_each(|part| self.push(part));
+    }
+
+    /// Appends zeros up to a multiple of `alignment`.
+    pub fn align(&mut self, alignment: u64) {
+        self.push(vec![0; (self.size.next_multiple_of(alignment) - self.size) as usize]);
+    }
+
+    /// The parts, in order.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        self.parts.iter().map(AsRef::as_ref)
+    }
+
+    /// Writes all parts.
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        self.parts().try_for_each(|part| out.write_all(part))
+    }
+
+    /// Copies all parts into one buffer.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.parts.concat()
+    }
+}
+
+impl<'data, Part: Into<Cow<'data, [u8]>>> From<Part> for Chunks<'data> {
+    fn from(part: Part) -> Self {
+        let mut chunks = Self::default();
+        chunks.push(part);
+        chunks
+    }
+}

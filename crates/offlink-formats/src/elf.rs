@@ -1,0 +1,89 @@
+//! A thin view over the `object` crate for the ELF files that offlink reads: 64-bit, little-endian.
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
+
+use crate::Result;
+
+/// The header of a section.
+pub type Section = SectionHeader64<LE>;
+
+/// An ELF file with its section headers.
+pub struct Elf<'data> {
+    /// The whole file.
+    pub data: &'data [u8],
+    /// Its header.
+    pub header: &'data FileHeader64<LE>,
+    /// Its section headers.
+    pub sections: SectionTable<'data, FileHeader64<LE>>,
+}
+
+impl<'data> Elf<'data> {
+    /// Reads the headers.
+    pub fn parse(data: &'data [u8]) -> Result<Self> {
+        let header = FileHeader64::<LE>::parse(data)?;
+        Ok(Self { data, header, sections: header.sections(header.endian()?, data)? })
+    }
+
+    /// Whether it is an object file, and no program or shared library.
+    pub fn is_relocatable(&self) -> bool {
+        self.header.e_type(LE) == elf::ET_REL
+    }
+
+    /// The processor that it is for.
+    pub fn machine(&self) -> elf::Machine {
+        self.header.e_machine(LE)
+    }
+
+    /// The name of a section.
+    pub fn name(&self, section: &Section) -> Result<&'data [u8]> {
+        Ok(self.sections.section_name(LE, section)?)
+    }
+
+    /// The contents of a section.
+    pub fn contents(&self, section: &Section) -> Result<&'data [u8]> {
+        Ok(section.data(LE, self.data)?)
+    }
+
+    /// The name that a shared library records for itself.
+    pub fn soname(&self) -> Option<&'data [u8]> {
+        let table = self.sections.dynamic_table(LE, self.data).ok()?;
+        table.string(table.iter().find(|entry| entry.tag == elf::DT_SONAME)?).ok()
+    }
+
+    /// The symbol table of the given type; empty if there is none.
+    pub fn symbols(&self, table: elf::SectionType) -> Result<SymbolTable<'data, FileHeader64<LE>>> {
+        Ok(self.sections.symbols(LE, self.data, table)?)
+    }
+}
+
+/// Whether a section is part of the running program.
+pub fn is_allocated(section: &Section) -> bool {
+    section.sh_flags(LE).0 & elf::SHF_ALLOC.0 != 0
+}
+
+/// The first bytes of an ELF file of any class and byte order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// Whether [`Elf`] can read it.
+    pub is_64_little: bool,
+    /// Whether it is a shared library.
+    pub is_shared: bool,
+    /// The processor that it is for.
+    pub machine: elf::Machine,
+}
+
+impl Identity {
+    /// `None` if `data` is not ELF.
+    pub fn of(data: &[u8]) -> Option<Self> {
+        let start = data.first_chunk::<20>().filter(|start| start.starts_with(&elf::ELFMAG))?;
+        let little = start[5] == elf::ELFDATA2LSB.0;
+        let decode = if little { u16::from_le_bytes } else { u16::from_be_bytes };
+        Some(Self {
+            is_64_little: little && start[4] == elf::ELFCLASS64.0,
+            is_shared: decode([start[16], start[17]]) == elf::ET_DYN.0,
+            machine: elf::Machine(decode([start[18], start[19]])),
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! The target that a device ELF file states in its header.
+//!
+//! lld writes whatever processor it is told, or none, and still succeeds. A runtime then refuses
+//! the image or runs it on the wrong GPU, so every linked image is held against its job.
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::FileHeader;
+
+use crate::amdgpu::{Setting, TargetId};
+use crate::elf::Elf;
+use crate::{Arch, Content, Error, Family, Result, Sm, Target, Triple};
+
+/// The target of a GPU's ELF file; `None` if it is for another kind of processor.
+pub fn target_of(data: &[u8]) -> Result<Option<Target>> {
+    let file = Elf::parse(data)?;
+    let flags = file.header.e_flags(LE).0;
+    let (triple, arch) = match file.machine() {
+        elf::EM_AMDGPU => ("amdgcn", Arch::Amdgpu(TargetId::from_flags(flags))),
+        elf::EM_CUDA => {
+            // CUDA 13 moved the number, and dropped the bit for `a`.
+            let (number, suffix) = match file.header.e_ident.abi_version {
+                ..=7 => (flags & 0xff, (flags & 0x800 != 0).then_some('a')),
+                _ => (flags >> 8 & 0xff, None),
+            };
+            ("nvptx64", Arch::Nvptx(Sm { number, suffix }))
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Target { triple: Triple::new(triple), arch }))
+}
+
+/// Checks that a linked `image` is labelled for `job`.
+pub fn check(image: &[u8], job: &Target) -> Result<()> {
+    if job.triple.family() == Family::Other || Content::of(image) == Content::Bitcode {
+        return Ok(());
+    }
+    let label = target_of(image)?;
+    let agrees = match (label.as_ref().map(|label| &label.arch), &job.arch) {
+        (Some(Arch::Amdgpu(label)), Arch::Amdgpu(job)) => amdgpu_agrees(label, job),
+        (Some(Arch::Nvptx(label)), Arch::Nvptx(job)) => label.number == job.number,
+        (None, _) => job.triple.family() == Family::Cpu,
+        (Some(_), _) => label.as_ref().is_some_and(|label| label.triple == job.triple),
+    };
+    match label {
+        _ if agrees => Ok(()),
+        Some(label) => Err(Error(format!("it is labelled {label}"))),
+        None => Err(Error("it is not code for a GPU".into())),
+    }
+}
+
+fn amdgpu_agrees(label: &TargetId, job: &TargetId) -> bool {
+    if job.machine().is_some() {
+        return label == job;
+    }
+    // A processor newer than offlink: it must have a number that no known one has.
+    let mut settings = job.settings.into_iter().zip(label.settings);
+    label.machine().is_none()
+        && label.processor != TargetId::from_flags(0).processor
+        && settings.all(|(job, label)| job == Setting::Any || job == label)
+}

@@ -1,0 +1,58 @@
+//! Groups device images into one link job per target, and gives each job its steps.
+//!
+//! An image built for plain `gfx90a` runs with XNACK on or off, so it can belong to several jobs.
+//! Jobs therefore borrow their images, and the bytes stay in the mapped input.
+//!
+//! Invariant: no I/O happens here, and the same inputs give the same jobs and steps.
+
+mod jobs;
+mod options;
+mod recipe;
+mod step;
+mod targets;
+
+use offlink_formats::DeviceCode;
+
+pub use jobs::{Job, JobInput, duplicates, plan_jobs, undefined};
+pub use options::DeviceOptions;
+pub use recipe::{Environment, HostRuntime, JobSettings, Plan, plan_steps};
+pub use step::{Arg, FileId, Step, Steps, Tool, WorkFile};
+
+/// Something that device images come from.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'link> {
+    /// Its name as the user knows it, such as `libk.a(k.o)`.
+    pub name: &'link str,
+    /// Its images, and what its host code registers.
+    pub code: &'link DeviceCode<'static>,
+    /// How it takes part in the link.
+    pub role: Role,
+}
+
+/// How a source takes part in the link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The user named it, so it says which targets the program is for.
+    Named,
+    /// An archive member that the host linker takes. It joins the program's targets.
+    Taken,
+    /// An archive member that joins a job only if device code needs one of its symbols.
+    Available,
+    /// Like `Available`, from a library that was given to the device linker.
+    DeviceLibrary,
+}
+
+/// Why there can be no plan.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+impl Error {
+    fn in_image(
+        source: &str,
+        target: &offlink_formats::Target,
+        problem: impl std::fmt::Display,
+    ) -> Self {
+        Self(format!("{source}: its device code for {target} is unusable: {problem}"))
+    }
+}

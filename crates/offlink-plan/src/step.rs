@@ -1,0 +1,153 @@
+//! A device link as data: commands, and the files that pass between them.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+
+/// An outside program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Tool {
+    /// LLVM's linker, which also generates code from bitcode.
+    Lld,
+    /// The system's `ld`, for a CPU that serves as a device.
+    SystemLinker,
+    /// LLVM's front end to nvlink, used only to turn NVPTX bitcode into PTX.
+    NvlinkWrapper,
+    /// NVIDIA's assembler.
+    Ptxas,
+    /// NVIDIA's linker.
+    Nvlink,
+    /// NVIDIA's packer.
+    Fatbinary,
+    /// The compiler driver, for what has no direct recipe.
+    Clang,
+}
+
+impl Tool {
+    /// Every tool.
+    pub const ALL: [Self; 7] = [
+        Self::Clang,
+        Self::Lld,
+        Self::NvlinkWrapper,
+        Self::Ptxas,
+        Self::Nvlink,
+        Self::Fatbinary,
+        Self::SystemLinker,
+    ];
+
+    /// The name of its executable.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lld => "ld.lld",
+            Self::SystemLinker => "ld",
+            Self::NvlinkWrapper => "clang-nvlink-wrapper",
+            Self::Ptxas => "ptxas",
+            Self::Nvlink => "nvlink",
+            Self::Fatbinary => "fatbinary",
+            Self::Clang => "clang",
+        }
+    }
+
+    /// Whether it is part of the CUDA toolkit. Those split file names at commas, so they are run in
+    /// the work folder and given bare names.
+    pub fn is_nvidia(self) -> bool {
+        matches!(self, Self::Ptxas | Self::Nvlink | Self::Fatbinary)
+    }
+}
+
+/// An index into [`Steps::files`].
+pub type FileId = usize;
+
+/// A file in the work folder.
+#[derive(Clone, Debug)]
+pub struct WorkFile {
+    /// Its name there, which does not depend on where the user's files are.
+    pub name: String,
+    /// What messages call it.
+    pub origin: String,
+    /// Its contents, unless a step writes it.
+    pub contents: Option<Cow<'static, [u8]>>,
+}
+
+/// One word of a command. A file's path follows the text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Arg {
+    /// A word that names no file that the tool reads.
+    Text(OsString),
+    /// A work file that the tool reads.
+    Input(String, FileId),
+    /// A file of the user's or the system's that the tool reads.
+    External(String, PathBuf),
+    /// The file that the tool writes.
+    Output,
+}
+
+impl<Text: AsRef<OsStr>> From<Text> for Arg {
+    fn from(text: Text) -> Self {
+        Self::Text(text.as_ref().into())
+    }
+}
+
+/// One run of one tool.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The index of its job; `None` if it serves several.
+    pub job: Option<usize>,
+    /// What it works on, such as `gfx90a`.
+    pub label: String,
+    /// The program.
+    pub tool: Tool,
+    /// Its arguments.
+    pub args: Vec<Arg>,
+    /// The file that it writes.
+    pub output: FileId,
+    /// The bytes of code that it has to compile: a measure of its time and memory.
+    pub weight: u64,
+}
+
+impl Step {
+    /// The work files that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = FileId> {
+        self.args.iter().filter_map(|arg| match arg {
+            Arg::Input(_, file) => Some(*file),
+            _ => None,
+        })
+    }
+}
+
+/// Steps, each after those whose outputs it reads.
+#[derive(Clone, Debug, Default)]
+pub struct Steps {
+    /// All work files.
+    pub files: Vec<WorkFile>,
+    /// All steps.
+    pub steps: Vec<Step>,
+    by_address: HashMap<(usize, usize), FileId>,
+}
+
+impl Steps {
+    /// Adds a file with known contents. An image that is in several jobs is added once.
+    pub fn given(&mut self, name: String, origin: &str, contents: Cow<'static, [u8]>) -> FileId {
+        let next = self.files.len();
+        let id = match contents {
+            Cow::Borrowed(bytes) => {
+                *self.by_address.entry((bytes.as_ptr().addr(), bytes.len())).or_insert(next)
+            }
+            Cow::Owned(_) => next,
+        };
+        self.files.extend((id == next).then(|| WorkFile {
+            name,
+            origin: origin.into(),
+            contents: Some(contents),
+        }));
+        id
+    }
+
+    /// Adds a file that a step will write.
+    pub(crate) fn produced(&mut self, name: String, origin: String) -> FileId {
+        self.files.push(WorkFile { name, origin, contents: None });
+        self.files.len() - 1
+    }
+}

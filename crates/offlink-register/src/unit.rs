@@ -1,0 +1,173 @@
+//! The data of the registration object: the images, and the records that lead runtimes to them.
+
+use object::elf::{self, SHT_PROGBITS};
+use offlink_formats::entries::{Layout, Table};
+use offlink_formats::offload_binary::{self, SHT_LLVM_OFFLOADING};
+use offlink_formats::{Chunks, ManagedVariable, OffloadKind, Target, bundle};
+
+use crate::object_file::{ObjectFile, Reference, SectionId, SymbolId};
+use crate::{Payload, Registration, stencil};
+
+const READ_ONLY: u64 = elf::SHF_ALLOC.0;
+const WRITABLE: u64 = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
+
+pub(crate) fn build(registration: Registration) -> ObjectFile {
+    let Registration { host, payloads, tables, entry_symbols, managed, relocatable } = registration;
+    let mut object = ObjectFile::new(host);
+    // Nothing refers to entries but the symbols at their section's ends, which lld does not count
+    // as a use. Pointers from a retained section keep them under --gc-sections with every linker.
+    let retained = object.add_section(
+        ".data.rel.ro.offlink.retained",
+        SHT_PROGBITS,
+        WRITABLE | elf::SHF_GNU_RETAIN.0,
+        8,
+    );
+    for name in entry_symbols {
+        let symbol = object.external(name, Reference::WeakHidden);
+        object.push_pointer(retained, symbol, 0);
+    }
+    let data = object.add_section(".data.rel.ro", SHT_PROGBITS, WRITABLE, 8);
+    let mut builder = Builder { object, data, retained };
+
+    for payload in payloads {
+        let kind = payload.kind();
+        let own: Vec<Table> =
+            tables.iter().filter(|used| used.0 == kind).map(|used| used.1).collect();
+        let unit = match payload {
+            Payload::OpenMp(images) => {
+                // The runtime takes one table, and that of LLVM 22 crashes on another kind's entries.
+                // If need be, the code gathers a table at start-up.
+                let is_shared = tables.iter().any(|used| used.0 != kind && own.contains(&used.1));
+                let gathered = if is_shared || own.len() > 1 { &own[..] } else { &[] };
+                let record = builder.openmp_descriptor(&images, own.first(), relocatable);
+                builder.unit(kind, record, gathered, &[])
+            }
+            Payload::FatBinary(_, contents) => {
+                let record = builder.fat_binary_record(kind, contents);
+                builder.unit(kind, record, &own, &managed)
+            }
+        };
+        stencil::add_code(&mut builder.object, kind, unit);
+    }
+    builder.add_notes();
+    builder.object
+}
+
+struct Builder<'data> {
+    object: ObjectFile<'data>,
+    data: SectionId,
+    retained: SectionId,
+}
+
+impl<'data> Builder<'data> {
+    /// The runtime is given the images themselves; their wrapping is for tools that inspect programs.
+    fn openmp_descriptor(
+        &mut self,
+        images: &[(&Target, &'data [u8])],
+        table: Option<&Table>,
+        relocatable: bool,
+    ) -> SymbolId {
+        let name =
+            format!("{}{}", offload_binary::SECTION, if relocatable { ".relocatable" } else { "" });
+        let section = self.object.add_section(&name, SHT_LLVM_OFFLOADING, READ_ONLY, 8);
+        let data = self.object.add_section(".data", SHT_PROGBITS, WRITABLE, 8);
+        let list = self.object.label(data, "offlink.openmp.images".into());
+        let push_entries = |builder: &mut Self| match table {
+            Some(table) => builder.push_bounds(data, table),
+            None => (0..2).for_each(|_| builder.object.push_pointer(data, list, 0)),
+        };
+        for (number, &(target, bytes)) in images.iter().enumerate() {
+            let start = self.object.label(section, format!("offlink.openmp.image.{number}"));
+            let (binary, offset) = offload_binary::write(OffloadKind::OpenMp, target, bytes);
+            self.object.sections[section].contents.append(binary);
+            self.object.push_pointer(data, start, offset);
+            self.object.push_pointer(data, start, offset + bytes.len() as u64);
+            push_entries(self);
+        }
+        let descriptor = self.object.label(data, "offlink.openmp.descriptor".into());
+        self.object.push_words(data, &[images.len() as u32, 0]);
+        self.object.push_pointer(data, list, 0);
+        push_entries(self);
+        descriptor
+    }
+
+    fn fat_binary_record(&mut self, kind: OffloadKind, contents: Chunks<'data>) -> SymbolId {
+        let (name, record_name, magic, alignment) = match kind {
+            OffloadKind::Cuda => (".nv_fatbin", ".nvFatBinSegment", 0x4662_43b1, 8),
+            _ => (".hip_fatbin", ".hipFatBinSegment", 0x4849_5046, bundle::HIP_ALIGNMENT),
+        };
+        let section = self.object.add_section(name, SHT_PROGBITS, READ_ONLY, alignment);
+        let start = self.object.label(section, format!("offlink.{}.fatbin", kind.name()));
+        self.object.sections[section].contents = contents;
+
+        let section = self.object.add_section(record_name, SHT_PROGBITS, WRITABLE, 8);
+        let record = self.object.label(section, format!("offlink.{}.record", kind.name()));
+        self.object.push_words(section, &[magic, 1]);
+        self.object.push_pointer(section, start, 0);
+        self.object.push_words(section, &[0, 0]);
+        record
+    }
+
+    /// `struct unit` of the stencil.
+    fn unit(
+        &mut self,
+        kind: OffloadKind,
+        record: SymbolId,
+        tables: &[Table],
+        managed: &[ManagedVariable],
+    ) -> SymbolId {
+        let tables_start = self.label(kind, "tables");
+        for table in tables {
+            self.push_bounds(self.data, table);
+            let wanted_kind = if table.layout == Layout::Llvm21 { kind.number().into() } else { 0 };
+            self.object.push_words(self.data, &[table.layout.entry_size() as u32, wanted_kind]);
+        }
+        let managed_start = self.label(kind, "managed");
+        for variable in managed {
+            for name in [variable.initial_value, variable.pointer] {
+                let symbol = self.object.external(name, Reference::Ordinary);
+                self.object.push_pointer(self.data, symbol, 0);
+            }
+            self.object.sections[self.data]
+                .contents
+                .push(variable.alignment.to_le_bytes().to_vec());
+        }
+        let unit = self.label(kind, "unit");
+        for symbol in [record, tables_start, managed_start, managed_start, unit] {
+            self.object.push_pointer(self.data, symbol, 0);
+        }
+        unit
+    }
+
+    /// Appends the addresses of both ends of `table`, as the host linker will have joined it.
+    fn push_bounds(&mut self, data: SectionId, table: &Table) {
+        // The linker defines the bounds only if the section exists.
+        if self.object.sections.iter().all(|section| section.name != table.section) {
+            let section = self.object.add_section(table.section, SHT_PROGBITS, WRITABLE, 1);
+            let anchor = self.object.label(section, format!("offlink.{}", table.section));
+            self.object.push_pointer(self.retained, anchor, 0);
+        }
+        for end in ["start", "stop"] {
+            let symbol = self
+                .object
+                .external(format!("__{end}_{}", table.section).as_bytes(), Reference::Hidden);
+            self.object.push_pointer(data, symbol, 0);
+        }
+    }
+
+    /// Without these, a linker makes the stack executable and turns control-flow protection off.
+    fn add_notes(&mut self) {
+        self.object.add_section(".note.GNU-stack", SHT_PROGBITS, 0, 1);
+        let note = self.object.add_section(".note.gnu.property", elf::SHT_NOTE, READ_ONLY, 8);
+        let ([property, value], owner) =
+            (self.object.host.protection, u32::from_le_bytes(*b"GNU\0"));
+        self.object.push_words(
+            note,
+            &[4, 16, elf::NT_GNU_PROPERTY_TYPE_0.0, owner, property, 4, value, 0],
+        );
+    }
+
+    fn label(&mut self, kind: OffloadKind, what: &str) -> SymbolId {
+        self.object.label(self.data, format!("offlink.{}.{what}", kind.name()))
+    }
+}

@@ -1,0 +1,75 @@
+//! A command as data: to be printed, and to be run.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use offlink_plan::{Arg, Step, Steps, Tool};
+
+/// A program with its arguments.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+    /// The executable.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// Where it runs, if not in the user's folder.
+    pub directory: Option<PathBuf>,
+    /// What stands before the name of a file of arguments, should they be too many for the kernel.
+    pub(crate) options_file_prefix: &'static str,
+}
+
+impl Invocation {
+    /// A command that takes `@FILE`.
+    pub fn new(program: PathBuf, args: Vec<OsString>) -> Self {
+        Self { program, args, directory: None, options_file_prefix: "@" }
+    }
+
+    /// The command for `step`, whose work files are in `folder`.
+    pub fn of_step(step: &Step, steps: &Steps, program: &Path, folder: &Path) -> Self {
+        let in_folder = step.tool.is_nvidia();
+        let work_file =
+            |id: usize| if in_folder { Path::new("") } else { folder }.join(&steps.files[id].name);
+        let external = |path: &Path| {
+            std::path::absolute(path).ok().filter(|_| in_folder).unwrap_or(path.into())
+        };
+        let word =
+            |prefix: &str, path: PathBuf| [prefix.as_ref(), path.as_os_str()].into_iter().collect();
+        let args = step.args.iter().map(|arg| match arg {
+            Arg::Text(text) => text.clone(),
+            Arg::Input(prefix, id) => word(prefix, work_file(*id)),
+            Arg::External(prefix, path) => word(prefix, external(path)),
+            Arg::Output => work_file(step.output).into(),
+        });
+        Self {
+            program: program.into(),
+            args: args.collect(),
+            directory: in_folder.then(|| folder.into()),
+            options_file_prefix: if step.tool == Tool::Nvlink { "--options-file=" } else { "@" },
+        }
+    }
+
+    /// A line that a POSIX shell runs as this command.
+    pub fn shell_line(&self) -> Vec<u8> {
+        let quote = |words: &mut dyn Iterator<Item = &std::ffi::OsStr>| {
+            shlex::bytes::Quoter::new()
+                .allow_nul(true)
+                .join(words.map(OsStrExt::as_bytes))
+                .unwrap_or_default()
+        };
+        let command = quote(
+            &mut [self.program.as_os_str()].into_iter().chain(self.args.iter().map(AsRef::as_ref)),
+        );
+        match &self.directory {
+            Some(directory) => [
+                b"(cd ",
+                &*quote(&mut [directory.as_os_str()].into_iter()),
+                b" && ",
+                &command,
+                b")",
+            ]
+            .concat(),
+            None => command,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The folder that a link's intermediate files are in.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use bstr::ByteSlice;
+use tempfile::TempDir;
+
+use crate::Error;
+
+const PREFIX: &str = "offlink-";
+
+/// A folder that is made on first use and, unless it is to be kept, removed when dropped.
+#[derive(Debug)]
+pub struct WorkFolder {
+    kept: Option<PathBuf>,
+    made: OnceLock<(PathBuf, Option<TempDir>)>,
+}
+
+impl WorkFolder {
+    /// The folder `kept`, or else a temporary one.
+    pub fn new(kept: Option<PathBuf>) -> Self {
+        Self { kept, made: OnceLock::new() }
+    }
+
+    /// Its absolute path. Makes it if need be.
+    pub fn path(&self) -> Result<&Path, Error> {
+        if let Some((path, _)) = self.made.get() {
+            return Ok(path);
+        }
+        let made = match &self.kept {
+            Some(path) => fs::create_dir_all(path)
+                .and_then(|()| Ok((std::path::absolute(path)?, None)))
+                .map_err(Error::io("cannot make the folder", path))?,
+            None => {
+                let parent = temporary_root();
+                let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent);
+                let folder = folder
+                    .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?;
+                (folder.path().into(), Some(folder))
+            }
+        };
+        Ok(&self.made.get_or_init(|| made).0)
+    }
+
+    /// What its path would be like, without making it.
+    pub fn planned_path(&self) -> PathBuf {
+        self.kept.clone().unwrap_or_else(|| temporary_root().join(format!("{PREFIX}XXXXXX")))
+    }
+
+    /// Its path, if it exists and will be removed.
+    pub fn doomed_path(&self) -> Option<&Path> {
+        self.made.get()?.1.as_ref().map(TempDir::path)
+    }
+
+    /// Makes the file `name` with what `write` writes, and returns its path.
+    pub fn write(
+        &self,
+        name: &str,
+        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> Result<PathBuf, Error> {
+        let path = self.path()?.join(name);
+        let written = File::create(&path).map(BufWriter::new).and_then(|mut file| {
+            write(&mut file)?;
+            file.flush()
+        });
+        written.map_err(Error::io("cannot write", &path))?;
+        Ok(path)
+    }
+
+    /// A tool's `output` without this folder in the names of files.
+    pub fn strip_from(&self, output: &[u8]) -> Vec<u8> {
+        match self.made.get() {
+            Some((path, _)) => output.replace(path.join("").as_os_str().as_bytes(), ""),
+            None => output.into(),
+        }
+    }
+}
+
+fn temporary_root() -> PathBuf {
+    Some(std::env::temp_dir()).filter(|path| !path.as_os_str().is_empty()).unwrap_or("/tmp".into())
+}

@@ -1,0 +1,43 @@
+//! Finds the device tools and runs a plan's steps with them.
+//!
+//! Invariant: nothing here knows an object format that holds device code, and no child process or
+//! temporary file outlives the call that made it.
+
+mod command;
+mod folder;
+mod process;
+mod schedule;
+pub mod signals;
+mod toolchain;
+
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+pub use command::Invocation;
+pub use folder::WorkFolder;
+pub use process::{Capture, Finished, ask};
+pub use schedule::{Limits, Run};
+pub use toolchain::{Found, Hints, Toolchain};
+
+/// Why steps did not all run.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("{action} {}: {error}", path.display())]
+    Io { action: &'static str, path: PathBuf, error: std::io::Error },
+    /// `output` is the tool's own words, with the user's names for the files.
+    #[error("a step failed")]
+    Step { step: usize, status: ExitStatus, output: Vec<u8> },
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    /// For `map_err`: says what could not be done to which file.
+    pub fn io(
+        action: &'static str,
+        path: impl Into<PathBuf>,
+    ) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self::Io { action, path: path.into(), error }
+    }
+}

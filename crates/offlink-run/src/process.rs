@@ -1,0 +1,145 @@
+//! Runs one command and collects what it says.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use offlink_args::response;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::{Error, Invocation, WorkFolder, signals};
+
+/// Which of a tool's output offlink reads. The rest goes where offlink's own goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capture {
+    /// None of it.
+    Nothing,
+    /// Standard error.
+    Messages,
+    /// Standard error and standard output, apart.
+    Separately,
+    /// Both as messages. The tool also gets no input, and keeps its temporary files in the work folder.
+    Together,
+}
+
+/// What a command left.
+#[derive(Debug)]
+pub struct Finished {
+    /// How it ended.
+    pub status: ExitStatus,
+    /// Its standard output, if that was captured separately.
+    pub output: Vec<u8>,
+    /// Its messages, with the work folder taken out of file names.
+    pub messages: Vec<u8>,
+}
+
+/// A tool that has been started.
+pub(crate) struct Running {
+    pub child: Child,
+    output: Option<File>,
+    messages: Option<File>,
+}
+
+impl Invocation {
+    /// Runs the command to its end. The time trace calls it `tool`.
+    pub fn run(
+        &self,
+        tool: &str,
+        capture: Capture,
+        folder: &WorkFolder,
+    ) -> Result<Finished, Error> {
+        let running = self.start(capture, folder, &AtomicBool::new(false))?;
+        let _span = tracing::info_span!("process", tool, pid = running.child.id()).entered();
+        running.finish(self, folder)
+    }
+
+    pub(crate) fn start(
+        &self,
+        capture: Capture,
+        folder: &WorkFolder,
+        cancelled: &AtomicBool,
+    ) -> Result<Running, Error> {
+        static OPTION_FILES: AtomicUsize = AtomicUsize::new(0);
+        let temporary = if capture == Capture::Together { Some(folder.path()?) } else { None };
+        let _starting = signals::STARTING.read();
+        if signals::interrupted() || cancelled.load(Ordering::SeqCst) {
+            return Err(Error::Interrupted);
+        }
+        match self.spawn(&self.args, capture, temporary) {
+            Err(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
+                let name =
+                    format!("arguments.{}.rsp", OPTION_FILES.fetch_add(1, Ordering::Relaxed));
+                let path =
+                    folder.write(&name, |file| file.write_all(&response::join(&self.args)))?;
+                let mut word = OsString::from(self.options_file_prefix);
+                word.push(if self.directory.is_some() { name.as_ref() } else { path.as_os_str() });
+                self.spawn(&[word], capture, temporary)
+            }
+            started => started,
+        }
+        .map_err(Error::io("cannot run", &self.program))
+    }
+
+    fn spawn(
+        &self,
+        args: &[OsString],
+        capture: Capture,
+        temporary: Option<&Path>,
+    ) -> io::Result<Running> {
+        // Unlike a pipe, a file needs no reader, and does not wait for a helper that a tool leaves behind.
+        let sink = |wanted: bool| {
+            wanted.then(|| memfd_create("output", MemfdFlags::CLOEXEC).map(File::from)).transpose()
+        };
+        let (output, messages) =
+            (sink(capture == Capture::Separately)?, sink(capture != Capture::Nothing)?);
+        let mut command = Command::new(&self.program);
+        command.args(args);
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        if let Some(file) = &messages {
+            command.stderr(file.try_clone()?);
+        }
+        if let Some(file) =
+            output.as_ref().or(messages.as_ref().filter(|_| capture == Capture::Together))
+        {
+            command.stdout(file.try_clone()?);
+        }
+        if let Some(folder) = temporary {
+            command.stdin(Stdio::null()).env("TMPDIR", folder);
+        }
+        Ok(Running { child: command.spawn()?, output, messages })
+    }
+}
+
+impl Running {
+    pub fn finish(mut self, command: &Invocation, folder: &WorkFolder) -> Result<Finished, Error> {
+        let read = |file: Option<File>| {
+            let mut bytes = Vec::new();
+            file.map_or(Ok(0), |mut file| {
+                file.rewind().and_then(|()| file.read_to_end(&mut bytes))
+            })?;
+            io::Result::Ok(bytes)
+        };
+        let finished = self.child.wait().and_then(|status| {
+            Ok(Finished {
+                status,
+                output: read(self.output)?,
+                messages: folder.strip_from(&read(self.messages)?),
+            })
+        });
+        match signals::interrupted() {
+            true => Err(Error::Interrupted),
+            false => finished.map_err(Error::io("cannot wait for", &command.program)),
+        }
+    }
+}
+
+/// What `program` prints when asked `option`, such as `--version`. Nothing if it cannot be run.
+pub fn ask(program: &Path, option: &str) -> Vec<u8> {
+    let asked = Command::new(program).arg(option).env("LC_ALL", "C").stdin(Stdio::null()).output();
+    asked.map(|answer| answer.stdout).unwrap_or_default()
+}

@@ -1,0 +1,110 @@
+//! Stops the tools when offlink is interrupted or one of them fails.
+//!
+//! Tools stay in offlink's process group, so that Ctrl-C, Ctrl-Z and a build system's signals reach
+//! them as they would without offlink. A signal to offlink alone ends the tools; the link then
+//! unwinds as after any error, which removes its files, and [`resend`] ends the process.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, RwLock};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use bstr::ByteSlice;
+use rustix::process::{self, Pid, Signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+/// How long a tool gets to remove its own unfinished output.
+const GRACE: Duration = Duration::from_millis(500);
+
+static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+/// Held shared while a tool starts, so that none starts unseen while they are being stopped.
+pub(crate) static STARTING: RwLock<()> = RwLock::new(());
+
+/// Takes over the signals that would end offlink without cleaning up.
+pub fn watch() -> io::Result<()> {
+    // The children of a tool that dies become ours, so that they can still be found.
+    process::set_child_subreaper(Some(process::getpid())).ok();
+    // Past a limit on file size, a write then fails with an error like any other.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    let wanted: Vec<_> =
+        [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)).collect();
+    for &signal in &wanted {
+        signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;
+    }
+    let mut signals = signal_hook::iterator::Signals::new(wanted)?;
+    thread::Builder::new().spawn(move || signals.forever().for_each(|_| stop_tools()))?;
+    Ok(())
+}
+
+/// As under `nohup`.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Whether a signal has asked offlink to end.
+pub fn interrupted() -> bool {
+    RECEIVED.load(Ordering::SeqCst) != 0
+}
+
+/// If a signal came, ends the process by it, which is how a shell or `make` learns of it.
+pub fn resend() {
+    if interrupted() {
+        stop_tools();
+        signal_hook::low_level::emulate_default_handler(RECEIVED.load(Ordering::SeqCst) as i32)
+            .ok();
+    }
+}
+
+/// Ends every process that descends from offlink, and waits until they are gone.
+pub(crate) fn stop_tools() {
+    let _no_starts = STARTING.write();
+    let (start, mut asked) = (Instant::now(), Vec::new());
+    // A process in an uninterruptible wait cannot be ended, so the waiting has to end.
+    while start.elapsed() < 10 * GRACE {
+        let alive = descendants(process::getpid());
+        if alive.is_empty() {
+            return;
+        }
+        for pid in alive {
+            if start.elapsed() > GRACE {
+                process::kill_process(pid, Signal::KILL).ok();
+            } else if !asked.contains(&pid) {
+                process::kill_process(pid, Signal::TERM).ok();
+                asked.push(pid);
+            }
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// The running processes below `root`.
+pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    for pid in entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+    {
+        if let Some(parent) = parent_if_running(pid) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let (mut found, mut next) = (children.remove(&root).unwrap_or_default(), 0);
+    while let Some(pid) = found.get(next) {
+        found.extend(children.remove(pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub(crate) fn parent_if_running(pid: Pid) -> Option<Pid> {
+    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
+    // The state and the parent follow the program's name, which may hold anything.
+    let mut fields = stat.rsplit_once_str(") ")?.1.split_str(" ");
+    fields.next().filter(|&state| state != b"Z")?;
+    Pid::from_raw(fields.next()?.to_str().ok()?.parse().ok()?)
+}

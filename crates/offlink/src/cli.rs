@@ -1,0 +1,93 @@
+//! Picks the role from the name that offlink is run by, and from its first argument.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use offlink_args::{CommandLine, Meaning, response};
+
+use crate::diagnostic::{Result, print};
+use crate::settings::Settings;
+use crate::{check, doctor, link, shims};
+
+/// Links the GPU code inside object files, in place of clang-linker-wrapper.
+#[derive(Parser)]
+#[command(
+    name = "offlink",
+    version,
+    override_usage = "offlink --linker-path=LD [LINK OPTIONS] [--] LINKER ARGUMENTS\n       offlink <COMMAND>",
+    after_help = format!(
+        "Link options (all others go to the host linker):\n{}\n{}",
+        offlink_args::options_help(),
+        crate::settings::HELP,
+    ),
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fill a folder with the tool names that `clang -B DIR` looks for
+    Shims {
+        /// The folder; it is made if need be
+        dir: PathBuf,
+    },
+    /// Say whether each kernel that a program or library registers is in its images
+    Check {
+        /// Finished programs or shared libraries
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the device tools that are found, and what is missing
+    Doctor {
+        /// The CUDA toolkit, as a link would be given it
+        #[arg(long, value_name = "DIR")]
+        cuda_path: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
+    let program = PathBuf::from(words.first().cloned().unwrap_or_default());
+    let is_wrapper = program.to_string_lossy().ends_with(shims::WRAPPER);
+    let is_link = |first: &OsString| {
+        first.as_encoded_bytes().starts_with(b"-")
+            || first.as_encoded_bytes().starts_with(b"@")
+            || Path::new(first).extension().is_some()
+    };
+    let asks_about_offlink =
+        words.len() == 2 && ["-h", "-V"].iter().any(|option| words[1] == *option);
+    if is_wrapper || words.get(1).is_some_and(is_link) && !asks_about_offlink {
+        return run_wrapper(&program, words.split_off(1.min(words.len())));
+    }
+    match Cli::parse_from(words).command {
+        Command::Shims { dir } => shims::install(&dir).map(|()| ExitCode::SUCCESS),
+        Command::Check { files, json } => check::run(&files, json),
+        Command::Doctor { cuda_path, json } => doctor::run(&Settings::new(&[])?, cuda_path, json),
+    }
+}
+
+fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<ExitCode> {
+    let line = CommandLine::parse(&response::expand(words)?)?;
+    // With a host linker, such questions are a build system's, and meant for that linker.
+    let asks = |names: &[&str]| {
+        line.wrapper.linker_path.is_none()
+            && line.host.words.iter().any(|word| names.iter().any(|name| word == name))
+    };
+    if line.wrapper.help || asks(&["--help", "-help"]) {
+        print(Cli::command().render_help().to_string());
+    } else if asks(&["--version", "-version"]) || asks(&["-v"]) && !line.host.has(Meaning::File) {
+        print(Cli::command().render_version());
+    } else {
+        link::run(program, &line)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

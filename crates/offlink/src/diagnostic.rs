@@ -1,0 +1,98 @@
+//! Errors as users read them: what failed, the tool's own words, what else is known, and what to do.
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use bstr::ByteSlice;
+
+pub type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// How many of a kind of thing a message lists.
+pub const MAX_LISTED: usize = 10;
+
+#[derive(Debug)]
+pub struct Diagnostic {
+    message: String,
+    /// The lines below the message.
+    details: Vec<Vec<u8>>,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), details: Vec::new() }
+    }
+
+    pub fn quote(mut self, tool_output: &[u8]) -> Self {
+        self.details.extend(tool_output.trim_ascii_end().lines().map(Vec::from));
+        self
+    }
+
+    pub fn note(self, text: impl AsRef<str>) -> Self {
+        self.labelled("note", text.as_ref())
+    }
+
+    pub fn help(self, text: impl AsRef<str>) -> Self {
+        self.labelled("help", text.as_ref())
+    }
+
+    fn labelled(mut self, label: &str, text: &str) -> Self {
+        let line = format!("{label}: {}", printable(text)).into_bytes();
+        if !self.details.contains(&line) || label == "note" {
+            self.details.push(line);
+        }
+        self
+    }
+
+    pub fn print(&self) {
+        let mut text = format!("offlink: error: {}\n", printable(&self.message)).into_bytes();
+        self.details.iter().for_each(|line| text.extend([b"  ", &line[..], b"\n"].concat()));
+        print_messages(text);
+    }
+}
+
+impl<Error: std::error::Error> From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// Names come from the user's files, and must not act on a terminal or forge a line.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}
+
+/// Writes a report. A reader that has gone, as behind `| head`, is no error.
+pub fn print(text: impl AsRef<[u8]>) {
+    let mut out = std::io::stdout().lock();
+    out.write_all(text.as_ref()).and_then(|()| out.flush()).ok();
+}
+
+pub fn print_messages(text: impl AsRef<[u8]>) {
+    std::io::stderr().write_all(text.as_ref()).ok();
+}
+
+/// How `tool` ended, such as "ld.lld exited with status 1".
+pub fn ending(tool: &str, status: ExitStatus) -> String {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => format!("{tool} exited with status {code}"),
+        (_, signal) => {
+            let signal = signal.unwrap_or_default();
+            let name = signal_hook::low_level::signal_name(signal).unwrap_or("unknown");
+            format!("{tool} was killed by signal {signal}, {name}")
+        }
+    }
+}
+
+/// The first few distinct `items`, with commas.
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: indexmap::IndexSet<String> =
+        items.into_iter().map(|item| item.to_string()).collect();
+    let shown = items.iter().take(MAX_LISTED).map(String::as_str).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(MAX_LISTED) {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}

@@ -1,0 +1,215 @@
+//! The main job: link the device code, register it, and run the host linker.
+//!
+//! Which archive members the host linker takes is predicted, so that their device code can be linked
+//! before it runs. Its trace then confirms the prediction. If it does not, the link is repeated with
+//! what the linker reported.
+
+mod compatibility;
+mod dependency_file;
+mod device;
+mod device_inputs;
+mod dry_run;
+mod explain;
+mod host;
+mod host_runtime;
+mod output;
+mod payloads;
+mod selection;
+mod verify;
+
+use std::cell::OnceCell;
+use std::ffi::OsString;
+use std::path::Path;
+
+use foldhash::HashSet;
+use offlink_args::{CommandLine, LinkerLine, Meaning, WrapperOptions};
+use offlink_extract::{HostLinker as _, Inputs, Trace, Unit};
+use offlink_formats::Triple;
+use offlink_run::{Hints, Toolchain, WorkFolder, signals};
+
+use self::device::DeviceLink;
+use self::device_inputs::DeviceInputs;
+use self::host::HostLinker;
+use self::output::PendingOutput;
+use self::selection::{Corrections, Selection};
+use crate::diagnostic::{Diagnostic, Result, listed, print, print_messages};
+use crate::logging;
+use crate::settings::Settings;
+
+/// One correction can uncover another, as members need members; real links need none or one.
+const MAX_ATTEMPTS: usize = 5;
+
+/// What stays the same throughout a link.
+struct Link<'a> {
+    program: &'a Path,
+    options: &'a WrapperOptions,
+    line: &'a LinkerLine,
+    settings: Settings,
+    host: Triple,
+    linker: HostLinker,
+    folder: WorkFolder,
+    output: PendingOutput<'a>,
+    toolchain: OnceCell<Toolchain>,
+}
+
+pub fn run(
+    program: &Path,
+    CommandLine { wrapper: options, host: line }: &CommandLine,
+) -> Result<()> {
+    let settings = Settings::new(&options.settings)?;
+    let time_trace = logging::start(&settings, options);
+    let native = || format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let host = Triple::new(&options.host_triple.clone().unwrap_or_else(native));
+    let kept = options.save_temps.then(|| match line.output() {
+        output if output.starts_with("/dev") => "a.out.offlink".into(),
+        output => output.with_added_extension("offlink"),
+    });
+    let linker = HostLinker::new(options, &host)?;
+    let link = Link {
+        program,
+        options,
+        line,
+        settings,
+        host,
+        linker,
+        folder: WorkFolder::new(kept),
+        output: PendingOutput::new(line.output()),
+        toolchain: OnceCell::new(),
+    };
+    let result = tracing::info_span!("link").in_scope(|| link.run());
+    result.and(time_trace.map_or(Ok(()), |trace| trace.write()))
+}
+
+/// One pass from the inputs to the output.
+#[derive(Default)]
+struct Attempt {
+    /// For each unit, whether the host linker was expected to take it.
+    expected: Vec<bool>,
+    /// The options that make it take the members that device code needs.
+    forced: Vec<OsString>,
+    /// The host linker's trace, if it was asked for one.
+    trace: Option<Vec<u8>>,
+    /// The kernels and variables that the output registers.
+    registered: HashSet<&'static [u8]>,
+    /// The tools' warnings. They are held back, as another attempt may follow.
+    warnings: Vec<u8>,
+    /// Whether the host linker was given a registration object.
+    has_registration: bool,
+    /// Whether the output shows that the linker took device code from somewhere else.
+    has_strangers: bool,
+}
+
+impl Link<'_> {
+    fn run(&self) -> Result<()> {
+        let mut inputs = match self.line.has(Meaning::Query) {
+            true => Inputs::default(),
+            false => Inputs::load(self.line, &self.linker)?,
+        };
+        signals::watch()?;
+        let mut corrections = Corrections::default();
+        let mut traced = inputs.has_optional_device_code() && !self.line.uses_standard_output();
+        for _ in 0..MAX_ATTEMPTS {
+            let mut attempt = Attempt::default();
+            let result = self.attempt(&inputs, &corrections, traced, &mut attempt);
+            let mut other_output = Vec::new();
+            if let Some(text) = &attempt.trace {
+                let trace = Trace::read(text, &mut inputs, self.linker.flavor())?;
+                let is_in_output = |unit: &Unit| {
+                    unit.code.entries.iter().all(|entry| attempt.registered.contains(entry.name))
+                };
+                let surprises = trace.surprises(
+                    &inputs,
+                    |unit| attempt.expected.get(unit) == Some(&true),
+                    is_in_output,
+                );
+                if !surprises.is_empty() {
+                    let names = surprises.iter().map(|&(unit, _)| &inputs.units[unit].origin);
+                    tracing::info!(
+                        "linking again: the host linker chose otherwise for {}",
+                        listed(names)
+                    );
+                    corrections.extend(surprises);
+                    continue;
+                }
+                other_output = trace.other_output;
+            } else if attempt.has_strangers && !std::mem::replace(&mut traced, true) {
+                continue;
+            }
+            print(other_output);
+            print_messages(attempt.warnings);
+            result.and(dependency_file::clean(self))?;
+            return self
+                .output
+                .finish(attempt.has_registration && self.line.has(Meaning::Relocatable));
+        }
+        Err(Diagnostic::new(
+            "the host linker keeps taking other archive members than offlink expects",
+        )
+        .help("name the objects that have device code directly, or use --whole-archive"))
+    }
+
+    fn attempt(
+        &self,
+        inputs: &Inputs,
+        corrections: &Corrections,
+        traced: bool,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
+        let device_inputs = DeviceInputs::load(self, inputs)?;
+        let selection =
+            Selection::new(self, inputs, &device_inputs, corrections, &mut attempt.expected);
+        let linked = selection.and_then(|selection| {
+            attempt.forced = selection.forcing_options().collect();
+            let device = DeviceLink::plan(self, inputs, &selection, &device_inputs)?;
+            if self.options.dry_run {
+                dry_run::print_plan(self, &selection, &device);
+                return Ok(None);
+            }
+            let linked = device.run(self, &selection, &mut attempt.warnings)?;
+            verify::images(self, &selection, &linked.images)?;
+            Ok(Some((selection, linked)))
+        });
+        let (selection, linked) = match linked {
+            Ok(Some(linked)) => linked,
+            Ok(None) => return Ok(()),
+            Err(error) => {
+                // The fault may lie in a member that the linker would not have taken.
+                if traced
+                    && !self.options.dry_run
+                    && !self.options.emit_fatbin_only
+                    && corrections.is_empty()
+                {
+                    attempt.trace = self.linker.probe(self, inputs, &attempt.forced);
+                }
+                return Err(error);
+            }
+        };
+        if self.options.emit_fatbin_only {
+            return payloads::write_fat_binary(self, &linked);
+        }
+        let registration = payloads::write_registration(self, &selection, &linked)?;
+        attempt.has_registration = registration.is_some();
+        self.linker.link(self, inputs, &selection, registration, traced, attempt)?;
+        verify::output(self, &selection, &linked.images, attempt)
+    }
+
+    /// The device tools. Most links without device code never need them.
+    fn toolchain(&self) -> Result<&Toolchain> {
+        if let Some(toolchain) = self.toolchain.get() {
+            return Ok(toolchain);
+        }
+        let offlink = match self.options.no_canonical_prefixes {
+            true => which::which(self.program).ok(),
+            false => std::env::current_exe().ok(),
+        };
+        let for_compiler =
+            offlink_plan::DeviceOptions::new(self.options, &Triple::new("nvptx64"))?.cuda_path;
+        let toolchain = Toolchain::new(Hints {
+            clang: self.settings.clang.clone(),
+            cuda_path: self.options.cuda_path.clone().or(for_compiler),
+            neighbours: offlink.into_iter().chain(self.options.linker_path.clone()).collect(),
+        });
+        let toolchain = toolchain.map_err(Diagnostic::new)?;
+        Ok(self.toolchain.get_or_init(|| toolchain))
+    }
+}

@@ -1,0 +1,101 @@
+//! Packs the linked images for their runtimes, into the registration object or a bare fat binary.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use indexmap::IndexSet;
+use offlink_args::Meaning;
+use offlink_formats::{Chunks, DeviceCode, OffloadKind, Target, bundle, compress, offload_binary};
+use offlink_register::{Host, Payload, Registration};
+
+use super::device::Linked;
+use super::selection::Selection;
+use super::{Link, output};
+use crate::diagnostic::{Diagnostic, Result, print_messages};
+
+/// The name that the host linker's messages and maps show.
+pub const REGISTRATION_OBJECT: &str = "offlink-registration.o";
+
+/// Writes the registration object, unless there is nothing to register.
+pub fn write_registration(
+    link: &Link,
+    selection: &Selection,
+    linked: &Linked,
+) -> Result<Option<PathBuf>> {
+    let _span = tracing::info_span!("write registration").entered();
+    if linked.images.is_empty() {
+        return Ok(None);
+    }
+    let host = Host::of(&link.host);
+    let codes = || selection.units().map(|unit| &unit.code);
+    let object = offlink_register::build(Registration {
+        host: host.ok_or_else(|| {
+            Diagnostic::new(format!(
+                "offlink cannot register device code in a program for {}",
+                link.host
+            ))
+        })?,
+        payloads: payloads(link, linked)?,
+        tables: distinct(codes().flat_map(DeviceCode::tables_by_kind)),
+        entry_symbols: distinct(codes().flat_map(|code| code.entry_symbols.iter().copied())),
+        managed: distinct(codes().flat_map(|code| code.managed.iter().copied())),
+        relocatable: link.line.has(Meaning::Relocatable),
+    });
+    if link.options.print_wrapped_module {
+        print_messages(object.to_string());
+    }
+    Ok(Some(link.folder.write(REGISTRATION_OBJECT, |file| object.write_to(file))?))
+}
+
+/// `--emit-fatbin-only`.
+pub fn write_fat_binary(link: &Link, linked: &Linked) -> Result<()> {
+    let contents = match &payloads(link, linked)?[..] {
+        [] => return Err(Diagnostic::new("--emit-fatbin-only: the inputs have no device code")),
+        [Payload::FatBinary(_, contents)] => contents.clone(),
+        [Payload::OpenMp(images)] => {
+            images.iter().fold(Chunks::default(), |mut all, &(target, bytes)| {
+                all.append(offload_binary::write(OffloadKind::OpenMp, target, bytes).0);
+                all
+            })
+        }
+        _ => {
+            return Err(Diagnostic::new(
+                "--emit-fatbin-only: the inputs have code for more than one runtime",
+            ));
+        }
+    };
+    output::replace(link.line.output(), &contents)
+}
+
+fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
+    let images_for = |kind| {
+        let images = linked.images.iter().filter(|image| image.kind == Some(kind));
+        let mut images: Vec<(&Target, &[u8])> =
+            images.map(|image| (&image.target, image.bytes)).collect();
+        // A runtime takes the first that suits its device, and this is upstream's order.
+        images.sort_by_cached_key(|(target, _)| {
+            Reverse((target.triple.to_string(), target.arch.to_string()))
+        });
+        Some(images).filter(|images| !images.is_empty())
+    };
+    let mut payloads = Vec::from_iter(images_for(OffloadKind::OpenMp).map(Payload::OpenMp));
+    payloads.extend(
+        linked.cuda_fatbin.map(|bytes| Payload::FatBinary(OffloadKind::Cuda, bytes.into())),
+    );
+    if let Some(images) = images_for(OffloadKind::Hip) {
+        let mut contents = bundle::write_hip(&images);
+        if link.options.compress {
+            let _span = tracing::info_span!("compress").entered();
+            contents = compress::compress(
+                &contents,
+                link.options.compression_level.unwrap_or(compress::DEFAULT_LEVEL),
+            )?;
+        }
+        payloads.push(Payload::FatBinary(OffloadKind::Hip, contents));
+    }
+    Ok(payloads)
+}
+
+fn distinct<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<IndexSet<T, foldhash::fast::RandomState>>().into_iter().collect()
+}

@@ -1,0 +1,133 @@
+//! Decides what is in the link, for the host and the device together.
+//!
+//! The host linker's choice gives the jobs their inputs. Device code may then need a member that
+//! the host leaves out; if that member registers anything, the host is made to take it with `-u`,
+//! which may bring further members. This repeats until nothing is added.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use indexmap::IndexSet;
+use offlink_args::{Meaning, os};
+use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
+use offlink_formats::Target;
+use offlink_plan::{Job, Role, Source, plan_jobs};
+
+use super::device_inputs::DeviceInputs;
+use super::{Link, compatibility};
+use crate::diagnostic::Result;
+
+/// What the host linker has reported against the prediction: whether it takes each of these units.
+pub type Corrections = BTreeMap<UnitId, bool>;
+
+pub struct Selection<'link> {
+    pub inputs: &'link Inputs,
+    /// What the host linker takes, of the units that matter to the device link, in link order.
+    /// These are also the first sources of the jobs.
+    pub taken: Vec<(&'link Unit, Why)>,
+    /// The symbols by which the host linker is made to take the members that device code needs.
+    pub forced: IndexSet<&'static [u8]>,
+    pub jobs: Vec<Job<'link>>,
+}
+
+impl<'link> Selection<'link> {
+    /// Records in `expected` which units the host linker will take, also if one is unusable.
+    pub fn new(
+        link: &Link,
+        inputs: &'link Inputs,
+        device_inputs: &'link DeviceInputs,
+        corrections: &Corrections,
+        expected: &mut Vec<bool>,
+    ) -> Result<Self> {
+        let resolver = inputs
+            .has_optional_device_code()
+            .then(|| Resolver::new(inputs, link.line, link.linker.flavor()));
+        let mut forced = IndexSet::new();
+        loop {
+            let predicted = match &resolver {
+                Some(resolver) => resolver.predict(&Vec::from_iter(forced.iter().copied())),
+                None => inputs.required().map(|unit| (unit, Why::Named)).collect(),
+            };
+            let order = corrected(predicted, corrections, inputs);
+            *expected = vec![false; inputs.units.len()];
+            order.iter().for_each(|&(unit, _)| expected[unit] = true);
+            let taken: Vec<_> =
+                order.iter().map(|&(unit, why)| (&inputs.units[unit], why)).collect();
+            compatibility::check_units(link, inputs, &taken)?;
+
+            let left = (0..inputs.units.len())
+                .filter(|&unit| !expected[unit] && inputs.units[unit].matters());
+            let units: Vec<UnitId> = order.iter().map(|&(unit, _)| unit).chain(left).collect();
+            let source = |&id: &UnitId| {
+                let unit = &inputs.units[id];
+                let role = match (expected[id], unit.required) {
+                    (true, true) => Role::Named,
+                    (true, false) => Role::Taken,
+                    (false, _) => Role::Available,
+                };
+                Source { name: &unit.origin, code: &unit.code, role }
+            };
+            let sources: Vec<_> = units.iter().map(source).chain(device_inputs.sources()).collect();
+            let roots = |target: &Target| {
+                let options = &device_inputs.settings(&target.triple).options;
+                options
+                    .linker
+                    .values(Meaning::Undefined)
+                    .map(|name| name.as_bytes().into())
+                    .collect()
+            };
+            let jobs = match link.options.override_images.is_empty() {
+                true => plan_jobs(&sources, &link.options.should_extract, &roots)?,
+                false => Vec::new(),
+            };
+
+            let known = forced.len();
+            let needed = jobs
+                .iter()
+                .flat_map(|job| &job.inputs)
+                .filter(|input| input.source.role == Role::Available);
+            for input in needed.filter(|input| !input.source.code.entries.is_empty()) {
+                match resolver
+                    .as_ref()
+                    .and_then(|resolver| resolver.unique_symbol(units[input.index]))
+                {
+                    Some(name) => drop(forced.insert(name)),
+                    // Then whichever member has these entries first serves as well.
+                    None => forced.extend(input.source.code.entry_symbols.iter().copied()),
+                }
+            }
+            if forced.len() == known {
+                return Ok(Self { inputs, taken, forced, jobs });
+            }
+        }
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = &'link Unit> {
+        self.taken.iter().map(|&(unit, _)| unit)
+    }
+
+    /// The host linker's options for [`Self::forced`].
+    pub fn forcing_options(&self) -> impl Iterator<Item = OsString> {
+        self.forced.iter().flat_map(|name| ["-u".into(), os(name).into()])
+    }
+}
+
+/// The units of `predicted` that matter, with `corrections` applied.
+fn corrected(
+    predicted: Vec<(UnitId, Why)>,
+    corrections: &Corrections,
+    inputs: &Inputs,
+) -> Vec<(UnitId, Why)> {
+    let reported =
+        corrections.iter().filter(|(_, taken)| **taken).map(|(&unit, _)| (unit, Why::Reported));
+    let kept = predicted.into_iter().filter(|(unit, _)| !corrections.contains_key(unit));
+    let mut order: Vec<_> =
+        kept.chain(reported).filter(|&(unit, _)| inputs.units[unit].matters()).collect();
+    // The order of weak definitions is the host's. But among members it follows their archives, so
+    // that a change in which host function calls which does not change the device link.
+    for members in order.split_mut(|&(_, why)| why == Why::Named) {
+        members.sort_by_key(|&(unit, _)| unit);
+    }
+    order
+}

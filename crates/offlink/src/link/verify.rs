@@ -1,0 +1,159 @@
+//! The last line of defence: a link succeeds only if the runtime will find all that is registered.
+
+use offlink_extract::Unit;
+use offlink_formats::elf::Elf;
+use offlink_formats::entries::Entry;
+use offlink_formats::{Image, SymbolState, program};
+
+use super::explain::rebuild_for;
+use super::selection::Selection;
+use super::{Attempt, Link};
+use crate::check::Contents;
+use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
+use crate::names::readable;
+
+/// Checks the linked images against the entries of the objects that the host linker will take.
+pub fn images(link: &Link, selection: &Selection, images: &[Image<'static>]) -> Result<()> {
+    let _span = tracing::info_span!("check images").entered();
+    if !link.options.override_images.is_empty() {
+        return Ok(());
+    }
+    let contents = Contents::of(images)?;
+    for job in &selection.jobs {
+        for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
+            for entry in input
+                .source
+                .code
+                .entries
+                .iter()
+                .filter(|entry| !contents.hold_for(&job.target, entry))
+            {
+                if input.symbols()?.iter().any(|symbol| {
+                    symbol.name == entry.name && symbol.state != SymbolState::Undefined
+                }) {
+                    let message = format!(
+                        "{} of {} was lost in the device link for {}",
+                        describe(entry),
+                        input.source.name,
+                        job.target
+                    );
+                    return Err(Diagnostic::new(message)
+                        .help("look for a device linker option that hides or drops symbols, such as a version script"));
+                }
+            }
+        }
+    }
+
+    let entries =
+        selection.units().flat_map(|unit| unit.code.entries.iter().map(move |entry| (unit, entry)));
+    let lost: Vec<_> = entries.filter(|(_, entry)| !contents.hold(entry)).collect();
+    let Some(&(first_unit, first)) = lost.first() else { return Ok(()) };
+    let more =
+        if lost.len() > 1 { format!(" (nor are {} more)", lost.len() - 1) } else { String::new() };
+    let mut diagnostic = Diagnostic::new(format!(
+        "{} of {} is in no device image{more}",
+        describe(first),
+        first_unit.origin
+    ));
+    for group in lost.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).take(MAX_LISTED) {
+        if lost.len() > 1 {
+            diagnostic = diagnostic.note(format!(
+                "{} registers {}",
+                group[0].0.origin,
+                listed(group.iter().map(|lost| readable(lost.1.name)))
+            ));
+        }
+        diagnostic = add_cause(diagnostic, group[0].0, group[0].1, selection);
+    }
+    Err(diagnostic)
+}
+
+fn add_cause(
+    diagnostic: Diagnostic,
+    unit: &Unit,
+    entry: &Entry,
+    selection: &Selection,
+) -> Diagnostic {
+    let origin = &unit.origin;
+    let is_linked = selection
+        .jobs
+        .iter()
+        .flat_map(|job| &job.inputs)
+        .any(|input| std::ptr::eq(input.source.code, &unit.code));
+    let mut jobs = selection
+        .jobs
+        .iter()
+        .filter(|job| entry.kind.is_none_or(|kind| job.kinds.contains(&kind)))
+        .peekable();
+    match jobs.peek() {
+        _ if unit.code.images.is_empty() => diagnostic
+            .note(format!("{origin} has no device code: it was compiled for the host only, or its .llvm.offloading section was removed"))
+            .help(format!("rebuild {origin} with --offload-arch=, and without --offload-host-only")),
+        Some(&job) if !is_linked => {
+            let own = listed(unit.code.images.iter().map(|image| &image.target));
+            let help = rebuild_for(origin, job);
+            diagnostic.note(format!("{origin} has code only for {own}, and the program is for {}", listed(jobs.map(|job| &job.target)))).help(help)
+        }
+        None if !is_linked => diagnostic
+            .note(format!("the device code of {origin} names no GPU or no runtime"))
+            .help("package it with arch= and kind="),
+        _ => diagnostic
+            .note(format!("the host code of {origin} registers it, but no device code defines it"))
+            .help("define it in both compilations: look for #if on __CUDA_ARCH__ or __HIP_DEVICE_COMPILE__ around it or its use"),
+    }
+}
+
+/// Checks the table that the host linker really made against the images and against the prediction.
+pub fn output(
+    link: &Link,
+    selection: &Selection,
+    images: &[Image<'static>],
+    attempt: &mut Attempt,
+) -> Result<()> {
+    let _span = tracing::info_span!("check output").entered();
+    let path = link.line.output();
+    // The output may be a device, raw binary, or without section headers. Then there is no table to read.
+    let Some(file) =
+        Elf::parse(link.output.contents()?).ok().filter(|file| !file.sections.is_empty())
+    else {
+        return Ok(());
+    };
+    if !link.options.override_images.is_empty() {
+        return Ok(());
+    }
+    let registered = program::registered(&file)
+        .map_err(|error| Diagnostic::new(format!("{}: {error}", path.display())))?;
+    attempt.registered =
+        registered.own.iter().chain(&registered.sealed).map(|entry| entry.name).collect();
+
+    let contents = Contents::of(images)?;
+    if let Some(entry) = registered.own.iter().find(|entry| !contents.hold(entry)) {
+        attempt.has_strangers = true;
+        return Err(Diagnostic::new(format!("{} is in no device image", describe(entry)))
+            .note(
+                "the host linker took it from an input that offlink could not find, such as a pipe",
+            )
+            .help("name that object or archive by its path"));
+    }
+    for unit in selection.units() {
+        if let Some(entry) =
+            unit.code.entries.iter().find(|entry| !attempt.registered.contains(entry.name))
+        {
+            attempt.has_strangers = true;
+            return Err(Diagnostic::new(format!(
+                "the host linker dropped the registration of {} of {}",
+                describe(entry),
+                unit.origin
+            ))
+            .help(format!(
+                "keep the section {} in linker scripts, and its symbols global",
+                listed(unit.code.tables.iter().map(|table| table.section))
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn describe(entry: &Entry) -> String {
+    format!("{} {}", entry.noun(), readable(entry.name))
+}

@@ -1,0 +1,23 @@
+//! offlink links the GPU code inside a program's object files, in place of `clang-linker-wrapper`.
+
+mod check;
+mod cli;
+mod diagnostic;
+mod doctor;
+mod link;
+mod logging;
+mod names;
+mod settings;
+mod shims;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    // Cleaning up is done by `Drop`, so the process ends only here.
+    let result = cli::run(std::env::args_os().collect());
+    offlink_run::signals::resend();
+    result.unwrap_or_else(|diagnostic| {
+        diagnostic.print();
+        ExitCode::FAILURE
+    })
+}
