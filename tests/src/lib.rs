@@ -1,1 +1,20 @@
-//! x
+//! What the end-to-end tests, the benchmark and the demo share: where the toolchains are, and a
+//! folder in which to compile, link and run.
+
+mod sandbox;
+pub mod stencils;
+pub mod toolchains;
+
+use std::path::{Path, PathBuf};
+
+pub use sandbox::{Ran, Sandbox, build_offlink};
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is in the repository")
+}
+
+/// Where Cargo builds.
+pub fn target_folder() -> PathBuf {
+    repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}

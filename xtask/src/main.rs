@@ -1,2 +1,110 @@
-//! x
-fn main() {}
+//! The project's chores: `cargo xtask --help` lists them.
+
+mod bench;
+mod demo;
+mod measure;
+mod setup;
+
+use anyhow::Result;
+use clap::Parser;
+use offlink_tests::{build_offlink, repository, target_folder, toolchains};
+use xshell::{Shell, cmd};
+
+/// The acceptance cases for objects that offlink refuses with an error.
+const REFUSED_CASES: [&str; 2] = ["mixed-nvcc-objects", "mixed-old-hip-objects"];
+
+/// The project's chores.
+#[derive(Parser)]
+enum Task {
+    /// Install the compilers and device tools that the tests use
+    Setup,
+    /// Link and run the examples, beside clang-linker-wrapper
+    Demo,
+    /// Set up, then run all tests
+    Test,
+    /// Run a suite of acceptance cases against offlink, with LLVM 22 and 19
+    Cases {
+        /// The folder of the suite
+        suite: std::path::PathBuf,
+    },
+    /// Time offlink beside clang-linker-wrapper
+    Bench {
+        /// Run only the workloads whose names hold one of these
+        filters: Vec<String>,
+    },
+    /// Fuzz the parsers, starting from tests/fuzz/corpus
+    Fuzz {
+        /// For how long
+        #[arg(default_value_t = 600)]
+        seconds: u32,
+    },
+    /// Compile the registration code again, after a change to its source
+    Stencils,
+}
+
+fn main() -> Result<()> {
+    let shell = Shell::new()?;
+    match Task::parse() {
+        Task::Setup => setup::everything(&shell),
+        Task::Demo => {
+            setup::for_demo(&shell)?;
+            demo::run()
+        }
+        Task::Test => {
+            setup::everything(&shell)?;
+            shell.change_dir(repository());
+            Ok(cmd!(shell, "cargo test --workspace").run()?)
+        }
+        Task::Cases { suite } => {
+            setup::everything(&shell)?;
+            run_cases(&shell, &suite)
+        }
+        Task::Bench { filters } => {
+            setup::everything(&shell)?;
+            bench::run(&filters)
+        }
+        Task::Fuzz { seconds } => fuzz(&shell, seconds),
+        Task::Stencils => {
+            setup::for_demo(&shell)?;
+            offlink_tests::stencils::compile()
+                .into_iter()
+                .try_for_each(|(path, bytes)| Ok(shell.write_file(path, bytes)?))
+        }
+    }
+}
+
+fn run_cases(shell: &Shell, suite: &std::path::Path) -> Result<()> {
+    let (offlink, shims) = (build_offlink("release"), target_folder().join("shims"));
+    cmd!(shell, "{offlink} shims {shims}").run()?;
+    let folders =
+        shell.read_dir(suite)?.into_iter().filter(|folder| folder.join("run.sh").exists());
+    let names = folders.filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
+    let names: &Vec<_> = &names.filter(|name| !REFUSED_CASES.contains(&name.as_str())).collect();
+    let cache = shell.create_temp_dir()?;
+    for llvm in ["22", "19"] {
+        let run =
+            cmd!(shell, "{suite}/run {names...}").env("LLVM", llvm).env("WRAPPER_DIR", &shims);
+        let run = run.env("CUDA_12", toolchains::cuda(12)).env("CUDA_13", toolchains::cuda(13));
+        run.env("ROCM_DEVICE_LIBS", toolchains::rocm_libraries())
+            .env("XDG_CACHE_HOME", cache.path())
+            .quiet()
+            .run()?;
+    }
+    Ok(())
+}
+
+/// libFuzzer, with the coverage flags that a stable compiler accepts.
+fn fuzz(shell: &Shell, seconds: u32) -> Result<()> {
+    let (source, work) = (repository().join("tests/fuzz"), target_folder().join("fuzz"));
+    let coverage = ["level=4", "inline-8bit-counters", "pc-table", "trace-compares"];
+    let flags = coverage.map(|flag| format!(" -Cllvm-args=-sanitizer-coverage-{flag}")).concat();
+    shell.change_dir(shell.create_dir(work.join("found"))?);
+    let build = "run --release --target=x86_64-unknown-linux-gnu".split(' ');
+    let limits =
+        [format!("-max_total_time={seconds}"), "-timeout=5".into(), "-rss_limit_mb=2000".into()];
+    let run = cmd!(
+        shell,
+        "cargo {build...} --manifest-path={source}/Cargo.toml --target-dir={work} -- . {source}/corpus {limits...} -artifact_prefix={work}/"
+    );
+    Ok(run.env("RUSTFLAGS", format!("-Cpasses=sancov-module{flags}")).run()?)
+}

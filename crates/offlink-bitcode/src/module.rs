@@ -8,10 +8,12 @@ use crate::{Error, Result};
 
 const VERSION: u64 = 1;
 const TRIPLE: u64 = 2;
+const ASSEMBLY: u64 = 4;
 const SECTION_NAME: u64 = 5;
 
 const ATTRIBUTE_GROUPS_BLOCK: u64 = 10;
 const CONSTANTS_BLOCK: u64 = 11;
+const METADATA_BLOCK: u64 = 15;
 pub(crate) const THIN_SUMMARY_BLOCK: u64 = 20;
 
 const SET_TYPE: u64 = 1;
@@ -22,6 +24,8 @@ const C_STRING: u64 = 9;
 pub struct Module<'data> {
     /// The target triple.
     pub triple: Vec<u8>,
+    /// Its top-level assembly code.
+    pub assembly: Vec<u8>,
     /// The globals, in the order of their value numbers. Empty for files from before LLVM 5.
     pub globals: Vec<Global<'data>>,
     section_names: Vec<Vec<u8>>,
@@ -33,6 +37,7 @@ impl<'data> Module<'data> {
     pub(crate) fn read(block: Block<'data>, strings: &'data [u8]) -> Result<Self> {
         let mut module = Self {
             triple: Vec::new(),
+            assembly: Vec::new(),
             globals: Vec::new(),
             section_names: Vec::new(),
             blocks: Vec::new(),
@@ -52,6 +57,7 @@ impl<'data> Module<'data> {
                     match record.code {
                         VERSION => has_string_table = record.operand(0)? >= 2,
                         TRIPLE => module.triple = record.text(),
+                        ASSEMBLY => module.assembly = record.text(),
                         SECTION_NAME => module.section_names.push(record.text()),
                         _ if has_string_table => {
                             module.globals.extend(Global::read(&record, strings)?);
@@ -121,6 +127,22 @@ impl<'data> Module<'data> {
             }
         }
         Ok(values)
+    }
+
+    /// Whether a compile unit asks for more debug information than line directives.
+    pub fn has_debug_sections(&self) -> Result<bool> {
+        const COMPILE_UNIT: u64 = 20;
+        const EMISSION_KIND: usize = 8;
+        let mut record = Record::default();
+        for mut cursor in self.cursors(METADATA_BLOCK) {
+            while cursor.next_record(&mut record)? {
+                // Full information, or line tables.
+                if record.code == COMPILE_UNIT && matches!(record.operand(EMISSION_KIND)?, 1 | 2) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn cursors(&self, id: u64) -> impl Iterator<Item = Cursor<'data>> {

@@ -10,14 +10,19 @@ const HEADER_SIZE: usize = size_of::<Header>();
 /// No path is longer. Members can share a name, so without a limit memory could be quadratic.
 const MAX_NAME: usize = 4096;
 
-pub(crate) struct Member<'data> {
+/// One file in an archive.
+pub struct Member<'data> {
+    /// Its name. Several members may share one.
     pub name: &'data [u8],
     /// Where its header starts.
     pub offset: usize,
+    /// Where its contents are.
     pub location: Location<'data>,
 }
 
-pub(crate) enum Location<'data> {
+/// Where the contents of a member are.
+pub enum Location<'data> {
+    /// In the archive itself.
     Inside(&'data [u8]),
     /// In the file of that name, relative to the archive.
     File,
@@ -26,7 +31,7 @@ pub(crate) enum Location<'data> {
 }
 
 /// The members, without the symbol index: linkers differ on whether they trust it.
-pub(crate) fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String>> {
+pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String>> {
     let mut reader = Reader { archive, offset: MAGIC.len(), long_names: &[] };
     std::iter::from_fn(move || {
         while !archive.get(reader.offset..)?.trim_ascii_start().is_empty() {

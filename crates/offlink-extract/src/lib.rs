@@ -7,7 +7,7 @@
 //! Invariant: an input that offlink cannot find or does not understand is the host linker's to
 //! report. Only damage that could hide device code is an error here.
 
-mod archive;
+pub mod archive;
 mod files;
 mod inputs;
 mod load;

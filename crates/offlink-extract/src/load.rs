@@ -16,9 +16,9 @@ use crate::search::Search;
 use crate::{Error, Flavor, HostLinker};
 
 /// How deep linker scripts may name other scripts.
-pub const MAX_SCRIPT_DEPTH: usize = 64;
+const MAX_SCRIPT_DEPTH: usize = 64;
 /// How many inputs all scripts of a link may name, counting each time that one is read.
-pub const MAX_SCRIPT_INPUTS: usize = 1_000_000;
+const MAX_SCRIPT_INPUTS: usize = 1_000_000;
 
 impl Inputs {
     /// Finds, opens and scans everything that `line` refers to.
@@ -182,6 +182,12 @@ impl<'link> Loader<'link> {
             return Ok(());
         };
         let known = match self.inputs.known.get(&id) {
+            // mold reads an archive only where it is first named.
+            Some(Known::Archive { .. })
+                if state.whole_archive && self.search.linker.flavor() == Flavor::Mold =>
+            {
+                None
+            }
             Some(&known) => Some(known),
             None => match self.ahead.remove(&id).unwrap_or_else(|| open(path, id))? {
                 Opened::Script(text) => return self.add_script(path, id, text, state),

@@ -1,6 +1,7 @@
 //! Opens one file and scans what is in it. Files are independent, so many are opened at once.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -15,7 +16,9 @@ use crate::files::{FileId, map_file};
 use crate::inputs::{Place, Unit};
 
 /// How deep archives may lie inside archives.
-pub const MAX_ARCHIVE_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
+/// How many archives may lie inside one, at any depth.
+const MAX_INNER_ARCHIVES: usize = 1000;
 
 pub(crate) enum Opened {
     Object(Box<Unit>),
@@ -30,7 +33,13 @@ pub(crate) fn open(path: &Path, id: FileId) -> Result<Opened, Error> {
     let bytes = map_file(path).map_err(|error| Error::new(&origin, error))?;
     Ok(match Content::of(bytes) {
         Content::Archive => {
-            let archive = Archive { path: path.into(), origin, ids: vec![id], bytes };
+            let archive = Archive {
+                path: path.into(),
+                origin,
+                ids: vec![id],
+                bytes,
+                opened: &AtomicUsize::new(0),
+            };
             Opened::Archive(bytes, archive.units()?)
         }
         Content::Elf if Identity::of(bytes).is_some_and(|id| id.is_shared) => Opened::Shared(bytes),
@@ -39,21 +48,28 @@ pub(crate) fn open(path: &Path, id: FileId) -> Result<Opened, Error> {
     })
 }
 
-struct Archive {
+struct Archive<'a> {
     path: PathBuf,
     origin: String,
     /// This archive, after those that it lies in.
     ids: Vec<FileId>,
     bytes: &'static [u8],
+    /// Counts the archives that have been opened for the outermost one.
+    opened: &'a AtomicUsize,
 }
 
 /// An ordinary archive that a thin one points into, with its members by offset.
 type Inner = Result<(FileId, HashMap<usize, Member<'static>>), String>;
 
-impl Archive {
+impl Archive<'_> {
     fn units(&self) -> Result<Vec<Unit>, Error> {
-        if self.ids.len() > MAX_ARCHIVE_DEPTH {
-            return Err(self.error(format!("archives nest more than {MAX_ARCHIVE_DEPTH} deep")));
+        if self.ids.len() > MAX_DEPTH {
+            return Err(self.error(format!("archives nest more than {MAX_DEPTH} deep")));
+        }
+        if self.opened.fetch_add(1, Ordering::Relaxed) > MAX_INNER_ARCHIVES {
+            return Err(
+                self.error(format!("more than {MAX_INNER_ARCHIVES} archives lie inside one"))
+            );
         }
         let members: Vec<_> = archive::members(self.bytes)
             .collect::<Result<_, _>>()
@@ -103,7 +119,8 @@ impl Archive {
                 return Err(Error::new(origin, "the archive contains itself"));
             }
             ids.push(own_file.unwrap_or(ids[ids.len() - 1]));
-            return Self { path: self.beside(name), origin, ids, bytes }.units();
+            return Self { path: self.beside(name), origin, ids, bytes, opened: self.opened }
+                .units();
         }
         let places =
             ids.iter().map(|&id| Place::Member(id, name.into())).chain(own_file.map(Place::File));

@@ -69,7 +69,10 @@ impl Trace {
             let found =
                 readings(name).find_map(|(path, member)| Some((path, id_of(path)?, member)));
             let Some((path, id, member)) = found else {
-                trace.other_output.extend(line);
+                // What an LTO plugin compiles is traced too, and is gone by now.
+                let is_temporary = name.ends_with(b".o")
+                    && (name.contains_str("lto-llvm") || name.contains_str(".ltrans"));
+                trace.other_output.extend(if is_temporary { &[] } else { line });
                 continue;
             };
             unknown.extend((!inputs.known.contains_key(&id)).then_some((path, id)));

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use offlink_bitcode::Bitcode;
 
-use crate::{Content, Family, OffloadKind, Result, Symbol, SymbolState, Target, read_symbols};
+use crate::{Content, Family, OffloadKind, Result, Symbol, SymbolState, Target, ptx, read_symbols};
 
 /// Device code for one target.
 #[derive(Clone, Debug)]
@@ -65,6 +65,19 @@ impl<'data> Image<'data> {
             }
         }
         Ok(version)
+    }
+
+    /// Whether it is, or compiles to, PTX that ptxas takes only with `-g`.
+    pub fn is_debug_ptx(&self) -> Result<bool> {
+        if self.content() != Content::Bitcode {
+            return Ok(self.content() == Content::Ptx && ptx::is_debug(self.bytes));
+        }
+        for module in Bitcode::parse(self.bytes)?.modules()? {
+            if module.has_debug_sections()? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// What a runtime can look up in this image, once it is linked.

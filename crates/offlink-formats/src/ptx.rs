@@ -7,6 +7,11 @@ pub(crate) fn is_ptx(data: &[u8]) -> bool {
     Tokens(data).next() == Some(b".version")
 }
 
+/// Whether `debug` is among the options of `.target`, which follows `.version` and its number.
+pub(crate) fn is_debug(text: &[u8]) -> bool {
+    Tokens(text).skip(3).take_while(|token| !token.starts_with(b".")).any(|token| token == b"debug")
+}
+
 /// What the file declares at its top level.
 pub(crate) fn symbols(text: &[u8]) -> Vec<Symbol<'_>> {
     let mut symbols = Vec::new();

@@ -90,16 +90,21 @@ impl Run<'_> {
 
     fn run_step(&self, index: usize, cancelled: &AtomicBool) -> Result<Vec<u8>, Error> {
         let step = &self.steps.steps[index];
-        let _span =
-            tracing::info_span!("step", tool = step.tool.name(), target = step.label).entered();
+
         let command =
             Invocation::of_step(step, self.steps, &self.tools[&step.tool], self.folder.path()?);
         if self.verbose {
             std::io::stderr().write_all(&[&command.shell_line(), &b"\n"[..]].concat()).ok();
         }
-        let finished = command
-            .start(Capture::Together, self.folder, cancelled)?
-            .finish(&command, self.folder)?;
+        let running = command.start(Capture::Together, self.folder, cancelled)?;
+        let _span = tracing::info_span!(
+            "process",
+            tool = step.tool.name(),
+            target = step.label,
+            pid = running.child.id()
+        )
+        .entered();
+        let finished = running.finish(&command, self.folder)?;
         let output = self.with_user_names(step, &finished.messages);
         match finished.status.success() {
             true => Ok(output),

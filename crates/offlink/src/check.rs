@@ -127,8 +127,8 @@ fn to_text(file: &Path, verdict: &Verdict) -> String {
     let summary = match (verdict.nowhere.len(), verdict.entries) {
         (0, 0) if verdict.targets.is_empty() => "ok, it has no device code".into(),
         (0, 0) => "ok, but it has no table of kernels to check its images against".into(),
-        (0, all) => format!("ok, each of its {all} kernels and variables is in an image"),
-        (lost, all) => format!("BROKEN, {lost} of its {all} kernels and variables are in no image"),
+        (0, all) => format!("ok, all that it registers ({all}) is in an image"),
+        (lost, all) => format!("BROKEN, of all that it registers ({all}), no image has {lost}"),
     };
     let mut lines = vec![format!("{}: {summary}", file.display())];
     for TargetVerdict { kind, target, registered, missing } in &verdict.targets {

@@ -46,7 +46,10 @@ struct Link<'a> {
     queued: Vec<BTreeSet<u32>>,
     redirections: HashMap<SymbolId, SymbolId>,
     loaded_libraries: Vec<bool>,
-    /// Counts the files taken, to tell when a group is exhausted.
+    /// Whether an object, and not only a shared library, refers to it.
+    referred: Vec<bool>,
+    /// Counts what makes the linker go over a group again: for GNU ld any new file, and for gold
+    /// only a new undefined symbol of an object.
     progress: usize,
     taken: Taken,
 }
@@ -58,6 +61,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
         is_bfd: resolver.flavor == Flavor::Bfd,
         states: vec![State::Unseen; count],
         hidden: vec![false; count],
+        referred: vec![false; count],
         offers: Vec::new(),
         last_offer: vec![None; count],
         queued: vec![BTreeSet::new(); inputs.pools.len()],
@@ -84,15 +88,19 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
     let mut groups = Vec::new();
     for (position, event) in inputs.events.iter().enumerate() {
         match event {
-            Event::StartGroup => groups.push(position),
+            Event::StartGroup => groups.push((position, link.progress)),
             Event::EndGroup => {
-                link.exhaust(&inputs.events[groups.pop().unwrap_or(position)..position])
+                if let Some((start, progress)) = groups.pop() {
+                    link.exhaust(&inputs.events[start..position], progress);
+                }
             }
             _ => link.visit(event),
         }
     }
     // GNU ld closes a group that the line leaves open.
-    link.exhaust(groups.first().map_or(&[], |&start| &inputs.events[start..]));
+    if let Some(&(start, progress)) = groups.first() {
+        link.exhaust(&inputs.events[start..], progress);
+    }
     link.taken
 }
 
@@ -115,15 +123,12 @@ impl Link<'_> {
         }
     }
 
-    fn exhaust(&mut self, group: &[Event]) {
+    /// Goes over `group` again for as long as the last round, which began at `progress`, made any.
+    fn exhaust(&mut self, group: &[Event], mut progress: usize) {
         let libraries: Vec<_> =
             group.iter().filter(|e| matches!(e, Event::Pool(_) | Event::Shared { .. })).collect();
-        loop {
-            let before = self.progress;
+        while std::mem::replace(&mut progress, self.progress) != self.progress {
             libraries.iter().for_each(|event| self.visit(event));
-            if self.progress == before {
-                return;
-            }
         }
     }
 
@@ -155,7 +160,7 @@ impl Link<'_> {
         if !self.taken.add(unit, why) {
             return;
         }
-        self.progress += 1;
+        self.progress += usize::from(self.is_bfd);
         for symbol in self.resolver.symbols.of_unit(unit) {
             let state = self.states[symbol.id as usize];
             match symbol.state {
@@ -168,6 +173,12 @@ impl Link<'_> {
                         }
                     }
                     self.refer(id, symbol.weak);
+                    let is_new = !std::mem::replace(&mut self.referred[id as usize], true);
+                    let is_open = matches!(
+                        self.states[id as usize],
+                        State::Undefined | State::WeaklyUndefined
+                    );
+                    self.progress += usize::from(is_new && is_open);
                 }
                 _ if state == State::Defined => {}
                 SymbolState::Common => self.want(symbol.id, State::Common),
@@ -195,14 +206,11 @@ impl Link<'_> {
             return;
         }
         self.loaded_libraries[library] = true;
-        self.progress += 1;
+        self.progress += usize::from(self.is_bfd);
         for symbol in symbols {
             match self.states[symbol.id as usize] {
                 _ if !symbol.provides() => {
-                    self.refer(
-                        if self.is_bfd { self.redirected(symbol.id) } else { symbol.id },
-                        symbol.weak,
-                    );
+                    self.refer(self.redirected(symbol.id), symbol.weak);
                 }
                 State::Unseen | State::WeaklyUndefined | State::Undefined
                     if satisfies(self, symbol) =>

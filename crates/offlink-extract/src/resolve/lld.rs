@@ -56,7 +56,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
                 link.need(wrap.wrapper);
             }
             if link.states[wrap.real as usize] != State::Unseen
-                && link.weak[wrap.real as usize] != Some(true)
+                && link.weak[wrap.name as usize] != Some(true)
             {
                 link.need(wrap.name);
             }

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use offlink_formats::{Content, Target};
+use offlink_formats::{Content, Target, label};
 
 use super::{InputFile, Recipe, args, bitcode_size, clang, input_args};
 use crate::step::{Arg, FileId, Step, Steps, Tool};
@@ -16,12 +16,14 @@ use crate::{Error, JobInput};
 const LTO_OPTIONS: [&str; 4] = ["plugin-opt", "mllvm", "lto-", "save-temps"];
 
 pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
+    check_cubins(recipe)?;
+    let for_debugging = is_for_debugging(recipe);
     let (bitcode, others): (Vec<_>, Vec<_>) =
         recipe.input_files()?.into_iter().partition(|file| file.content == Content::Bitcode);
     let mut cubins = Vec::new();
     for (number, file) in others.into_iter().enumerate() {
         cubins.push(match file.content {
-            Content::Ptx => assemble(recipe, file, &format!("ptx{number}.cubin")),
+            Content::Ptx => assemble(recipe, file, &format!("ptx{number}.cubin"), for_debugging),
             _ => file,
         });
     }
@@ -53,7 +55,12 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
         let id = recipe.step(Tool::NvlinkWrapper, "lto.ptx", origin, args, size);
         cubins.insert(
             0,
-            assemble(recipe, InputFile { id, content: Content::Ptx, size }, "lto.cubin"),
+            assemble(
+                recipe,
+                InputFile { id, content: Content::Ptx, size },
+                "lto.cubin",
+                for_debugging,
+            ),
         );
     }
     if cubins.is_empty() {
@@ -65,10 +72,11 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
             recipe,
             InputFile { id, content: Content::Ptx, size: 0 },
             "empty.cubin",
+            for_debugging,
         ));
     }
     let mut args = args!["-arch", arch, "-o", Arg::Output];
-    args.extend(has_full_debug_info(recipe).then(|| "-g".into()));
+    args.extend(for_debugging.then(|| "-g".into()));
     args.extend(input_args(&cubins).chain(recipe.linker_files()).chain(for_nvlink));
     Ok(recipe.last_step(Tool::Nvlink, args, 0))
 }
@@ -108,15 +116,34 @@ fn describe_lto_output(recipe: &Recipe) -> String {
     }
 }
 
-/// ptxas cannot describe optimised code, so only lines are kept above `-O0`.
-fn has_full_debug_info(recipe: &Recipe) -> bool {
-    recipe.settings.options.debug && recipe.settings.options.level == Some(0)
+/// Whether the code is to be debugged. ptxas then refuses to optimise it, whatever the link says.
+fn is_for_debugging(recipe: &Recipe) -> bool {
+    let options = &recipe.settings.options;
+    options.debug && options.level == Some(0)
+        || recipe.job.inputs.iter().any(|input| input.image.is_debug_ptx() == Ok(true))
 }
 
-fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str) -> InputFile {
+/// nvlink passes over a damaged cubin, and over ELF for another processor, and still succeeds.
+fn check_cubins(recipe: &Recipe) -> Result<(), Error> {
+    for input in recipe.job.inputs.iter().filter(|input| input.image.content() == Content::Elf) {
+        input.symbols()?;
+        if !label::target_of(input.image.bytes)
+            .is_ok_and(|label| label.is_some_and(|label| label.triple == recipe.job.target.triple))
+        {
+            return Err(Error::in_image(
+                input.source.name,
+                &input.image.target,
+                "it is not a cubin",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str, for_debugging: bool) -> InputFile {
     let options = &recipe.settings.options;
     let mut args = args!["-m64", "-c", "-arch", recipe.job.target.to_string(), "-o", Arg::Output];
-    if has_full_debug_info(recipe) {
+    if for_debugging {
         args.extend(args!["-g", "--dont-merge-basicblocks", "--return-at-end"]);
     } else {
         args.push(format!("-O{}", options.level.unwrap_or(3)).into());

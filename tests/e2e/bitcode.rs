@@ -1,0 +1,78 @@
+//! The bitcode reader and editor, against LLVM's own tools, on real libraries of each version.
+
+use bstr::ByteSlice;
+use offlink_bitcode::{Bitcode, Global};
+use offlink_tests::{Sandbox, toolchains};
+
+fn samples(sandbox: &Sandbox) -> Vec<Vec<u8>> {
+    let source = "#include <iostream>\n#include <map>\n__attribute__((weak)) int w; extern int u __attribute__((weak));
+        extern \"C\" int f() { std::map<int, std::string> m; std::cout << m[u + w]; return 0; } int g() __attribute__((alias(\"f\")));";
+    sandbox.compile("sample.cpp", source, "-flto=thin -g");
+    let libraries = [
+        toolchains::rocm_libraries().join("ockl.bc"),
+        toolchains::llvm(19).join("lib/libomptarget-nvptx-sm_80.bc"),
+    ];
+    libraries.iter().map(|path| sandbox.read(path)).chain([sandbox.read("sample.o")]).collect()
+}
+
+/// Each global symbol as `llvm-nm` would put it, without the difference between code and data.
+fn listing(file: &Bitcode) -> Vec<String> {
+    let line = |symbol: &offlink_bitcode::Symbol| {
+        let letter = match (symbol.undefined, symbol.weak) {
+            (true, true) => 'w',
+            (true, false) => 'U',
+            (false, true) => 'W',
+            (false, false) => 'T',
+        };
+        format!("{letter} {}", symbol.name.as_bstr())
+    };
+    let mut lines: Vec<_> = file.symbols().unwrap().iter().map(line).collect();
+    lines.sort();
+    lines
+}
+
+#[test]
+fn symbols_agree_with_llvm_nm_and_edited_copies_verify() {
+    for llvm in [19, 20, 21, 22] {
+        let sandbox = Sandbox::with_llvm(llvm);
+        for sample in samples(&sandbox) {
+            sandbox.write("in.bc", &sample);
+            let printed = sandbox.ok("llvm-nm --extern-only in.bc");
+            let mut expected: Vec<_> = printed
+                .lines()
+                .map(|line| line[line.rfind(' ').unwrap() - 1..].replace("D ", "T "))
+                .collect();
+            expected.sort();
+            let file = Bitcode::parse(&sample).unwrap();
+            assert_eq!(listing(&file), expected);
+
+            // A copy has no symbol table, so this reads the module instead.
+            let copy = file.rewrite(|_| {}).unwrap();
+            assert_eq!(listing(&Bitcode::parse(&copy).unwrap()), expected);
+            let export = |global: &mut Global| {
+                if global.is_definition() && !global.linkage().is_local() {
+                    global.export();
+                }
+            };
+            sandbox.write("out.bc", file.rewrite(export).unwrap());
+            let module = sandbox.ok("opt -passes=verify -S out.bc");
+            assert!(!module.lines().any(|line| line.starts_with("define")
+                && (line.contains(" hidden ") || line.contains("linkonce"))));
+        }
+    }
+}
+
+#[test]
+fn bitcode_of_llvm_23_is_read() {
+    let sandbox = Sandbox::with_llvm(23);
+    sandbox.compile("k.hip", "__device__ int v; int c; __global__ void k() { v = 1; }", "-flto");
+    let object = offlink_formats::HostObject::scan(
+        offlink_extract::keep(sandbox.read("k.o")),
+        &offlink_extract::keep,
+    )
+    .unwrap();
+    let names: Vec<_> = object.code.entries.iter().map(|entry| entry.name.as_bstr()).collect();
+    assert_eq!(names, ["_Z1kv", "v"]);
+    assert_eq!(object.code.images[0].llvm_version(), Some(23));
+    assert!(object.code.images[0].exports().unwrap().may_hold(b"_Z1kv"));
+}

@@ -1,0 +1,16 @@
+//! End-to-end tests, with the real compilers, linkers and CUDA tools. `cargo xtask setup` installs them.
+
+mod bad_input;
+mod bitcode;
+mod check;
+mod command_line;
+mod device_link;
+mod differential;
+mod errors;
+mod failure;
+#[path = "../fuzz/parsers.rs"]
+mod parsers;
+mod registration;
+mod selection;
+mod support;
+mod toolchain;

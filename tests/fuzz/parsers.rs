@@ -1,0 +1,44 @@
+//! Hands one input to every parser that offlink has. The fuzzer and a test share it.
+
+use std::cell::RefCell;
+use std::io::sink;
+
+use offlink_args::{CommandLine, response, script};
+use offlink_bitcode::Bitcode;
+use offlink_formats::elf::Elf;
+use offlink_formats::{HostObject, Image, Target, bundle, fatbin, label, offload_binary, program};
+
+/// Returns how many of the parsers of binary formats found something in `data`.
+pub fn read_as_everything(data: &[u8]) -> usize {
+    script::parse(data);
+    CommandLine::parse(&response::split(data)).ok();
+
+    // Decompressed bytes live until the end of this call.
+    let arena = typed_arena::Arena::new();
+    let keep = |bytes: Vec<u8>| &arena.alloc(bytes)[..];
+    let found = RefCell::new(0);
+    let visit = |images: offlink_formats::Result<Vec<Image>>| {
+        for image in images.unwrap_or_default() {
+            image.ptx_version().ok();
+            label::check(image.bytes, &image.target).ok();
+            *found.borrow_mut() += usize::from(
+                image.symbols().is_ok_and(|symbols| !symbols.is_empty()) && image.exports().is_ok(),
+            );
+        }
+    };
+    visit(Target::parse("nvptx64", "sm_80").map(|target| vec![Image::new(None, target, data)]));
+    visit(HostObject::scan(data, &keep).map(|object| object.code.images));
+    visit(offload_binary::read(data));
+    visit(bundle::read_images(data, &keep));
+    visit(fatbin::read_images(data, &keep));
+    if let Ok(file) = Elf::parse(data) {
+        program::registered(&file).ok();
+        file.soname();
+        visit(program::images(&file, &keep));
+        offlink_register::seal(data).map(|sealed| sealed.write_to(&mut sink())).ok();
+    }
+    if let Ok(file) = Bitcode::parse(data) {
+        file.rewrite(offlink_bitcode::Global::export).ok();
+    }
+    found.into_inner() + offlink_extract::archive::members(data).take_while(Result::is_ok).count()
+}

@@ -1,0 +1,34 @@
+//! Where `cargo xtask setup` puts the compilers.
+
+use std::env;
+use std::path::PathBuf;
+
+/// The folder of everything that Debian does not package.
+pub fn root() -> PathBuf {
+    let default =
+        || env::home_dir().expect("there is a home folder").join(".cache/offlink-toolchains");
+    env::var_os("OFFLINK_TOOLCHAINS").map_or_else(default, PathBuf::from)
+}
+
+/// The root of an LLVM, from 19 to 23.
+pub fn llvm(version: u32) -> PathBuf {
+    match version {
+        19 | 22 => format!("/usr/lib/llvm-{version}").into(),
+        _ => root().join(format!("llvm-{version}")),
+    }
+}
+
+/// The root of CUDA 12 or 13.
+pub fn cuda(major: u32) -> PathBuf {
+    root().join(if major == 12 { "cuda-12.4" } else { "cuda-13.2" })
+}
+
+/// AMD's device libraries.
+pub fn rocm_libraries() -> PathBuf {
+    root().join("rocm/lib/amdgcn/bitcode")
+}
+
+/// The flags that compile with those.
+pub fn rocm_flags() -> String {
+    format!("-mcode-object-version=5 --rocm-device-lib-path={:?}", rocm_libraries())
+}

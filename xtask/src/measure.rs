@@ -1,0 +1,114 @@
+//! Times links. Contenders take turns, so that a change in the machine's load hits all alike.
+
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use offlink_tests::{Sandbox, toolchains};
+
+/// The cost of one command with all its children.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// The largest resident size of any one process.
+    pub megabytes: f64,
+}
+
+/// The arguments that the driver gives the wrapper for one link.
+pub struct WrapperLine {
+    arguments: String,
+    llvm: u32,
+}
+
+impl WrapperLine {
+    /// Asks the driver. The host linker is lld unless `arguments` name another.
+    pub fn new(sandbox: &Sandbox, arguments: &str) -> Result<Self> {
+        let line = sandbox.upstream_link_line(&format!("-### -fuse-ld=lld {arguments}"));
+        let printed = sandbox.run(&line).ok().messages;
+        let arguments = printed.lines().find_map(|line| line.split_once("clang-linker-wrapper\" "));
+        Ok(Self {
+            arguments: arguments.context("the driver ran no wrapper")?.1.into(),
+            llvm: sandbox.llvm,
+        })
+    }
+
+    pub fn upstream(&self, options: &str) -> String {
+        format!("clang-linker-wrapper {} {options}", self.arguments)
+    }
+
+    /// `variables` are `NAME=VALUE` words.
+    pub fn offlink(&self, variables: &str) -> String {
+        // It would find the clang that started it, had one done so.
+        format!(
+            "OFFLINK_CLANG={:?} {variables} offlink {}",
+            toolchains::llvm(self.llvm).join("bin/clang"),
+            self.arguments
+        )
+    }
+}
+
+pub fn once(sandbox: &Sandbox, line: &str) -> Result<Cost> {
+    let mut command = sandbox.command(line);
+    let log = std::fs::File::create(sandbox.path("log"))?;
+    command.stdout(Stdio::null()).stderr(log);
+    let start = Instant::now();
+    let pid = command.spawn()?.id() as i32;
+    let mut status = 0;
+    // SAFETY: all zeros is a valid `rusage`, and both pointers are to locals.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(pid, &mut status, 0, &mut usage);
+        usage
+    };
+    let seconds = start.elapsed().as_secs_f64();
+    ensure!(
+        status == 0,
+        "{line:.300} failed:\n{:.2000}",
+        String::from_utf8_lossy(&sandbox.read("log"))
+    );
+    let cpu_seconds = [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|t| t.tv_sec as f64 + t.tv_usec as f64 / 1e6)
+        .sum();
+    Ok(Cost { seconds, cpu_seconds, megabytes: usage.ru_maxrss as f64 / 1024.0 })
+}
+
+/// The median cost of each contender over `rounds` rounds.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    contenders: [&dyn Fn() -> Result<Cost>; N],
+) -> Result<[Cost; N]> {
+    let mut costs = [(); N].map(|()| Vec::new());
+    for _ in 0..rounds {
+        for (contender, costs) in contenders.iter().zip(&mut costs) {
+            costs.push(contender()?);
+        }
+    }
+    Ok(costs.map(|costs| {
+        let median = |field: fn(&Cost) -> f64| {
+            let mut values: Vec<_> = costs.iter().map(field).collect();
+            values.sort_by(f64::total_cmp);
+            values[values.len() / 2]
+        };
+        Cost {
+            seconds: median(|c| c.seconds),
+            cpu_seconds: median(|c| c.cpu_seconds),
+            megabytes: median(|c| c.megabytes),
+        }
+    }))
+}
+
+/// Upstream and offlink without its cache.
+pub fn cold(sandbox: &Sandbox, line: &WrapperLine, rounds: usize) -> Result<[Cost; 2]> {
+    medians(
+        rounds,
+        [&|| once(sandbox, &line.upstream("")), &|| {
+            once(sandbox, &line.offlink("OFFLINK_CACHE=off"))
+        }],
+    )
+}
+
+pub fn duration(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.0} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
+}

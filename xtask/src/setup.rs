@@ -1,0 +1,126 @@
+//! Installs compilers and device tools on Debian 12. What is there already is left alone.
+//!
+//! LLVM 19 and 22 come from Debian; CUDA, AMD's device libraries and the other LLVM versions from
+//! conda-forge, into [`toolchains::root`].
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use offlink_tests::toolchains;
+use xshell::{Cmd, Shell, cmd};
+
+const DEMO_PACKAGES: &str =
+    "clang-22 clang-tools-22 lld-22 llvm-22 libomp-22-dev liboffload-22-dev g++";
+const TEST_PACKAGES: &str =
+    "flang-22 clang-19 clang-tools-19 lld-19 llvm-19 mold make ninja-build strace";
+const CUDA_PACKAGES: &str = "cuda-nvcc-tools cuda-nvcc-impl cuda-nvvm-impl cuda-cudart-dev \
+    cuda-cudart-static cuda-crt cuda-cuobjdump cuda-nvdisasm libcurand-dev cuda-cccl";
+
+pub fn for_demo(shell: &Shell) -> Result<()> {
+    debian(shell, DEMO_PACKAGES)?;
+    cuda(shell, 12)
+}
+
+pub fn everything(shell: &Shell) -> Result<()> {
+    for_demo(shell)?;
+    debian(shell, TEST_PACKAGES)?;
+    openmp_19(shell)?;
+    cuda(shell, 13)?;
+    conda(shell, &toolchains::root().join("rocm"), "--no-deps rocm-device-libs=6.4.3")?;
+    for version in [20, 21] {
+        let packages =
+            ["clang", "clang-tools", "lld", "llvm-tools"].map(|name| format!("{name}={version}"));
+        conda(shell, &toolchains::llvm(version), &packages.join(" "))?;
+    }
+    conda(shell, &toolchains::llvm(23), "clang=23")
+}
+
+fn debian(shell: &Shell, packages: &str) -> Result<()> {
+    let is_installed = |package: &&str| {
+        let format = "${Status}";
+        cmd!(shell, "dpkg-query -W -f={format} {package}")
+            .ignore_stderr()
+            .read()
+            .is_ok_and(|s| s.ends_with(" installed"))
+    };
+    let missing: Vec<_> = packages.split(' ').filter(|package| !is_installed(package)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("Installing from Debian, as root: {}", missing.join(" "));
+    as_root(shell).args(["apt-get", "update", "-qq"]).run()?;
+    let install =
+        as_root(shell).args(["apt-get", "install", "-y", "-qq", "--no-install-recommends"]);
+    install.args(missing).run().context("these packages are named as in Debian 12")
+}
+
+fn as_root(shell: &Shell) -> Cmd<'_> {
+    let is_root = cmd!(shell, "id -u").read().is_ok_and(|id| id == "0");
+    let sudo = (!is_root).then_some(["sudo", "env"]).into_iter().flatten();
+    cmd!(shell, "env {sudo...} DEBIAN_FRONTEND=noninteractive")
+}
+
+/// Debian lets only one version's OpenMP be installed, so 19's is unpacked beside its clang.
+fn openmp_19(shell: &Shell) -> Result<()> {
+    let llvm = toolchains::llvm(19);
+    if llvm.join("lib/libomptarget.so").exists() {
+        return Ok(());
+    }
+    eprintln!("Unpacking Debian's OpenMP runtime for LLVM 19 into {}, as root", llvm.display());
+    let work = shell.create_temp_dir()?;
+    let _there = shell.push_dir(work.path());
+    as_root(shell).args(["apt-get", "update", "-qq"]).run()?;
+    cmd!(shell, "apt-get download -qq libomp-19-dev libomp5-19").run()?;
+    for package in shell.read_dir(".")? {
+        cmd!(shell, "dpkg -x {package} files").run()?;
+    }
+    Ok(as_root(shell).args(["cp", "-a", "files/usr/lib/llvm-19/."]).arg(llvm).run()?)
+}
+
+/// Clang expects `bin`, `nvvm`, `include` and `lib64` side by side.
+fn cuda(shell: &Shell, major: u32) -> Result<()> {
+    let root = toolchains::cuda(major);
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    let packages = root.with_file_name(format!("{name}-packages"));
+    conda(
+        shell,
+        &packages,
+        &format!("{} {CUDA_PACKAGES}", name.replace("cuda-", "cuda-version=")),
+    )?;
+    shell.create_dir(&root)?;
+    let target = "targets/x86_64-linux";
+    for (link, to) in [
+        ("bin", "bin"),
+        ("nvvm", "nvvm"),
+        ("include", &format!("{target}/include")),
+        ("lib64", &format!("{target}/lib")),
+    ] {
+        if !root.join(link).is_symlink() {
+            std::os::unix::fs::symlink(packages.join(to), root.join(link))?;
+        }
+    }
+    Ok(())
+}
+
+fn conda(shell: &Shell, prefix: &Path, packages: &str) -> Result<()> {
+    let done = prefix.join(".complete");
+    if done.exists() {
+        return Ok(());
+    }
+    eprintln!("Installing from conda-forge into {}: {packages}", prefix.display());
+    // A library that installs conda packages, so that no conda has to be there.
+    let installer = toolchains::root().join("py-rattler");
+    if !installer.join("rattler").exists() {
+        if cmd!(shell, "python3 -m pip --version").ignore_stderr().read().is_err() {
+            debian(shell, "python3-pip ca-certificates")?;
+        }
+        cmd!(shell, "python3 -m pip install --quiet --upgrade --target {installer} py-rattler")
+            .run()?;
+    }
+    shell.remove_path(prefix)?;
+    let packages = packages.split_whitespace();
+    let install =
+        cmd!(shell, "python3 - {prefix} {packages...}").stdin(include_str!("install_conda.py"));
+    install.env("PYTHONPATH", installer).quiet().run()?;
+    Ok(shell.write_file(done, "")?)
+}
