@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bitcode;
+mod cache;
 mod check;
 mod command_line;
 mod device_link;
@@ -11,6 +12,7 @@ mod failure;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
 mod registration;
+mod scheduling;
 mod selection;
 mod support;
 mod toolchain;

@@ -59,7 +59,11 @@ fn runtimes_get_upstream_s_calls_from_every_version() {
         region(&sandbox, "one", 1, "");
         main_calling(&sandbox, &[]);
         // Upstream 20 would need a plugin for GNU ld that its package lacks.
-        let linker = if llvm == 20 { "-Wl,--device-compiler=-fuse-ld=lld" } else { "" };
+        let linker = if llvm == 20 {
+            "-Wl,--device-compiler=-fuse-ld=lld,--device-compiler=--sysroot=/"
+        } else {
+            ""
+        };
         let [ours, theirs] = calls_of_both(
             &sandbox,
             &format!("main.o one.o {linker} -Wl,--unresolved-symbols=ignore-all"),

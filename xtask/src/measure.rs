@@ -1,5 +1,6 @@
 //! Times links. Contenders take turns, so that a change in the machine's load hits all alike.
 
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -72,6 +73,22 @@ pub fn once(sandbox: &Sandbox, line: &str) -> Result<Cost> {
         .map(|t| t.tv_sec as f64 + t.tv_usec as f64 / 1e6)
         .sum();
     Ok(Cost { seconds, cpu_seconds, megabytes: usage.ru_maxrss as f64 / 1024.0 })
+}
+
+/// The most megabytes that a command and its children hold together. Sampling slows it, so this
+/// is a run of its own.
+pub fn peak_total(sandbox: &Sandbox, line: &str) -> Result<f64> {
+    let mut child = sandbox.command(line).process_group(0).spawn()?;
+    let (group, mut peak) = (child.id().to_string(), 0);
+    let pages = |process: std::fs::DirEntry| {
+        let stat = std::fs::read_to_string(process.path().join("stat")).ok()?;
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        fields.get(21).filter(|_| fields[2] == group)?.parse::<u64>().ok()
+    };
+    while child.try_wait()?.is_none() {
+        peak = peak.max(std::fs::read_dir("/proc")?.flatten().filter_map(pages).sum());
+    }
+    Ok(peak as f64 / 256.0)
 }
 
 /// The median cost of each contender over `rounds` rounds.

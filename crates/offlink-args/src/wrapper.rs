@@ -116,6 +116,9 @@ const ROWS: &[Row] = rows! { |o, v|
     "--wrapper-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
     "--offlink-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
     "--offlink-clang=PATH", "As OFFLINK_CLANG" => o.settings.push(("clang", v.into()));
+    "--offlink-cache=MODE", "As OFFLINK_CACHE" => o.settings.push(("cache", v.into()));
+    "--offlink-cache-dir=DIR", "As OFFLINK_CACHE_DIR" => o.settings.push(("cache-dir", v.into()));
+    "--offlink-cache-size=SIZE", "As OFFLINK_CACHE_SIZE" => o.settings.push(("cache-size", v.into()));
     "--offlink-log=FILTER", "As OFFLINK_LOG" => o.settings.push(("log", v.into()));
 };
 

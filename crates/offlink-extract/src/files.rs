@@ -7,14 +7,19 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 /// Below this size, reading costs less than mapping.
 const SMALLEST_MAPPING: u64 = 16 << 10;
 /// Linux allows a process 65,530 mappings by default.
 const MAX_MAPPINGS: usize = 50_000;
+
+const SMALLEST_RELEASED: u64 = 16 << 20;
+
+static LARGE_MAPPINGS: Mutex<Vec<&Mmap>> = Mutex::new(Vec::new());
 
 /// Which file a path leads to, however it is spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +46,22 @@ pub fn map_file(path: &Path) -> io::Result<&'static [u8]> {
     }
     // SAFETY: like every linker, offlink relies on nobody changing an input during the link.
     let map = unsafe { Mmap::map(&file) }?;
-    Ok(Box::leak(Box::new(map)))
+    let map: &'static Mmap = Box::leak(Box::new(map));
+    if size >= SMALLEST_RELEASED
+        && let Ok(mut large) = LARGE_MAPPINGS.lock()
+    {
+        large.push(map);
+    }
+    Ok(map)
+}
+
+/// Lets the kernel take back the pages of large files, which a tool is about to need memory for.
+/// They are read again if they are used again.
+pub fn release_pages() {
+    for map in LARGE_MAPPINGS.lock().iter().flat_map(|large| large.iter()) {
+        // SAFETY: the mapping is of a file and read-only, so its bytes stay the same.
+        unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) }.ok();
+    }
 }
 
 /// Keeps computed bytes as long as the inputs.

@@ -18,7 +18,7 @@ mod trace;
 
 use std::ffi::OsString;
 
-pub use files::{keep, map_file};
+pub use files::{keep, map_file, release_pages};
 pub use inputs::{Inputs, Library, Unit, UnitId};
 pub use resolve::{Resolver, Why};
 pub use trace::Trace;

@@ -20,7 +20,7 @@ const ZSTD: u64 = 1;
 ///
 /// Version 2 of the header is read by every runtime that reads compressed bundles, so version 3
 /// is written only for sizes that need its wider fields.
-pub fn compress(bundle: &Chunks, level: i32) -> io::Result<Chunks<'static>> {
+pub fn compress(bundle: &Chunks, level: i32) -> io::Result<Vec<u8>> {
     let mut encoder = zstd::Encoder::new(Vec::new(), level)?;
     encoder.set_pledged_src_size(Some(bundle.size()))?;
     // The same kernels, for different processors, lie far apart.
@@ -39,9 +39,12 @@ pub fn compress(bundle: &Chunks, level: i32) -> io::Result<Chunks<'static>> {
         head.extend(&size.to_le_bytes()[..width]);
     }
     head.extend(&digest.finalize()[..8]);
-    let mut chunks = Chunks::from(head);
-    chunks.push(data);
-    Ok(chunks)
+    Ok([head, data].concat())
+}
+
+/// Changes whenever [`compress`] may come to write other bytes.
+pub fn method() -> String {
+    format!("offlink {}, zstd {}", env!("CARGO_PKG_VERSION"), zstd::zstd_safe::version_number())
 }
 
 /// The bundle inside the compressed one at the start of `data`, and the compressed size.
@@ -107,7 +110,7 @@ mod tests {
     #[test]
     fn a_bundle_comes_back_unless_its_size_is_false() {
         let plain = b"kernel ".repeat(1000);
-        let mut packed = compress(&Chunks::from(&plain), DEFAULT_LEVEL).unwrap().to_vec();
+        let mut packed = compress(&Chunks::from(&plain), DEFAULT_LEVEL).unwrap();
         assert_eq!(decompress(&packed), Ok((plain, packed.len() as u64)));
         packed[12..16].fill(0xff);
         assert!(decompress(&packed).unwrap_err().0.contains("4294967295 bytes"));

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use offlink_args::{LinkerLine, WrapperOptions, os, response};
+use offlink_args::{LinkerLine, Meaning, WrapperOptions, os, response};
 use offlink_formats::Triple;
 
 use crate::Error;
@@ -76,7 +76,8 @@ impl DeviceOptions {
                 None => linker.push(word.into()),
             }
         }
-        let linker = response::expand(linker).and_then(|words| LinkerLine::parse(&words));
+        let linker = response::expand(linker)
+            .and_then(|words| LinkerLine::parse(&join_values(LinkerLine::parse(&words)?)));
         options.linker = linker.map_err(|error| Error(format!("--device-linker: {error}")))?;
         options.compiler = compiler;
         Ok(options)
@@ -109,6 +110,27 @@ impl DeviceOptions {
         }
         true
     }
+}
+
+/// The words of `line`, with `--option VALUE` joined where the value cannot be an input file.
+/// No table lists all that nvlink and lld take in two words, as in `--maxrregcount 32`.
+fn join_values(line: LinkerLine) -> Vec<OsString> {
+    let (mut words, mut may_take_value) = (Vec::<OsString>::new(), false);
+    for (meaning, option) in line.options() {
+        let first = option[0].as_bytes();
+        match words.last_mut() {
+            Some(last)
+                if may_take_value
+                    && meaning == Meaning::File
+                    && first.find_byteset("./").is_none() =>
+            {
+                last.extend(["=".as_ref(), os(first)]);
+            }
+            _ => words.extend_from_slice(option),
+        }
+        may_take_value = meaning == Meaning::Other && option.len() == 1 && !first.contains(&b'=');
+    }
+    words
 }
 
 /// The values of `[TRIPLE=]VALUE` options that are for all triples or for this one.

@@ -50,6 +50,18 @@ impl Tool {
         }
     }
 
+    /// The name of an option that its executable holds, and a script or launcher for it does not.
+    pub fn signature(self) -> &'static str {
+        match self {
+            Self::Lld | Self::SystemLinker => "no-undefined",
+            Self::NvlinkWrapper => "lto-emit-asm",
+            Self::Ptxas => "dont-merge-basicblocks",
+            Self::Nvlink => "register-link-binaries",
+            Self::Fatbinary => "image3",
+            Self::Clang => "no-default-config",
+        }
+    }
+
     /// Whether it is part of the CUDA toolkit. Those split file names at commas, so they are run in
     /// the work folder and given bare names.
     pub fn is_nvidia(self) -> bool {
@@ -105,6 +117,10 @@ pub struct Step {
     pub output: FileId,
     /// The bytes of code that it has to compile: a measure of its time and memory.
     pub weight: u64,
+    /// Whether the tool has work for several threads, as in ThinLTO.
+    pub is_threaded: bool,
+    /// Why its result cannot be cached: it may read or write what its arguments do not show.
+    pub doubt: Option<String>,
 }
 
 impl Step {

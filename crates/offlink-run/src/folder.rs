@@ -71,6 +71,16 @@ impl WorkFolder {
         Ok(path)
     }
 
+    /// Removes the device tools' files from a temporary folder, so that this need not wait for the
+    /// end. The names of the host link's files start with `offlink-`.
+    pub fn remove_device_files(&self) {
+        let files = self.doomed_path().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        for file in files.filter(|file| !file.file_name().as_bytes().starts_with(PREFIX.as_bytes()))
+        {
+            fs::remove_file(file.path()).ok();
+        }
+    }
+
     /// A tool's `output` without this folder in the names of files.
     pub fn strip_from(&self, output: &[u8]) -> Vec<u8> {
         match self.made.get() {

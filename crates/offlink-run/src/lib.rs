@@ -3,21 +3,27 @@
 //! Invariant: nothing here knows an object format that holds device code, and no child process or
 //! temporary file outlives the call that made it.
 
+mod cache;
 mod command;
 mod folder;
+mod keys;
+mod memory;
 mod process;
 mod schedule;
 pub mod signals;
 mod toolchain;
+mod work_files;
 
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+pub use cache::{Cache, CacheSettings, Key, Part, Stats, Summary};
 pub use command::Invocation;
 pub use folder::WorkFolder;
 pub use process::{Capture, Finished, ask};
-pub use schedule::{Limits, Run};
+pub use schedule::{Run, join_jobserver};
 pub use toolchain::{Found, Hints, Toolchain};
+pub use work_files::Output;
 
 /// Why steps did not all run.
 #[derive(Debug, thiserror::Error)]

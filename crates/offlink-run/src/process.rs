@@ -70,8 +70,10 @@ impl Invocation {
         }
         match self.spawn(&self.args, capture, temporary) {
             Err(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
-                let name =
-                    format!("arguments.{}.rsp", OPTION_FILES.fetch_add(1, Ordering::Relaxed));
+                let name = format!(
+                    "offlink-arguments.{}.rsp",
+                    OPTION_FILES.fetch_add(1, Ordering::Relaxed)
+                );
                 let path =
                     folder.write(&name, |file| file.write_all(&response::join(&self.args)))?;
                 let mut word = OsString::from(self.options_file_prefix);

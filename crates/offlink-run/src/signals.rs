@@ -83,8 +83,21 @@ pub(crate) fn stop_tools() {
     }
 }
 
+/// Kills one tool with all that it has started.
+pub(crate) fn kill_tree(root: Pid) {
+    for pid in [root].into_iter().chain(descendants(root)) {
+        process::kill_process(pid, Signal::KILL).ok();
+    }
+}
+
+/// Whether a process is there and has not ended. `/proc` may hide those of other users.
+pub(crate) fn is_running(pid: Pid) -> bool {
+    parent_if_running(pid).is_some()
+        || process::test_kill_process(pid) == Err(rustix::io::Errno::PERM)
+}
+
 /// The running processes below `root`.
-pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
+fn descendants(root: Pid) -> Vec<Pid> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     for pid in entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))

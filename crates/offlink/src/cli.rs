@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use offlink_args::{CommandLine, Meaning, response};
 
-use crate::diagnostic::{Result, print};
+use crate::diagnostic::{Diagnostic, Result, print};
 use crate::settings::Settings;
-use crate::{check, doctor, link, shims};
+use crate::{cache, check, doctor, link, shims};
 
 /// Links the GPU code inside object files, in place of clang-linker-wrapper.
 #[derive(Parser)]
@@ -44,6 +44,9 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Look at the link cache, or empty it
+    #[command(subcommand)]
+    Cache(CacheCommand),
     /// Show the device tools that are found, and what is missing
     Doctor {
         /// The CUDA toolkit, as a link would be given it
@@ -53,6 +56,18 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+}
+
+#[derive(Subcommand)]
+enum CacheCommand {
+    /// Show its size, the hits and misses with their reasons, and the time saved
+    Stats {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove all entries, and reset the counts
+    Clear,
 }
 
 pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
@@ -71,6 +86,18 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
     match Cli::parse_from(words).command {
         Command::Shims { dir } => shims::install(&dir).map(|()| ExitCode::SUCCESS),
         Command::Check { files, json } => check::run(&files, json),
+        Command::Cache(command) => {
+            let no_home = || {
+                Diagnostic::new("there is no home folder for the cache")
+                    .help("set OFFLINK_CACHE_DIR")
+            };
+            let settings = Settings::new(&[])?.cache.ok_or_else(no_home)?;
+            match command {
+                CacheCommand::Stats { json } => cache::print_stats(&settings, json),
+                CacheCommand::Clear => cache::clear(&settings)?,
+            }
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Doctor { cuda_path, json } => doctor::run(&Settings::new(&[])?, cuda_path, json),
     }
 }

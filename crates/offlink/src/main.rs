@@ -1,5 +1,6 @@
 //! offlink links the GPU code inside a program's object files, in place of `clang-linker-wrapper`.
 
+mod cache;
 mod check;
 mod cli;
 mod diagnostic;
@@ -13,6 +14,8 @@ mod shims;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    // SAFETY: nothing has been opened yet.
+    unsafe { offlink_run::join_jobserver() };
     // Cleaning up is done by `Drop`, so the process ends only here.
     let result = cli::run(std::env::args_os().collect());
     offlink_run::signals::resend();

@@ -4,19 +4,31 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
+use etcetera::BaseStrategy;
+use offlink_run::CacheSettings;
+
 use crate::diagnostic::{Diagnostic, Result};
 
 pub const HELP: &str = "\
 Environment:
-  OFFLINK_CLANG   The clang whose device tools are used (default: the one that runs offlink)
-  OFFLINK_JOBS    Processes at once (default: the usable cores)
-  OFFLINK_LOG     What to log, such as `debug`";
+  OFFLINK_CLANG       The clang whose device tools are used (default: the one that runs offlink)
+  OFFLINK_JOBS        Processes at once (default: make's job slots, or the usable cores)
+  OFFLINK_CACHE       on (default), off or read-only
+  OFFLINK_CACHE_DIR   The cache's folder (default: ~/.cache/offlink)
+  OFFLINK_CACHE_SIZE  Its limit, such as 500MB or 20GiB (default: 2GiB)
+  OFFLINK_LOG         `info` explains cache misses; `debug` also lists hits";
+
+const DEFAULT_CACHE_SIZE: ByteSize = ByteSize::gib(2);
 
 #[derive(Debug)]
 pub struct Settings {
     pub clang: Option<PathBuf>,
     /// `None` leaves it to the machine.
     pub jobs: Option<NonZeroUsize>,
+    /// `None` if there is no folder for it.
+    pub cache: Option<CacheSettings>,
+    pub use_cache: bool,
     pub log: Option<tracing_subscriber::filter::Targets>,
 }
 
@@ -25,7 +37,25 @@ impl Settings {
         let given = Given(options);
         let jobs =
             |text: &str| if text == "jobserver" { Some(None) } else { text.parse().ok().map(Some) };
+        let mode = |text: &str| ["on", "off", "read-only"].into_iter().find(|mode| *mode == text);
+        let mode = given.parsed("cache", "on, off or read-only", mode)?;
+        let size =
+            given.parsed("cache-size", "a size such as 500MB or 2GiB", |text| text.parse().ok())?;
+        let default_folder = || {
+            Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("offlink"))
+                .filter(|path| path.is_absolute())
+        };
+        let cache =
+            given.text("cache-dir").map(PathBuf::from).or_else(default_folder).map(|folder| {
+                CacheSettings {
+                    folder,
+                    size_limit: size.unwrap_or(DEFAULT_CACHE_SIZE).0,
+                    read_only: mode == Some("read-only"),
+                }
+            });
         Ok(Self {
+            cache,
+            use_cache: mode != Some("off"),
             clang: given.text("clang").map(Into::into),
             jobs: given.parsed("jobs", "a number above 0, or `jobserver`", jobs)?.flatten(),
             log: given.parsed("log", "a filter such as `debug`", |text| text.parse().ok())?,

@@ -6,7 +6,7 @@ use offlink_tests::Sandbox;
 use super::inputs::math_objects;
 use super::{cores, remark, row};
 use crate::demo;
-use crate::measure::{WrapperLine, cold, duration};
+use crate::measure::{WrapperLine, cold, duration, peak_total};
 
 /// Compiles each two-file example in turn, and hands its link to `measure`.
 pub fn for_two_files(
@@ -58,12 +58,16 @@ pub fn large_image(sandbox: &mut Sandbox) -> Result<()> {
         sandbox.ok("clang -x c /dev/null -c -Xclang -fembed-offload-object=table.bin -o table.o");
         let rest =
             if kind == "hip" { demo::gpu(sandbox, "hip", arch)? } else { demo::openmp(sandbox)? };
-        let costs = cold(sandbox, &WrapperLine::new(sandbox, &format!("table.o {rest}"))?, 7)?;
-        row(
-            &format!("One 200 MB image, {name}"),
-            costs,
-            &format!("{:.0}% of the memory", costs[1].megabytes / costs[0].megabytes * 100.0),
+        let line = WrapperLine::new(sandbox, &format!("table.o {rest}"))?;
+        let (upstream, offlink) = (
+            peak_total(sandbox, &line.upstream(""))?,
+            peak_total(sandbox, &line.offlink("OFFLINK_CACHE=off"))?,
         );
+        let also = format!(
+            "all processes together: {upstream:.0} MB and {offlink:.0} MB, {:.0}%",
+            offlink / upstream * 100.0
+        );
+        row(&format!("One 200 MB image, {name}"), cold(sandbox, &line, 7)?, &also);
     }
     sandbox.ok("rm table.device.o table.bin table.o app");
     Ok(())

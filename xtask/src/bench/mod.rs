@@ -1,13 +1,14 @@
 //! `cargo xtask bench`: offlink beside clang-linker-wrapper, on the same command lines.
 
 mod archives;
+mod cached;
 mod cold;
 mod inputs;
 
 use anyhow::Result;
 use offlink_tests::{Sandbox, build_offlink, target_folder};
 
-use crate::measure::{Cost, duration};
+use crate::measure::{Cost, WrapperLine, duration, once};
 
 type Workload = fn(&mut Sandbox) -> Result<()>;
 
@@ -17,6 +18,9 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("large-image", cold::large_image),
     ("unneeded-members", archives::unneeded_members),
     ("needed-members", archives::needed_members),
+    ("warm", cached::two_files),
+    ("host-edit", cached::host_edit),
+    ("miss", cached::miss),
 ];
 
 pub fn run(filters: &[String]) -> Result<()> {
@@ -33,6 +37,24 @@ pub fn run(filters: &[String]) -> Result<()> {
 
 fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, Into::into)
+}
+
+/// Upstream with whichever of its settings for parallel work is fastest.
+fn upstream_at_best(sandbox: &Sandbox, line: &WrapperLine) -> Result<Cost> {
+    let jobs = format!("--wrapper-jobs={}", cores());
+    let partitions =
+        |count| format!("{jobs} --device-linker=amdgcn-amd-amdhsa=--lto-partitions={count}");
+    // Only LLVM 20 and later generate code in lld.
+    let settings = if sandbox.llvm > 19 {
+        vec![partitions(1), partitions(cores()), partitions(8)]
+    } else {
+        vec![jobs.clone()]
+    };
+    let costs: Vec<_> = settings
+        .iter()
+        .map(|options| once(sandbox, &line.upstream(options)))
+        .collect::<Result<_>>()?;
+    Ok(costs.into_iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)).unwrap_or_default())
 }
 
 /// Prints a row of the table, and returns how many times faster offlink is.

@@ -23,7 +23,8 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
         return Ok(clang::link(recipe, &files, target));
     }
 
-    let mut args = args!["--no-undefined", "-shared", "-o", Arg::Output];
+    let mut args =
+        args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output];
     args.extend(target);
     args.extend(recipe.lto_options());
     args.extend(options.level.map(|level| format!("--lto-CGO{level}").into()));
@@ -32,6 +33,6 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     }
     args.extend(input_args(&files));
     args.extend(recipe.linker_files());
-    args.extend(recipe.linker_options().flatten().map(Arg::from));
+    args.extend(recipe.user_args(recipe.linker_options()));
     Ok(recipe.last_step(Tool::Lld, args, bitcode_size(&files)))
 }

@@ -7,6 +7,7 @@ use crate::step::{Arg, FileId, Tool};
 
 pub(super) fn link(recipe: &mut Recipe, files: &[InputFile], for_linker: Vec<Arg>) -> FileId {
     let (options, target) = (&recipe.settings.options, &recipe.job.target);
+    recipe.doubt("a link through clang");
     let weight = bitcode_size(files);
     let mut args =
         args!["--no-default-config", format!("--target={}", target.triple), "-o", Arg::Output];
@@ -38,11 +39,11 @@ pub(super) fn link(recipe: &mut Recipe, files: &[InputFile], for_linker: Vec<Arg
         Family::Other => args.extend(input_args(files)),
         _ => linker.extend(input_args(files)),
     }
-    linker.extend(recipe.linker_files().chain(for_linker));
+    linker.extend(recipe.linker_files().into_iter().chain(for_linker));
     if weight > 0 && recipe.family() != Family::Other {
         linker.extend(recipe.lto_options());
     }
-    linker.extend(recipe.linker_options().flatten().map(Arg::from));
+    linker.extend(recipe.user_args(recipe.linker_options()));
     args.extend(linker.into_iter().flat_map(|arg| ["-Xlinker".into(), arg]));
     recipe.last_step(Tool::Clang, args, weight)
 }

@@ -20,6 +20,8 @@ pub struct HostRuntime {
     pub nameless: Vec<PathBuf>,
     /// The values of `-rpath`.
     pub rpaths: Vec<OsString>,
+    /// Why the contents of the libraries do not settle what the linker makes of them.
+    pub doubt: Option<String>,
 }
 
 pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
@@ -59,10 +61,12 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
         return Ok(clang::link(recipe, &files, common));
     };
 
+    recipe.doubt = runtime.doubt.clone();
     let mut args = args!["--hash-style=gnu", "--build-id", "--eh-frame-hdr", "-o", Arg::Output];
     let weight = bitcode_size(&files);
     let tool = if weight > 0 || options.lto { Tool::Lld } else { Tool::SystemLinker };
     if tool == Tool::Lld {
+        args.push("--no-dependent-libraries".into());
         args.extend(recipe.lto_options());
         args.extend(
             (target.arch != Arch::Generic)
@@ -71,7 +75,7 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     }
     args.extend([crti, begin].map(external));
     args.extend(input_args(&files).chain(recipe.linker_files()).chain(common));
-    args.extend(recipe.linker_options().flatten().map(Arg::from));
+    args.extend(recipe.user_args(recipe.linker_options()));
     args.extend([end, crtn].map(external));
     Ok(recipe.last_step(tool, args, weight))
 }

@@ -4,14 +4,17 @@ mod amdgpu;
 mod clang;
 mod cpu;
 mod nvptx;
+mod user_options;
 
 use std::borrow::Cow;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use bstr::ByteSlice;
 use foldhash::HashSet;
 use offlink_args::Meaning;
-use offlink_bitcode::Bitcode;
+use offlink_bitcode::{Bitcode, Module};
 use offlink_formats::{Content, Family, OffloadKind, Symbol, Triple};
 use rayon::prelude::*;
 
@@ -49,6 +52,8 @@ pub struct JobSettings {
     pub libraries: Vec<PathBuf>,
     /// Files among those options that offlink cannot read, such as scripts.
     pub other_files: Vec<PathBuf>,
+    /// Why the contents of those files do not settle what the linker makes of them.
+    pub doubt: Option<String>,
 }
 
 /// The steps of a link, and where they leave their results.
@@ -82,8 +87,17 @@ pub fn plan_steps(
         }
         // No other runtime has a JIT, so in a mixed program the option is meant for OpenMP.
         let jit = environment.embed_bitcode && (is_openmp(job) || !has_openmp);
-        let mut recipe =
-            Recipe { index, job, settings, registered, environment, jit, steps: &mut plan.steps };
+        let mut recipe = Recipe {
+            index,
+            job,
+            settings,
+            registered,
+            environment,
+            jit,
+            steps: &mut plan.steps,
+            doubt: None,
+            is_threaded: false,
+        };
         recipe.check_contents()?;
         plan.images.push(match job.target.triple.family() {
             Family::Amdgpu => amdgpu::link(&mut recipe)?,
@@ -121,9 +135,12 @@ struct Recipe<'a> {
     environment: &'a Environment,
     jit: bool,
     steps: &'a mut Steps,
+    /// What is known of the step whose arguments are being gathered.
+    doubt: Option<String>,
+    is_threaded: bool,
 }
 
-impl Recipe<'_> {
+impl<'a> Recipe<'a> {
     fn family(&self) -> Family {
         self.job.target.triple.family()
     }
@@ -242,8 +259,28 @@ impl Recipe<'_> {
     ) -> FileId {
         let output = self.steps.produced(self.file_name(suffix), origin);
         let label = self.job.target.to_string();
-        self.steps.steps.push(Step { job: Some(self.index), label, tool, args, output, weight });
+        let doubt = self.doubt.take();
+        let is_threaded = std::mem::take(&mut self.is_threaded);
+        self.steps.steps.push(Step {
+            job: Some(self.index),
+            label,
+            tool,
+            args,
+            output,
+            weight,
+            is_threaded,
+            doubt,
+        });
         output
+    }
+
+    /// Keeps the next step out of the cache.
+    fn doubt(&mut self, reason: impl Into<String>) {
+        self.doubt.get_or_insert(reason.into());
+    }
+
+    fn doubt_option(&mut self, option: &OsStr) {
+        self.doubt(format!("the option {}", option.display()));
     }
 
     /// Adds the step that writes the job's image.
@@ -260,15 +297,24 @@ impl Recipe<'_> {
     }
 
     /// The LTO options that lld and `clang-nvlink-wrapper` share.
-    fn lto_options(&self) -> Vec<Arg> {
+    fn lto_options(&mut self) -> Vec<Arg> {
+        self.note_bitcode();
         let options = &self.settings.options;
-        let plugin_option = |parts: &[&std::ffi::OsStr]| {
+        let plugin_option = |parts: &[&OsStr]| {
             Arg::Text(["-plugin-opt=".as_ref()].iter().chain(parts).copied().collect())
         };
         let mut args =
             Vec::from_iter(options.level.map(|level| Arg::from(format!("-plugin-opt=O{level}"))));
         args.extend(options.llvm.iter().map(|option| plugin_option(&[option])));
+        if let Some(option) = options
+            .llvm
+            .iter()
+            .find(|option| !user_options::is_llvm_option_understood(option.as_bytes()))
+        {
+            self.doubt_option(option);
+        }
         if let Some(format) = &options.record_format {
+            self.doubt("an optimisation record");
             let spelled_as_in_opt = self.family() == Family::Nvptx
                 && self.environment.nvlink_wrapper_version < Some(22);
             let [file, kind] = match spelled_as_in_opt {
@@ -289,7 +335,7 @@ impl Recipe<'_> {
     }
 
     /// The user's options for the device linker, but for those that name inputs.
-    fn linker_options(&self) -> impl Iterator<Item = &[OsString]> {
+    fn linker_options(&self) -> Vec<&'a [OsString]> {
         use Meaning::*;
         let resolved = |meaning| {
             matches!(
@@ -309,11 +355,49 @@ impl Recipe<'_> {
             .options()
             .filter(move |option| !resolved(option.0))
             .map(|option| option.1)
+            .collect()
+    }
+
+    /// Some of those options as arguments.
+    fn user_args(&mut self, options: Vec<&[OsString]>) -> Vec<Arg> {
+        let mut as_args = |words: &[OsString]| {
+            user_options::linker_option(words).unwrap_or_else(|| {
+                self.doubt_option(&words[0]);
+                words.iter().map(Arg::from).collect()
+            })
+        };
+        options.into_iter().flat_map(&mut as_args).collect()
     }
 
     /// The libraries and other files that the user gave the device linker.
-    fn linker_files(&self) -> impl Iterator<Item = Arg> {
-        self.settings.other_files.iter().chain(&self.settings.libraries).map(external)
+    fn linker_files(&mut self) -> Vec<Arg> {
+        self.doubt = self.doubt.take().or(self.settings.doubt.clone());
+        self.settings.other_files.iter().chain(&self.settings.libraries).map(external).collect()
+    }
+
+    /// Notes what the job's bitcode means for the step that compiles it.
+    fn note_bitcode(&mut self) {
+        let traits = |input: &JobInput| {
+            let modules = Bitcode::parse(input.image.bytes)
+                .and_then(|file| file.modules())
+                .unwrap_or_default();
+            let includes = |module: &Module| {
+                [".incbin", ".include"].iter().any(|word| module.assembly.contains_str(word))
+            };
+            (modules.iter().any(Module::is_thin), modules.iter().any(includes))
+        };
+        let either = |a: (bool, bool), b: (bool, bool)| (a.0 || b.0, a.1 || b.1);
+        let (is_thin, includes) = self
+            .job
+            .inputs
+            .par_iter()
+            .with_min_len(16)
+            .map(traits)
+            .reduce(Default::default, either);
+        self.is_threaded = is_thin && self.family() != Family::Nvptx;
+        if includes {
+            self.doubt("assembly code that includes a file");
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use offlink_formats::{Content, Target, label};
 
-use super::{InputFile, Recipe, args, bitcode_size, clang, input_args};
+use super::{InputFile, Recipe, args, bitcode_size, clang, input_args, user_options};
 use crate::step::{Arg, FileId, Step, Steps, Tool};
 use crate::{Error, JobInput};
 
@@ -34,16 +34,15 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
 
     let arch = recipe.job.target.to_string();
     let (for_lto, for_nvlink): (Vec<_>, Vec<_>) =
-        recipe.linker_options().partition(|words| is_for_lto(words));
-    let [for_lto, for_nvlink] =
-        [for_lto, for_nvlink].map(|options| options.concat().into_iter().map(Arg::from));
+        recipe.linker_options().into_iter().partition(|words| is_for_lto(words));
+
     if !bitcode.is_empty() || recipe.jit {
         let mut args = args!["-arch", &arch, "-o", Arg::Output];
         args.extend(
             version
                 .into_iter()
                 .chain(recipe.lto_options())
-                .chain(for_lto)
+                .chain(recipe.user_args(for_lto))
                 .chain(input_args(&bitcode)),
         );
         let size = bitcode_size(&bitcode);
@@ -77,7 +76,9 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     }
     let mut args = args!["-arch", arch, "-o", Arg::Output];
     args.extend(for_debugging.then(|| "-g".into()));
-    args.extend(input_args(&cubins).chain(recipe.linker_files()).chain(for_nvlink));
+    args.extend(
+        input_args(&cubins).chain(recipe.linker_files()).chain(recipe.user_args(for_nvlink)),
+    );
     Ok(recipe.last_step(Tool::Nvlink, args, 0))
 }
 
@@ -150,6 +151,11 @@ fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str, for_debugging: bo
         args.extend(options.debug.then(|| "-lineinfo".into()));
     }
     args.extend(input_args(&[ptx]).chain(options.ptxas.iter().map(Arg::from)));
+    if let Some(word) =
+        options.ptxas.iter().find(|word| !user_options::is_ptxas_word_understood(word.as_bytes()))
+    {
+        recipe.doubt_option(word);
+    }
     let origin = recipe.steps.files[ptx.id].origin.clone();
     InputFile {
         id: recipe.step(Tool::Ptxas, suffix, origin, args, ptx.size),
@@ -180,6 +186,8 @@ impl Steps {
             args,
             output,
             weight: 0,
+            is_threaded: false,
+            doubt: None,
         });
         Some(output)
     }

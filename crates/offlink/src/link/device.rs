@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use foldhash::HashSet;
-use offlink_extract::{Inputs, map_file};
+use offlink_extract::{Inputs, keep, map_file, release_pages};
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
 use offlink_plan::{Environment, FileId, Job, JobInput, Plan, Tool, duplicates, plan_steps};
-use offlink_run::{Found, Limits, Run};
+use offlink_run::{Found, Output, Run};
 
 use super::device_inputs::{DeviceInputs, named_file};
 use super::selection::Selection;
@@ -88,38 +88,39 @@ impl DeviceLink {
 
     pub fn run(self, link: &Link, selection: &Selection, warnings: &mut Vec<u8>) -> Result<Linked> {
         let steps = &self.plan.steps;
-        if !steps.steps.is_empty() {
-            let cores = || {
-                std::thread::available_parallelism().unwrap_or(1.try_into().expect("1 is not 0"))
-            };
-            let limits = Limits { jobs: link.settings.jobs.unwrap_or_else(cores) };
+        let wanted: Vec<FileId> =
+            self.plan.images.iter().copied().chain(self.plan.cuda_fatbin).collect();
+        let mut outputs = Vec::new();
+        if !wanted.is_empty() {
             let run = Run {
                 steps,
                 tools: &self.tools,
                 folder: &link.folder,
-                limits: &limits,
+                cache: link.cache(),
+                jobs: link.settings.jobs,
                 verbose: link.options.verbose,
+                show_progress: !link.options.verbose && link.settings.log.is_none(),
+                before_tool: release_pages,
             };
-            *warnings = run.all().map_err(|error| explain::failed_step(error, steps, selection))?;
+            (outputs, *warnings) =
+                run.all(&wanted).map_err(|error| explain::failed_step(error, steps, selection))?;
         }
-        let read = |file: FileId| {
-            let file = &steps.files[file];
-            let bytes = map_file(&link.folder.path()?.join(&file.name))
-                .ok()
-                .filter(|bytes| !bytes.is_empty());
+        let read = |(output, &file): (Output, &FileId)| {
+            let bytes = match output {
+                Output::Bytes(bytes) => Some(keep(bytes)),
+                Output::File(path) => map_file(&path).ok().filter(|bytes| !bytes.is_empty()),
+            };
             bytes.ok_or_else(|| {
                 Diagnostic::new(format!(
                     "the device tools succeeded but did not write {}",
-                    file.origin
+                    steps.files[file].origin
                 ))
             })
         };
-        let mut linked = Linked {
-            images: self.overrides,
-            cuda_fatbin: self.plan.cuda_fatbin.map(read).transpose()?,
-        };
-        for (job, &file) in selection.jobs.iter().zip(&self.plan.images) {
-            let bytes = read(file)?;
+        let mut outputs = outputs.into_iter().zip(&wanted).map(read).collect::<Result<Vec<_>>>()?;
+        let cuda_fatbin = self.plan.cuda_fatbin.and_then(|_| outputs.pop());
+        let mut linked = Linked { images: self.overrides, cuda_fatbin };
+        for (job, bytes) in selection.jobs.iter().zip(outputs) {
             label::check(bytes, &job.target).map_err(|problem| {
                 Diagnostic::new(format!("the image that was linked for {} is wrong: {problem}", job.target))
                     .note(explain::linked_from(job))

@@ -146,6 +146,10 @@ impl DeviceInputs {
                 || !library.members.is_empty()
                     && !is_device_code[library.members.clone()].contains(&true)
         });
+        let script =
+            (!settings.other_files.is_empty()).then(|| "a script for the device linker".into());
+        settings.doubt =
+            script.or_else(|| libraries.clone().find_map(super::host_runtime::doubt_about));
         settings.libraries = libraries.map(|library| library.path.clone()).collect();
         self.missing.insert(triple.clone(), inputs.missing);
         Ok(())

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use offlink_args::{InputName, LinkerLine, Meaning};
-use offlink_extract::Inputs;
+use offlink_extract::{Inputs, Library};
 use offlink_plan::HostRuntime;
 
 pub fn of(line: &LinkerLine, inputs: &Inputs) -> HostRuntime {
@@ -15,7 +15,18 @@ pub fn of(line: &LinkerLine, inputs: &Inputs) -> HostRuntime {
         start_files: start_files(line),
         libraries: inputs.libraries.iter().map(|library| library.path.clone()).collect(),
         nameless: nameless.map(|library| library.path.clone()).collect(),
+        doubt: inputs.libraries.iter().find_map(doubt_about),
         rpaths: line.values(Meaning::Rpath).map(Into::into).collect(),
+    }
+}
+
+/// Why a cache key cannot stand for `library` by its contents alone.
+pub fn doubt_about(library: &Library) -> Option<String> {
+    match library.shared {
+        true => library.soname().is_none().then(|| "a shared library without a soname".into()),
+        false => {
+            library.bytes.starts_with(&object::archive::THIN_MAGIC).then(|| "a thin archive".into())
+        }
     }
 }
 

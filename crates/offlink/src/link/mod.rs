@@ -23,9 +23,9 @@ use std::path::Path;
 
 use foldhash::HashSet;
 use offlink_args::{CommandLine, LinkerLine, Meaning, WrapperOptions};
-use offlink_extract::{HostLinker as _, Inputs, Trace, Unit};
+use offlink_extract::{HostLinker as _, Inputs, Trace, Unit, release_pages};
 use offlink_formats::Triple;
-use offlink_run::{Hints, Toolchain, WorkFolder, signals};
+use offlink_run::{Cache, Hints, Toolchain, WorkFolder, signals};
 
 use self::device::DeviceLink;
 use self::device_inputs::DeviceInputs;
@@ -50,6 +50,7 @@ struct Link<'a> {
     folder: WorkFolder,
     output: PendingOutput<'a>,
     toolchain: OnceCell<Toolchain>,
+    cache: OnceCell<Option<Cache>>,
 }
 
 pub fn run(
@@ -75,8 +76,10 @@ pub fn run(
         folder: WorkFolder::new(kept),
         output: PendingOutput::new(line.output()),
         toolchain: OnceCell::new(),
+        cache: OnceCell::new(),
     };
     let result = tracing::info_span!("link").in_scope(|| link.run());
+    Link::finish_cache(link.cache.get());
     result.and(time_trace.map_or(Ok(()), |trace| trace.write()))
 }
 
@@ -189,8 +192,34 @@ impl Link<'_> {
         }
         let registration = payloads::write_registration(self, &selection, &linked)?;
         attempt.has_registration = registration.is_some();
-        self.linker.link(self, inputs, &selection, registration, traced, attempt)?;
+        // Tidying is done while the host linker runs.
+        let (cache, folder) = (self.cache.get(), &self.folder);
+        let tidy = || {
+            Self::finish_cache(cache);
+            folder.remove_device_files();
+        };
+        std::thread::scope(|scope| {
+            if cache.is_some() {
+                std::thread::Builder::new().spawn_scoped(scope, tidy).ok();
+            }
+            release_pages();
+            self.linker.link(self, inputs, &selection, registration, traced, attempt)
+        })?;
         verify::output(self, &selection, &linked.images, attempt)
+    }
+
+    /// The cache, unless it is off or unusable. Saved files have to be real, so they do without it.
+    fn cache(&self) -> Option<&Cache> {
+        let settings = self
+            .settings
+            .cache
+            .as_ref()
+            .filter(|_| self.settings.use_cache && !self.options.save_temps);
+        self.cache.get_or_init(|| Cache::open(settings?, self.line.output())).as_ref()
+    }
+
+    fn finish_cache(cache: Option<&Option<Cache>>) {
+        cache.into_iter().flatten().for_each(Cache::finish);
     }
 
     /// The device tools. Most links without device code never need them.

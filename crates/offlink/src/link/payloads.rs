@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use offlink_args::Meaning;
 use offlink_formats::{Chunks, DeviceCode, OffloadKind, Target, bundle, compress, offload_binary};
 use offlink_register::{Host, Payload, Registration};
+use offlink_run::{Key, Part};
 
 use super::device::Linked;
 use super::selection::Selection;
@@ -85,15 +86,22 @@ fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
     if let Some(images) = images_for(OffloadKind::Hip) {
         let mut contents = bundle::write_hip(&images);
         if link.options.compress {
-            let _span = tracing::info_span!("compress").entered();
-            contents = compress::compress(
-                &contents,
-                link.options.compression_level.unwrap_or(compress::DEFAULT_LEVEL),
-            )?;
+            contents = compressed(link, &contents)?.into();
         }
         payloads.push(Payload::FatBinary(OffloadKind::Hip, contents));
     }
     Ok(payloads)
+}
+
+fn compressed(link: &Link, bundle: &Chunks) -> std::io::Result<Vec<u8>> {
+    let _span = tracing::info_span!("compress").entered();
+    let level = link.options.compression_level.unwrap_or(compress::DEFAULT_LEVEL);
+    let Some(cache) = link.cache() else { return compress::compress(bundle, level) };
+    let mut key = Key::new("HIP: compression".into(), "compressed");
+    key.add(Part::Tool, "zstd", compress::method().as_bytes());
+    key.add(Part::Option, format!("--compression-level={level}"), &level.to_le_bytes());
+    key.add_all(Part::Input, "the fat binary", bundle.parts());
+    cache.get_or_compute(&key, || compress::compress(bundle, level))
 }
 
 fn distinct<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {

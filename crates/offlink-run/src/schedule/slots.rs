@@ -1,0 +1,108 @@
+//! Decides whether one more tool may start.
+//!
+//! One tool may always run, as it would upstream. Each further one needs a job slot and room in
+//! memory. Estimates can be wrong and other programs grow too, so when memory does run short, the
+//! newest tool is stopped and waits for its turn again: a link then goes on one tool at a time.
+
+use std::cell::OnceCell;
+use std::num::NonZeroUsize;
+use std::sync::OnceLock;
+
+use jobserver::{Acquired, Client};
+use offlink_plan::Step;
+
+use crate::memory::Memory;
+
+/// Every tool needs this much, and this many bytes more for each byte of code that it compiles.
+const BASE_MEMORY: u64 = 48 << 20;
+const MEMORY_PER_BYTE: u64 = 40;
+/// What is left alone for the rest of the system: a tenth of all memory, within these bounds.
+const RESERVE: (u64, u64) = (64 << 20, 2 << 30);
+/// The most slots that one link takes from a jobserver, beyond the number of cores.
+const MAX_BORROWED: usize = 32;
+
+static JOBSERVER: OnceLock<Option<Client>> = OnceLock::new();
+
+/// Connects to the jobserver of make or ninja, if there is one.
+///
+/// # Safety
+///
+/// No file may have been opened yet, or its descriptor could be taken for the jobserver's.
+pub unsafe fn join_jobserver() {
+    // SAFETY: passed on to the caller.
+    JOBSERVER.get_or_init(|| unsafe { Client::from_env_ext(true) }.client.ok());
+}
+
+pub(super) struct Slots {
+    /// The most tools at once.
+    pub limit: usize,
+    jobserver: Option<&'static Client>,
+    memory: OnceCell<Memory>,
+    tokens: Vec<Acquired>,
+}
+
+impl Slots {
+    pub fn new(jobs: Option<NonZeroUsize>) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, Into::into);
+        let jobserver = JOBSERVER.get().and_then(Option::as_ref).filter(|_| jobs.is_none());
+        let limit = jobs.map_or_else(
+            || cores().max(if jobserver.is_some() { MAX_BORROWED } else { 1 }),
+            Into::into,
+        );
+        Self { limit, jobserver, memory: OnceCell::new(), tokens: Vec::new() }
+    }
+
+    pub fn estimate(step: &Step) -> u64 {
+        BASE_MEMORY + step.weight * MEMORY_PER_BYTE
+    }
+
+    /// Whether `step` may join `running` tools that use `used` slots and will grow by `growth` bytes.
+    pub fn admit(
+        &mut self,
+        step: &Step,
+        running: usize,
+        used: usize,
+        growth: impl FnOnce() -> u64,
+    ) -> bool {
+        running == 0
+            || running < self.limit
+                && self.memory().headroom() >= self.reserve() + growth() + Self::estimate(step)
+                && self.hold(used + 1) > used
+    }
+
+    /// How many threads `step` gets, if `used` slots are taken and `sharers` steps want the rest.
+    pub fn threads(&mut self, step: &Step, used: usize, sharers: usize) -> usize {
+        match self.jobserver.is_none() {
+            true => (self.limit / sharers.max(1)).max(1),
+            false if step.is_threaded => {
+                self.hold(used + self.limit / sharers.max(1)).saturating_sub(used).max(1)
+            }
+            false => 1,
+        }
+    }
+
+    /// Takes or gives back tokens so as to have `slots`, if it can. Returns how many it has.
+    pub fn hold(&mut self, slots: usize) -> usize {
+        let Some(jobserver) = self.jobserver else { return slots };
+        // The build gave offlink one slot when it started it.
+        self.tokens.truncate(slots.saturating_sub(1));
+        while self.tokens.len() + 1 < slots
+            && let Ok(Some(token)) = jobserver.try_acquire()
+        {
+            self.tokens.push(token);
+        }
+        self.tokens.len() + 1
+    }
+
+    pub fn is_memory_short(&self) -> bool {
+        self.memory().headroom() < self.reserve() / 2
+    }
+
+    fn reserve(&self) -> u64 {
+        (self.memory().capacity / 10).clamp(RESERVE.0, RESERVE.1)
+    }
+
+    fn memory(&self) -> &Memory {
+        self.memory.get_or_init(|| Memory::find("/".as_ref()))
+    }
+}

@@ -1,0 +1,123 @@
+//! The contents of a plan's files, which reach the disk only when a tool needs them there.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
+
+use blake3::{Hash, Hasher};
+use offlink_plan::{FileId, Step, Steps};
+use rayon::prelude::*;
+
+use crate::cache::Entry;
+use crate::{Error, WorkFolder};
+
+/// Where the result of a step is.
+#[derive(Debug)]
+pub enum Output {
+    /// In memory, as it came from or went to the cache.
+    Bytes(Vec<u8>),
+    /// In the work folder.
+    File(PathBuf),
+}
+
+pub(crate) struct WorkFiles<'link> {
+    steps: &'link Steps,
+    folder: &'link WorkFolder,
+    files: Vec<File>,
+}
+
+#[derive(Default)]
+struct File {
+    produced: OnceLock<Vec<u8>>,
+    digest: OnceLock<Option<Hash>>,
+    is_on_disk: Mutex<bool>,
+}
+
+impl<'link> WorkFiles<'link> {
+    pub fn new(steps: &'link Steps, folder: &'link WorkFolder) -> Self {
+        Self { steps, folder, files: steps.files.iter().map(|_| File::default()).collect() }
+    }
+
+    fn bytes(&self, id: FileId) -> Option<&[u8]> {
+        self.steps.files[id]
+            .contents
+            .as_deref()
+            .or(self.files[id].produced.get().map(Vec::as_slice))
+    }
+
+    pub fn path(&self, id: FileId) -> Result<PathBuf, Error> {
+        Ok(self.folder.path()?.join(&self.steps.files[id].name))
+    }
+
+    pub fn size(&self, id: FileId) -> u64 {
+        let on_disk = || Some(self.path(id).ok()?.metadata().ok()?.len());
+        self.bytes(id).map(|bytes| bytes.len() as u64).or_else(on_disk).unwrap_or(0)
+    }
+
+    pub fn digest(&self, id: FileId) -> Option<Hash> {
+        *self.files[id]
+            .digest
+            .get_or_init(|| self.bytes(id).map(blake3::hash).or_else(|| self.digest_on_disk(id)))
+    }
+
+    /// Whether the tool was given what the key says. Somebody may have rewritten a mapped input.
+    pub fn match_their_digests(&self, step: &Step) -> bool {
+        let given = step.inputs().filter(|&id| self.steps.files[id].contents.is_some());
+        given.collect::<Vec<_>>().par_iter().all(|&id| self.digest_on_disk(id) == self.digest(id))
+    }
+
+    fn digest_on_disk(&self, id: FileId) -> Option<Hash> {
+        Some(Hasher::new().update_mmap(self.path(id).ok()?).ok()?.finalize())
+    }
+
+    /// Writes the inputs of `step` that are not on disk yet.
+    pub fn provide(&self, step: &Step) -> Result<(), Error> {
+        let _span = tracing::info_span!("write images").entered();
+        self.folder.path()?;
+        let write = |id: FileId| {
+            let mut is_on_disk =
+                self.files[id].is_on_disk.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            if let Some(bytes) = self.bytes(id).filter(|_| !*is_on_disk) {
+                self.folder.write(&self.steps.files[id].name, |file| file.write_all(bytes))?;
+            }
+            *is_on_disk = true;
+            Ok(())
+        };
+        let written: Vec<_> =
+            step.inputs().collect::<Vec<_>>().into_par_iter().with_min_len(16).map(write).collect();
+        written.into_iter().collect()
+    }
+
+    /// Takes a step's output from a cache entry, and returns the entry's messages.
+    pub fn set(&self, id: FileId, entry: Entry, is_on_disk: bool) -> Vec<u8> {
+        let file = &self.files[id];
+        file.digest.set(Some(entry.digest)).ok();
+        file.produced.set(entry.output).ok();
+        file.is_on_disk.lock().map(|mut flag| *flag = is_on_disk).ok();
+        entry.messages
+    }
+
+    /// `messages` with the name of each work file replaced by where its contents came from.
+    pub fn with_user_names(&self, step: &Step, messages: &[u8]) -> Vec<u8> {
+        let files = step
+            .inputs()
+            .chain([step.output])
+            .filter(|_| !messages.is_empty())
+            .map(|id| &self.steps.files[id]);
+        let origins: HashMap<_, _> =
+            files.map(|file| (file.name.as_bytes(), file.origin.as_bytes())).collect();
+        let in_name = |c: &u8| c.is_ascii_alphanumeric() || b"_.+-".contains(c);
+        let words = messages.chunk_by(|a, b| in_name(a) == in_name(b));
+        words.flat_map(|word| origins.get(word).copied().unwrap_or(word)).copied().collect()
+    }
+
+    /// The results that are asked for.
+    pub fn into_outputs(mut self, wanted: &[FileId]) -> Result<Vec<Output>, Error> {
+        let mut output = |&id: &FileId| match self.files[id].produced.take() {
+            Some(bytes) => Ok(Output::Bytes(bytes)),
+            None => self.path(id).map(Output::File),
+        };
+        wanted.iter().map(&mut output).collect()
+    }
+}
