@@ -111,14 +111,12 @@ impl<'data> HostObject<'data> {
     pub fn scan(data: &'data [u8], keep: &dyn Fn(Vec<u8>) -> &'data [u8]) -> Result<Self> {
         let mut object = Self::default();
         match Content::of(data) {
-            Content::Elf if Identity::of(data).is_some_and(|id| !id.is_64_little) => {
-                if data.contains_str(offload_binary::SECTION) {
-                    return Err(Error(
-                        "only 64-bit little-endian hosts can have device code".into(),
-                    ));
-                }
+            Content::Elf if Identity::of(data).is_none_or(|id| id.is_64_little) => {
+                object.scan_elf(&Elf::parse(data)?)?
             }
-            Content::Elf => object.scan_elf(&Elf::parse(data)?)?,
+            Content::Elf if data.contains_str(offload_binary::SECTION) => {
+                return Err(Error("only 64-bit little-endian hosts can have device code".into()));
+            }
             Content::Bitcode => object.scan_bitcode(&Bitcode::parse(data)?, keep)?,
             Content::OffloadBinary => object.code.images = offload_binary::read(data)?,
             Content::Bundle => object.code.foreign = Some(Foreign::Bundled),

@@ -79,9 +79,9 @@ pub fn numbered_archive(
         if let Some(id) = id {
             member = member.replace([b"__hip_cuid_", id].concat(), format!("__hip_cuid_{number}"));
         }
-        write!(
+        writeln!(
             archive,
-            "{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
+            "{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`",
             format!("m{number}.o/"),
             0,
             0,
