@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use offlink_bitcode::{Bitcode, Global};
 use offlink_tests::{Sandbox, toolchains};
 
-fn samples(sandbox: &Sandbox) -> Vec<Vec<u8>> {
+pub fn samples(sandbox: &Sandbox) -> Vec<Vec<u8>> {
     let source = "#include <iostream>\n#include <map>\n__attribute__((weak)) int w; extern int u __attribute__((weak));
         extern \"C\" int f() { std::map<int, std::string> m; std::cout << m[u + w]; return 0; } int g() __attribute__((alias(\"f\")));";
     sandbox.compile("sample.cpp", source, "-flto=thin -g");

@@ -14,5 +14,7 @@ mod parsers;
 mod registration;
 mod scheduling;
 mod selection;
+mod split;
+mod split_programs;
 mod support;
 mod toolchain;

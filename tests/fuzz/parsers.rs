@@ -38,7 +38,9 @@ pub fn read_as_everything(data: &[u8]) -> usize {
         offlink_register::seal(data).map(|sealed| sealed.write_to(&mut sink())).ok();
     }
     if let Ok(file) = Bitcode::parse(data) {
+        file.modules().unwrap_or_default().iter().for_each(|module| drop(module.graph()));
         file.rewrite(offlink_bitcode::Global::export).ok();
+        file.rewrite(offlink_bitcode::Global::declare).ok();
     }
     found.into_inner() + offlink_extract::archive::members(data).take_while(Result::is_ok).count()
 }

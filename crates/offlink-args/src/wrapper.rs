@@ -119,6 +119,7 @@ const ROWS: &[Row] = rows! { |o, v|
     "--offlink-cache=MODE", "As OFFLINK_CACHE" => o.settings.push(("cache", v.into()));
     "--offlink-cache-dir=DIR", "As OFFLINK_CACHE_DIR" => o.settings.push(("cache-dir", v.into()));
     "--offlink-cache-size=SIZE", "As OFFLINK_CACHE_SIZE" => o.settings.push(("cache-size", v.into()));
+    "--offlink-split=MODE", "As OFFLINK_SPLIT" => o.settings.push(("split", v.into()));
     "--offlink-log=FILTER", "As OFFLINK_LOG" => o.settings.push(("log", v.into()));
 };
 

@@ -1,7 +1,8 @@
 //! The records that declare a module's variables, functions and aliases.
 
+use crate::graph::Use;
 use crate::stream::Record;
-use crate::{Result, slice};
+use crate::{Error, Result, slice};
 
 /// What a global is. The numbers are the record codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +91,12 @@ enum Field {
     UnnamedAddress,
     Comdat,
     DsoLocal,
+    ThreadLocal,
+    ExternallyInitialized,
+    Attributes,
+    Prologue,
+    Prefix,
+    Personality,
 }
 
 /// One variable, function or alias.
@@ -100,6 +107,7 @@ pub struct Global<'data> {
     /// Its name in the IR.
     pub name: &'data [u8],
     pub(crate) fields: Vec<u64>,
+    pub(crate) new_name: Option<Vec<u8>>,
 }
 
 impl<'data> Global<'data> {
@@ -119,7 +127,7 @@ impl<'data> Global<'data> {
         };
         record.operand(5)?;
         let name = slice(strings, record.operand(0)?, record.operand(1)?)?;
-        Ok(Some(Self { kind, name, fields: record.operands.clone() }))
+        Ok(Some(Self { kind, name, fields: record.operands.clone(), new_name: None }))
     }
 
     fn position(&self, field: Field) -> Option<usize> {
@@ -142,6 +150,12 @@ impl<'data> Global<'data> {
             (Field::DsoLocal, Function) => 17,
             (Field::DsoLocal, Alias) => 10,
             (Field::DsoLocal, Ifunc) => 7,
+            (Field::ThreadLocal, Variable) => 9,
+            (Field::ExternallyInitialized, Variable) => 11,
+            (Field::Attributes, Function) => 6,
+            (Field::Prologue, Function) => 12,
+            (Field::Prefix, Function) => 15,
+            (Field::Personality, Function) => 16,
             _ => return None,
         })
     }
@@ -199,7 +213,7 @@ impl<'data> Global<'data> {
     }
 
     /// Whether every user has its own copy and nobody compares its address.
-    pub(crate) fn is_omittable(&self) -> bool {
+    pub fn is_omittable(&self) -> bool {
         let writable = self.kind == GlobalKind::Variable && !self.is_constant();
         let unnamed = self.get(Field::UnnamedAddress);
         self.linkage() == Linkage::LinkOnceOdr && (unnamed == 1 || unnamed == 2 && !writable)
@@ -217,6 +231,88 @@ impl<'data> Global<'data> {
     /// The value number of a variable's initialiser.
     pub(crate) fn initializer(&self) -> Option<u64> {
         self.fields[Self::CONTENT].checked_sub(1).filter(|_| self.kind == GlobalKind::Variable)
+    }
+
+    /// Whether each thread has its own.
+    pub fn is_thread_local(&self) -> bool {
+        self.get(Field::ThreadLocal) != 0
+    }
+
+    /// Whether it is a constant whose initial value is its value for good. The host may fill others.
+    pub fn is_fixed(&self) -> bool {
+        self.is_constant() && self.get(Field::ExternallyInitialized) == 0
+    }
+
+    /// Whether nothing in this module compares its address.
+    pub fn has_unnamed_address(&self) -> bool {
+        self.get(Field::UnnamedAddress) != 0
+    }
+
+    /// A variable's address space.
+    pub fn address_space(&self) -> u64 {
+        if self.kind == GlobalKind::Variable { self.fields[Self::FLAGS] >> 2 } else { 0 }
+    }
+
+    pub(crate) fn value_type(&self) -> u64 {
+        self.fields[2]
+    }
+
+    /// The values that its record names.
+    pub(crate) fn operands(&self) -> Result<Option<(u64, Use)>> {
+        Ok(match self.kind {
+            GlobalKind::Variable => self.initializer().map(|value| (value, Use::Address)),
+            GlobalKind::Alias => Some((self.fields[Self::CONTENT], Use::Call)),
+            GlobalKind::Function
+                if self.get(Field::Prologue) == 0 && self.get(Field::Prefix) == 0 =>
+            {
+                self.get(Field::Personality).checked_sub(1).map(|value| (value, Use::Call))
+            }
+            _ => return Err(Error("it has an ifunc, or a function with data before its code")),
+        })
+    }
+
+    /// Turns a definition into a declaration. An alias must be of a function.
+    pub fn declare(&mut self) {
+        if self.kind == GlobalKind::Alias {
+            // A function's record has the address space last, and an alias's has it fourth.
+            let (visibility, space) = (self.get(Field::Visibility), self.fields[Self::FLAGS]);
+            self.kind = GlobalKind::Function;
+            self.fields.truncate(Self::FLAGS);
+            self.fields.resize(18, 0);
+            self.fields.push(space);
+            self.set(Field::Visibility, visibility);
+        }
+        self.fields[Self::CONTENT] = (self.kind == GlobalKind::Function).into();
+        for field in
+            [Field::Linkage, Field::Section, Field::Comdat, Field::Attributes, Field::Personality]
+        {
+            self.set(field, 0);
+        }
+    }
+
+    /// Gives it another name in the copy.
+    pub fn rename(&mut self, name: Vec<u8>) {
+        self.new_name = Some(name);
+    }
+
+    /// Sets how the name is resolved.
+    pub fn set_linkage(&mut self, linkage: Linkage) {
+        self.set(Field::Linkage, linkage as u64);
+    }
+
+    /// Sets who sees the name. LLVM then knows that it is in the same image, unless it is `Default`.
+    pub fn set_visibility(&mut self, visibility: Visibility) {
+        self.set(Field::Visibility, visibility as u64);
+    }
+
+    /// Says that code elsewhere may compare its address.
+    pub fn name_address(&mut self) {
+        self.set(Field::UnnamedAddress, 0);
+    }
+
+    /// Takes it out of its COMDAT group.
+    pub fn ungroup(&mut self) {
+        self.set(Field::Comdat, 0);
     }
 
     /// Makes LTO keep this definition under its name, whether or not the IR uses it.

@@ -8,6 +8,7 @@
 mod bits;
 mod file;
 mod global;
+mod graph;
 mod module;
 mod rewrite;
 mod stream;
@@ -15,7 +16,9 @@ mod symtab;
 
 pub use file::{Bitcode, is_bitcode};
 pub use global::{Global, GlobalKind, Linkage, Visibility};
+pub use graph::{Graph, Metadata, Node, Operand, Use};
 pub use module::Module;
+pub use rewrite::ListFilter;
 pub use symtab::Symbol;
 
 /// Why some bytes are not usable bitcode.

@@ -8,12 +8,14 @@ use crate::{Error, Result};
 
 const VERSION: u64 = 1;
 const TRIPLE: u64 = 2;
+const DATA_LAYOUT: u64 = 3;
 const ASSEMBLY: u64 = 4;
 const SECTION_NAME: u64 = 5;
 
 const ATTRIBUTE_GROUPS_BLOCK: u64 = 10;
-const CONSTANTS_BLOCK: u64 = 11;
-const METADATA_BLOCK: u64 = 15;
+pub(crate) const CONSTANTS_BLOCK: u64 = 11;
+pub(crate) const FUNCTION_BLOCK: u64 = 12;
+pub(crate) const METADATA_BLOCK: u64 = 15;
 pub(crate) const THIN_SUMMARY_BLOCK: u64 = 20;
 
 const SET_TYPE: u64 = 1;
@@ -24,19 +26,22 @@ const C_STRING: u64 = 9;
 pub struct Module<'data> {
     /// The target triple.
     pub triple: Vec<u8>,
+    /// The data layout.
+    pub data_layout: Vec<u8>,
     /// Its top-level assembly code.
     pub assembly: Vec<u8>,
     /// The globals, in the order of their value numbers. Empty for files from before LLVM 5.
     pub globals: Vec<Global<'data>>,
     section_names: Vec<Vec<u8>>,
     blocks: Vec<Block<'data>>,
-    info: BlockInfo,
+    pub(crate) info: BlockInfo,
 }
 
 impl<'data> Module<'data> {
     pub(crate) fn read(block: Block<'data>, strings: &'data [u8]) -> Result<Self> {
         let mut module = Self {
             triple: Vec::new(),
+            data_layout: Vec::new(),
             assembly: Vec::new(),
             globals: Vec::new(),
             section_names: Vec::new(),
@@ -57,6 +62,7 @@ impl<'data> Module<'data> {
                     match record.code {
                         VERSION => has_string_table = record.operand(0)? >= 2,
                         TRIPLE => module.triple = record.text(),
+                        DATA_LAYOUT => module.data_layout = record.text(),
                         ASSEMBLY => module.assembly = record.text(),
                         SECTION_NAME => module.section_names.push(record.text()),
                         _ if has_string_table => {
@@ -145,7 +151,7 @@ impl<'data> Module<'data> {
         Ok(false)
     }
 
-    fn cursors(&self, id: u64) -> impl Iterator<Item = Cursor<'data>> {
+    pub(crate) fn cursors(&self, id: u64) -> impl Iterator<Item = Cursor<'data>> {
         let blocks = self.blocks.iter().filter(move |block| block.id == id);
         blocks.map(|&block| Cursor::new(block, &self.info))
     }

@@ -1,33 +1,64 @@
 //! Writes a copy of a bitcode file in which only the records of globals differ.
 //!
-//! Instructions are never encoded again. Whatever holds file offsets or repeats the globals'
-//! properties is left out: LLVM does without it or builds it again. That includes the summary, so
-//! the copy always takes part in full LTO, also if the original was compiled for ThinLTO.
+//! Instructions are never encoded again; the body of a function that becomes a declaration is left
+//! out. So is whatever holds file offsets or repeats the globals' properties: LLVM does without it
+//! or builds it again. That includes the summary, so the copy always takes part in full LTO, also if
+//! the original was compiled for ThinLTO.
+
+use std::collections::VecDeque;
 
 use crate::Result;
-use crate::file::{Bitcode, MAGIC, MODULE_BLOCK, SYMBOL_TABLE_BLOCK, TOP_LEVEL_WIDTH};
-use crate::global::Global;
-use crate::module::THIN_SUMMARY_BLOCK;
+use crate::file::{
+    Bitcode, MAGIC, MODULE_BLOCK, STRING_TABLE_BLOCK, SYMBOL_TABLE_BLOCK, TOP_LEVEL_WIDTH,
+};
+use crate::global::{Global, GlobalKind};
+use crate::graph::metadata::{NAME, NAMED_NODE};
+use crate::module::{FUNCTION_BLOCK, METADATA_BLOCK, THIN_SUMMARY_BLOCK};
 use crate::stream::{Block, BlockInfo, BlockWriter, Cursor, Item, Record};
 
 const VALUE_TABLE_OFFSET: u64 = 13;
 const HASH: u64 = 17;
 const VALUE_TABLE_BLOCK: u64 = 14;
+const USE_LIST_BLOCK: u64 = 18;
 const FULL_SUMMARY_BLOCK: u64 = 24;
 
+/// Which entries of one list of named metadata to keep.
+#[derive(Clone, Copy, Debug)]
+pub struct ListFilter<'a> {
+    /// The list's name.
+    pub name: &'a str,
+    /// For each entry, whether it stays.
+    pub keep: &'a [bool],
+}
+
 impl<'data> Bitcode<'data> {
-    /// A copy of the file after `edit` has seen each global.
-    pub fn rewrite(&self, mut edit: impl FnMut(&mut Global<'data>)) -> Result<Vec<u8>> {
+    /// A copy of the file after `edit` has seen each global, in order.
+    pub fn rewrite(&self, edit: impl FnMut(&mut Global<'data>)) -> Result<Vec<u8>> {
+        self.rewrite_filtered(edit, None)
+    }
+
+    /// The same, with entries taken out of a list of metadata.
+    pub fn rewrite_filtered(
+        &self,
+        mut edit: impl FnMut(&mut Global<'data>),
+        filter: Option<ListFilter>,
+    ) -> Result<Vec<u8>> {
         let mut file = BlockWriter::new(TOP_LEVEL_WIDTH);
         file.bits.aligned_bytes(MAGIC);
+        let mut strings = self.strings.to_vec();
         for &block in &self.blocks {
             match block.id {
                 SYMBOL_TABLE_BLOCK => {}
                 // Before LLVM 5, as in CUDA's libdevice, the names are in the value table.
-                MODULE_BLOCK if self.strings.is_empty() => file.block(block),
+                _ if self.strings.is_empty() => file.block(block),
                 MODULE_BLOCK => {
-                    let body = self.rewrite_module(block, &mut edit)?;
+                    let body = self.rewrite_module(block, &mut edit, filter, &mut strings)?;
                     file.block(Block { body: &body, ..block });
+                }
+                STRING_TABLE_BLOCK => {
+                    let mut table = BlockWriter::new(3);
+                    table.only_blob(1, &strings);
+                    file.block(Block { body: &table.end(), width: 3, ..block });
                 }
                 _ => file.block(block),
             }
@@ -39,23 +70,43 @@ impl<'data> Bitcode<'data> {
         &self,
         module: Block<'data>,
         edit: &mut impl FnMut(&mut Global<'data>),
+        filter: Option<ListFilter>,
+        strings: &mut Vec<u8>,
     ) -> Result<Vec<u8>> {
         let mut cursor = Cursor::new(module, &BlockInfo::default());
         let (mut out, mut record) = (BlockWriter::new(module.width), Record::default());
+        // For each body to come, whether it stays.
+        let mut bodies = VecDeque::new();
         loop {
             let start = cursor.position();
             match cursor.next()? {
                 None => return Ok(out.end()),
                 Some(Item::Abbreviation) => out.bits.copy(module.body, start..cursor.position())?,
-                Some(Item::Block(block)) => match block.id {
-                    VALUE_TABLE_BLOCK | THIN_SUMMARY_BLOCK | FULL_SUMMARY_BLOCK => {}
+                Some(Item::Block(block)) => match (block.id, filter) {
+                    (
+                        VALUE_TABLE_BLOCK | USE_LIST_BLOCK | THIN_SUMMARY_BLOCK
+                        | FULL_SUMMARY_BLOCK,
+                        _,
+                    ) => {}
+                    (FUNCTION_BLOCK, _) if bodies.pop_front() == Some(false) => {}
+                    (METADATA_BLOCK, Some(filter)) => {
+                        out.block(Block { body: &filtered(block, filter)?, ..block })
+                    }
                     _ => out.block(block),
                 },
                 Some(Item::Record(abbreviation)) => {
                     cursor.read(abbreviation, &mut record)?;
                     if let Some(mut global) = Global::read(&record, self.strings)? {
+                        let had_body =
+                            global.kind == GlobalKind::Function && global.is_definition();
                         edit(&mut global);
-                        out.record(record.code, &global.fields);
+                        bodies.extend(had_body.then(|| global.is_definition()));
+                        if let Some(name) = global.new_name.take() {
+                            global.fields[..2]
+                                .copy_from_slice(&[strings.len() as u64, name.len() as u64]);
+                            strings.extend(name);
+                        }
+                        out.record(global.kind as u64, &global.fields);
                     } else if !matches!(record.code, VALUE_TABLE_OFFSET | HASH) {
                         out.record(record.code, &record.operands);
                     }
@@ -63,4 +114,28 @@ impl<'data> Bitcode<'data> {
             }
         }
     }
+}
+
+/// The lists follow all blobs and the index, so everything that counts bits keeps its place.
+fn filtered(block: Block, filter: ListFilter) -> Result<Vec<u8>> {
+    let mut cursor = Cursor::new(block, &BlockInfo::default());
+    let (mut out, mut record, mut is_wanted) =
+        (BlockWriter::new(block.width), Record::default(), false);
+    let mut start = 0;
+    while cursor.next_record(&mut record)? {
+        if record.code == NAMED_NODE && is_wanted {
+            let kept = record
+                .operands
+                .iter()
+                .zip(filter.keep)
+                .filter(|entry| *entry.1)
+                .map(|entry| *entry.0);
+            out.record(NAMED_NODE, &kept.collect::<Vec<_>>());
+        } else {
+            out.bits.copy(block.body, start..cursor.position())?;
+        }
+        is_wanted = record.code == NAME && record.text() == filter.name.as_bytes();
+        start = cursor.position();
+    }
+    Ok(out.end())
 }

@@ -268,6 +268,18 @@ impl BlockWriter {
         self.bits.aligned_bytes(block.body);
     }
 
+    /// Writes the one record of a block that holds a blob, with the abbreviation that this needs.
+    pub fn only_blob(&mut self, code: u64, blob: &[u8]) {
+        self.bits.fixed(DEFINE_ABBREVIATION, self.width);
+        self.bits.vbr(2, 5);
+        self.bits.fixed(1, 1);
+        self.bits.vbr(code, 8);
+        self.bits.fixed(5 << 1, 4);
+        self.bits.fixed(FIRST_ABBREVIATION, self.width);
+        self.bits.vbr(blob.len() as u64, 6);
+        self.bits.aligned_bytes(blob);
+    }
+
     /// Ends the block and returns its body.
     pub fn end(mut self) -> Vec<u8> {
         self.bits.fixed(END_BLOCK, self.width);

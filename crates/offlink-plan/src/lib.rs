@@ -8,6 +8,7 @@
 mod jobs;
 mod options;
 mod recipe;
+pub mod split;
 mod step;
 mod targets;
 
@@ -15,7 +16,7 @@ use offlink_formats::DeviceCode;
 
 pub use jobs::{Job, JobInput, duplicates, plan_jobs, undefined};
 pub use options::DeviceOptions;
-pub use recipe::{Environment, HostRuntime, JobSettings, Plan, plan_steps};
+pub use recipe::{Environment, HostRuntime, JobSettings, Plan, Planner, Way};
 pub use step::{Arg, FileId, Step, Steps, Tool, WorkFile};
 
 /// Something that device images come from.

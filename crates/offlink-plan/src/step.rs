@@ -93,7 +93,7 @@ pub enum Arg {
     /// A file of the user's or the system's that the tool reads.
     External(String, PathBuf),
     /// The file that the tool writes.
-    Output,
+    Output(&'static str),
 }
 
 impl<Text: AsRef<OsStr>> From<Text> for Arg {
@@ -109,6 +109,8 @@ pub struct Step {
     pub job: Option<usize>,
     /// What it works on, such as `gfx90a`.
     pub label: String,
+    /// The piece of its job that it works on, by its files.
+    pub piece: Option<String>,
     /// The program.
     pub tool: Tool,
     /// Its arguments.
@@ -124,6 +126,12 @@ pub struct Step {
 }
 
 impl Step {
+    /// What logs call it, such as `gfx90a (k.o): ld.lld`.
+    pub fn name(&self) -> String {
+        let piece = self.piece.as_ref().map_or(String::new(), |piece| format!(" ({piece})"));
+        format!("{}{piece}: {}", self.label, self.tool.name())
+    }
+
     /// The work files that it reads.
     pub fn inputs(&self) -> impl Iterator<Item = FileId> {
         self.args.iter().filter_map(|arg| match arg {

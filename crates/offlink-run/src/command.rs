@@ -39,7 +39,7 @@ impl Invocation {
             Arg::Text(text) => text.clone(),
             Arg::Input(prefix, id) => word(prefix, work_file(*id)),
             Arg::External(prefix, path) => word(prefix, external(path)),
-            Arg::Output => work_file(step.output).into(),
+            Arg::Output(prefix) => word(prefix, work_file(step.output)),
         });
         Self {
             program: program.into(),

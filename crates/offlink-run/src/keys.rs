@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use blake3::Hash;
 use bstr::ByteSlice;
-use offlink_plan::{Arg, Step, Steps, Tool};
+use offlink_plan::{Arg, FileId, Step, Steps, Tool};
 use rayon::prelude::*;
 
 use crate::cache::{Cache, Key, Part, Stamps, ToolIdentity, environment};
@@ -47,23 +48,44 @@ impl<'link> Keys<'link> {
 
     /// `None` if the step is not to be cached, which is counted and logged.
     pub fn of(&self, step: &Step, files: &WorkFiles) -> Option<StepKey> {
-        let name = format!("{}: {}", step.label, step.tool.name());
-        self.build(name.clone(), step, files)
-            .inspect_err(|reason| self.cache.count_uncached(&name, reason))
-            .ok()
+        let external_stamps = Stamps::of(externals(step).map(PathBuf::from).collect());
+        let size =
+            step.inputs().map(|id| files.size(id)).sum::<u64>() + external_stamps.total_size();
+        let mut key = Key::new(step.name(), &self.steps.files[step.output].name);
+        let added = match step.weight == 0 && size > MAX_COPIED {
+            true => Err("large inputs with nothing to compile".into()),
+            false => self.add_step(&mut key, step, &|id| files.digest(id)),
+        };
+        added.inspect_err(|reason| self.cache.count_uncached(&step.name(), reason)).ok()?;
+        Some(StepKey { key, external_stamps })
     }
 
-    fn build(&self, name: String, step: &Step, files: &WorkFiles) -> Result<StepKey, String> {
+    /// A key for all steps of `job` together, and for the offlink that planned them.
+    pub fn of_job(&self, job: usize, files: &WorkFiles) -> Option<Key> {
+        let steps = || self.steps.steps.iter().filter(|step| step.job == Some(job));
+        let label = &steps().next()?.label;
+        let mut key = Key::new(label.clone(), label);
+        key.add_digest(Part::Tool, "offlink", &self.cache.file_digest("/proc/self/exe".as_ref())?);
+        // What passes between the steps follows from the rest.
+        let digest = |id: FileId| {
+            self.steps.files[id]
+                .contents
+                .as_ref()
+                .map_or(Some([0; 32].into()), |_| files.digest(id))
+        };
+        steps().try_for_each(|step| self.add_step(&mut key, step, &digest)).ok()?;
+        Some(key)
+    }
+
+    /// Fails with the reason why `step` cannot be cached.
+    fn add_step(
+        &self,
+        key: &mut Key,
+        step: &Step,
+        digest_of: &(dyn Fn(FileId) -> Option<Hash> + Sync),
+    ) -> Result<(), String> {
         step.doubt.clone().map_or(Ok(()), Err)?;
-        let external_stamps = Stamps::of(externals(step).map(PathBuf::from).collect());
-        if step.weight == 0
-            && step.inputs().map(|id| files.size(id)).sum::<u64>() + external_stamps.total_size()
-                > MAX_COPIED
-        {
-            return Err("large inputs with nothing to compile".into());
-        }
         let output = &self.steps.files[step.output].name;
-        let mut key = Key::new(name, output);
         key.add_unlisted(step.tool.name().as_bytes());
         for (path, digest) in &self.tools[&step.tool].as_ref().map_err(String::clone)?.files {
             key.add_digest(Part::Tool, path.to_string_lossy(), digest);
@@ -77,7 +99,7 @@ impl<'link> Keys<'link> {
         }
 
         let digest = |arg: &Arg| match arg {
-            Arg::Input(_, id) => files.digest(*id),
+            Arg::Input(_, id) => digest_of(*id),
             Arg::External(_, path) => self.cache.file_digest(path),
             _ => None,
         };
@@ -89,8 +111,8 @@ impl<'link> Keys<'link> {
                     key.add(Part::Option, text.to_string_lossy(), text.as_bytes());
                     continue;
                 }
-                Arg::Output => {
-                    key.add_unlisted(output.as_bytes());
+                Arg::Output(prefix) => {
+                    key.add_unlisted(format!("{prefix}{output}").as_bytes());
                     continue;
                 }
                 Arg::Input(prefix, id) => (
@@ -107,7 +129,7 @@ impl<'link> Keys<'link> {
             key.add_unlisted(&[prefix.as_bytes(), file_name].join(&0));
             key.add_digest(Part::Input, shown, &digest.ok_or("a file that cannot be read")?);
         }
-        Ok(StepKey { key, external_stamps })
+        Ok(())
     }
 
     /// Whether what a step has just produced belongs under its key.

@@ -114,7 +114,11 @@ impl<'link> WorkFiles<'link> {
 
     /// The results that are asked for.
     pub fn into_outputs(mut self, wanted: &[FileId]) -> Result<Vec<Output>, Error> {
-        let mut output = |&id: &FileId| match self.files[id].produced.take() {
+        let mut output = |&id: &FileId| match self.files[id]
+            .produced
+            .take()
+            .or_else(|| self.steps.files[id].contents.as_deref().map(Vec::from))
+        {
             Some(bytes) => Ok(Output::Bytes(bytes)),
             None => self.path(id).map(Output::File),
         };

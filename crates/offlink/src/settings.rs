@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use etcetera::BaseStrategy;
+use offlink_plan::split::SplitMode;
 use offlink_run::CacheSettings;
 
 use crate::diagnostic::{Diagnostic, Result};
@@ -17,7 +18,8 @@ Environment:
   OFFLINK_CACHE       on (default), off or read-only
   OFFLINK_CACHE_DIR   The cache's folder (default: ~/.cache/offlink)
   OFFLINK_CACHE_SIZE  Its limit, such as 500MB or 20GiB (default: 2GiB)
-  OFFLINK_LOG         `info` explains cache misses; `debug` also lists hits";
+  OFFLINK_SPLIT       auto (default) cuts jobs into pieces where that pays; off; max
+  OFFLINK_LOG         `info` explains cache misses and whole jobs; `debug` also lists hits";
 
 const DEFAULT_CACHE_SIZE: ByteSize = ByteSize::gib(2);
 
@@ -29,6 +31,7 @@ pub struct Settings {
     /// `None` if there is no folder for it.
     pub cache: Option<CacheSettings>,
     pub use_cache: bool,
+    pub split: SplitMode,
     pub log: Option<tracing_subscriber::filter::Targets>,
 }
 
@@ -53,7 +56,10 @@ impl Settings {
                     read_only: mode == Some("read-only"),
                 }
             });
+        let modes = [("off", SplitMode::Off), ("auto", SplitMode::Auto), ("max", SplitMode::Max)];
+        let split = |text: &str| modes.iter().find(|mode| mode.0 == text).map(|mode| mode.1);
         Ok(Self {
+            split: given.parsed("split", "auto, off or max", split)?.unwrap_or(SplitMode::Auto),
             cache,
             use_cache: mode != Some("off"),
             clang: given.text("clang").map(Into::into),

@@ -48,18 +48,26 @@ pub fn math_flags(archs: &str) -> String {
 /// Compiles `main.o` and `files` files of [`math_source`], and returns the latter's objects.
 pub fn math_objects(sandbox: &Sandbox, files: usize, archs: &str) -> String {
     compile_once(sandbox, "main.c", "int main(void) { return 0; }", "");
-    let flags = &math_flags(archs);
+    compile_all(
+        sandbox,
+        (0..files).map(|file| (format!("math{file}.hip"), math_source(file, 0))).collect(),
+        &math_flags(archs),
+    )
+}
+
+/// Compiles each named source, two at a time, and returns the objects.
+pub fn compile_all(sandbox: &Sandbox, sources: Vec<(String, String)>, flags: &str) -> String {
     std::thread::scope(|scope| {
-        for half in 0..2 {
-            let own = (0..files).filter(move |file| file % 2 == half);
-            scope.spawn(|| {
-                own.for_each(|file| {
-                    compile_once(sandbox, &format!("math{file}.hip"), &math_source(file, 0), flags)
-                })
+        for half in sources.chunks(sources.len().div_ceil(2)) {
+            scope.spawn(move || {
+                half.iter().for_each(|(name, source)| compile_once(sandbox, name, source, flags))
             });
         }
     });
-    (0..files).map(|file| format!("math{file}.o ")).collect()
+    sources
+        .iter()
+        .map(|(name, _)| format!("{}.o ", name.split('.').next().unwrap_or(name)))
+        .collect()
 }
 
 /// Writes an archive of `count` copies of `template`, in each of which [`NUMBER`] and the

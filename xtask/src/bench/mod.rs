@@ -4,6 +4,8 @@ mod archives;
 mod cached;
 mod cold;
 mod inputs;
+mod quality;
+mod split;
 
 use anyhow::Result;
 use offlink_tests::{Sandbox, build_offlink, target_folder};
@@ -21,6 +23,13 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("warm", cached::two_files),
     ("host-edit", cached::host_edit),
     ("miss", cached::miss),
+    ("kernel-edit", split::kernel_edit),
+    ("many-programs", split::many_programs),
+    ("openmp-reductions", split::openmp_reductions),
+    ("openmp-light", split::openmp_light),
+    ("thrust", split::thrust),
+    ("unsuited", split::unsuited),
+    ("tenfold", split::tenfold),
 ];
 
 pub fn run(filters: &[String]) -> Result<()> {

@@ -9,25 +9,13 @@ use crate::step::{Arg, FileId, Tool};
 pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     let files = recipe.input_files()?;
     let options = &recipe.settings.options;
-    // lld takes neither the processor nor the features from the bitcode.
-    let mut target = Vec::new();
-    if let Arch::Amdgpu(id) = &recipe.job.target.arch {
-        let features: Vec<_> = id.features().map(|(name, sign)| format!("{sign}{name}")).collect();
-        target.push(format!("-plugin-opt=mcpu={}", id.processor).into());
-        target.extend(
-            (!features.is_empty())
-                .then(|| format!("-plugin-opt=-mattr={}", features.join(",")).into()),
-        );
-    }
     if options.untranslated.is_some() {
-        return Ok(clang::link(recipe, &files, target));
+        return Ok(clang::link(recipe, &files, code_generation(recipe)));
     }
-
     let mut args =
-        args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output];
-    args.extend(target);
+        args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output("")];
+    args.extend(code_generation(recipe));
     args.extend(recipe.lto_options());
-    args.extend(options.level.map(|level| format!("--lto-CGO{level}").into()));
     if let Some(count) = options.partitions.as_ref().filter(|_| !recipe.jit) {
         args.push(format!("--lto-partitions={}", count.display()).into());
     }
@@ -35,4 +23,20 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     args.extend(recipe.linker_files());
     args.extend(recipe.user_args(recipe.linker_options()));
     Ok(recipe.last_step(Tool::Lld, args, bitcode_size(&files)))
+}
+
+/// lld takes neither the processor nor the features from the bitcode.
+pub(super) fn code_generation(recipe: &Recipe) -> Vec<Arg> {
+    let mut args = Vec::from_iter(
+        recipe.settings.options.level.map(|level| format!("--lto-CGO{level}").into()),
+    );
+    if let Arch::Amdgpu(id) = &recipe.job.target.arch {
+        let features: Vec<_> = id.features().map(|(name, sign)| format!("{sign}{name}")).collect();
+        args.push(format!("-plugin-opt=mcpu={}", id.processor).into());
+        args.extend(
+            (!features.is_empty())
+                .then(|| format!("-plugin-opt=-mattr={}", features.join(",")).into()),
+        );
+    }
+    args
 }

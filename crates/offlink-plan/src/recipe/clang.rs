@@ -10,7 +10,7 @@ pub(super) fn link(recipe: &mut Recipe, files: &[InputFile], for_linker: Vec<Arg
     recipe.doubt("a link through clang");
     let weight = bitcode_size(files);
     let mut args =
-        args!["--no-default-config", format!("--target={}", target.triple), "-o", Arg::Output];
+        args!["--no-default-config", format!("--target={}", target.triple), "-o", Arg::Output("")];
     args.extend(args!["-dumpdir", recipe.report_prefix()]);
     args.extend(match &target.arch {
         Arch::Generic => None,

@@ -9,6 +9,9 @@ use super::{Recipe, args, bitcode_size, clang, external, input_args};
 use crate::Error;
 use crate::step::{Arg, FileId, Tool};
 
+/// `-Bsymbolic` keeps the image's variables apart from the program's own.
+const OPTIONS: [&str; 3] = ["--no-undefined", "-shared", "-Bsymbolic"];
+
 /// What the host line shows of the C runtime, which spares asking clang for it.
 #[derive(Clone, Debug, Default)]
 pub struct HostRuntime {
@@ -26,56 +29,71 @@ pub struct HostRuntime {
 
 pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     let files = recipe.input_files()?;
-    let (options, environment, target) =
-        (&recipe.settings.options, recipe.environment, &recipe.job.target);
-    let is_host = target.triple == environment.host;
-    let runtime = &environment.host_runtime;
-
-    // -Bsymbolic keeps the image's variables apart from the program's own.
-    let mut common = args!["--no-undefined", "-shared", "-Bsymbolic"];
-    if is_host {
-        common.extend(runtime.rpaths.iter().flat_map(|path| args!["-rpath", path]));
-        // Members are taken on demand only: the host's copy of a device function would clash.
-        common.push("--start-group".into());
-        for library in &runtime.libraries {
-            match library
-                .parent()
-                .zip(library.file_name())
-                .filter(|_| runtime.nameless.contains(library))
-            {
-                // Given by path, it would be recorded with that path.
-                Some((folder, name)) => common.extend(args![
-                    "-L",
-                    folder,
-                    "-l",
-                    [":".as_ref(), name].into_iter().collect::<OsString>()
-                ]),
-                None => common.push(external(library)),
-            }
-        }
-        common.push("--end-group".into());
+    let (options, environment) = (&recipe.settings.options, recipe.environment);
+    let is_host = recipe.job.target.triple == environment.host;
+    if !is_host || environment.host_runtime.start_files.is_none() || options.untranslated.is_some()
+    {
+        let libraries = if is_host { libraries(&environment.host_runtime) } else { Vec::new() };
+        return Ok(clang::link(
+            recipe,
+            &files,
+            [Vec::from(OPTIONS.map(Arg::from)), libraries].concat(),
+        ));
     }
-    let Some([crti, begin, end, crtn]) =
-        runtime.start_files.as_ref().filter(|_| is_host && options.untranslated.is_none())
-    else {
-        return Ok(clang::link(recipe, &files, common));
-    };
-
-    recipe.doubt = runtime.doubt.clone();
-    let mut args = args!["--hash-style=gnu", "--build-id", "--eh-frame-hdr", "-o", Arg::Output];
     let weight = bitcode_size(&files);
     let tool = if weight > 0 || options.lto { Tool::Lld } else { Tool::SystemLinker };
+    let mut args = Vec::from_iter(input_args(&files).chain(recipe.linker_files()));
     if tool == Tool::Lld {
-        args.push("--no-dependent-libraries".into());
-        args.extend(recipe.lto_options());
-        args.extend(
-            (target.arch != Arch::Generic)
-                .then(|| format!("-plugin-opt=mcpu={}", target.arch).into()),
-        );
+        args.extend(code_generation(recipe).into_iter().chain(recipe.lto_options()));
     }
-    args.extend([crti, begin].map(external));
-    args.extend(input_args(&files).chain(recipe.linker_files()).chain(common));
-    args.extend(recipe.user_args(recipe.linker_options()));
-    args.extend([end, crtn].map(external));
-    Ok(recipe.last_step(tool, args, weight))
+    Ok(join(recipe, tool, args, weight))
+}
+
+pub(super) fn code_generation(recipe: &Recipe) -> Vec<Arg> {
+    let arch = &recipe.job.target.arch;
+    Vec::from_iter((*arch != Arch::Generic).then(|| format!("-plugin-opt=mcpu={arch}").into()))
+}
+
+/// Adds the step that links `inputs` with the host's start files and libraries.
+pub(super) fn join(recipe: &mut Recipe, tool: Tool, inputs: Vec<Arg>, weight: u64) -> FileId {
+    let runtime = &recipe.environment.host_runtime;
+    let start_files: Vec<Arg> = runtime.start_files.iter().flatten().map(external).collect();
+    let (before, after) = start_files.split_at(start_files.len() / 2);
+    recipe.doubt = recipe.doubt.take().or(runtime.doubt.clone());
+    let mut args = args!["--hash-style=gnu", "--build-id", "--eh-frame-hdr", "-o", Arg::Output("")];
+    args.extend(
+        OPTIONS
+            .map(Arg::from)
+            .into_iter()
+            .chain((tool == Tool::Lld).then(|| "--no-dependent-libraries".into())),
+    );
+    args.extend(
+        [before, &inputs, &libraries(runtime), &recipe.user_args(recipe.linker_options()), after]
+            .concat(),
+    );
+    recipe.last_step(tool, args, weight)
+}
+
+/// Members are taken on demand only: the host's copy of a device function would clash.
+fn libraries(runtime: &HostRuntime) -> Vec<Arg> {
+    let mut args = Vec::from_iter(runtime.rpaths.iter().flat_map(|path| args!["-rpath", path]));
+    args.push("--start-group".into());
+    for library in &runtime.libraries {
+        match library
+            .parent()
+            .zip(library.file_name())
+            .filter(|_| runtime.nameless.contains(library))
+        {
+            // Given by path, it would be recorded with that path.
+            Some((folder, name)) => args.extend(args![
+                "-L",
+                folder,
+                "-l",
+                [":".as_ref(), name].into_iter().collect::<OsString>()
+            ]),
+            None => args.push(external(library)),
+        }
+    }
+    args.push("--end-group".into());
+    args
 }

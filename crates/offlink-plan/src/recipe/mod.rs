@@ -3,7 +3,9 @@
 mod amdgpu;
 mod clang;
 mod cpu;
+mod inputs;
 mod nvptx;
+mod pieces;
 mod user_options;
 
 use std::borrow::Cow;
@@ -11,16 +13,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use bstr::ByteSlice;
 use foldhash::HashSet;
 use offlink_args::Meaning;
-use offlink_bitcode::{Bitcode, Module};
-use offlink_formats::{Content, Family, OffloadKind, Symbol, Triple};
-use rayon::prelude::*;
+use offlink_formats::{Content, Family, OffloadKind, Triple};
 
-use crate::jobs::{Job, JobInput};
+use crate::jobs::Job;
+use crate::split::Cut;
 use crate::step::{Arg, FileId, Step, Steps, Tool};
-use crate::{DeviceOptions, Error, Role};
+use crate::{DeviceOptions, Error};
 
 pub use cpu::HostRuntime;
 
@@ -56,6 +56,17 @@ pub struct JobSettings {
     pub doubt: Option<String>,
 }
 
+/// How one job is linked.
+#[derive(Debug)]
+pub enum Way {
+    /// As upstream links it.
+    Whole,
+    /// In pieces.
+    Cut(Cut),
+    /// Not at all: this is its image.
+    Linked(&'static [u8]),
+}
+
 /// The steps of a link, and where they leave their results.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -63,59 +74,69 @@ pub struct Plan {
     pub steps: Steps,
     /// The linked image of each job.
     pub images: Vec<FileId>,
+    /// The objects of each job's pieces.
+    pub objects: Vec<Vec<FileId>>,
     /// NVIDIA's fat binary, if a job is for CUDA.
     pub cuda_fatbin: Option<FileId>,
 }
 
-/// The steps for `jobs`, each of which comes with its settings.
-/// `registered` holds the names that the program will look up in the images.
-pub fn plan_steps(
-    jobs: &[(&Job, &JobSettings)],
-    registered: &HashSet<&[u8]>,
-    environment: &Environment,
-) -> Result<Plan, Error> {
-    let _span = tracing::info_span!("plan steps").entered();
-    let mut plan = Plan::default();
-    let is_openmp = |job: &Job| job.kinds.contains(&OffloadKind::OpenMp);
-    let has_openmp = jobs.iter().any(|(job, _)| is_openmp(job));
-    for (index, &(job, settings)) in jobs.iter().enumerate() {
-        if job.kinds.contains(&OffloadKind::Sycl) {
-            return Err(Error(format!(
-                "{}: offlink cannot link SYCL device code",
-                job.inputs[0].source.name
-            )));
+/// All that steps are planned from.
+#[derive(Debug)]
+pub struct Planner<'link> {
+    /// The jobs, each with its settings.
+    pub jobs: Vec<(&'link Job<'link>, &'link JobSettings)>,
+    /// The names that the program will look up in the images.
+    pub registered: HashSet<&'link [u8]>,
+    /// What all jobs share.
+    pub environment: Environment,
+}
+
+impl Planner<'_> {
+    /// The steps that link each job in its way.
+    pub fn plan(&self, ways: &[Way]) -> Result<Plan, Error> {
+        let _span = tracing::info_span!("plan steps").entered();
+        let Self { jobs, registered, environment } = self;
+        let mut plan = Plan::default();
+        let is_openmp = |job: &Job| job.kinds.contains(&OffloadKind::OpenMp);
+        let has_openmp = jobs.iter().any(|(job, _)| is_openmp(job));
+        for (index, (&(job, settings), way)) in jobs.iter().zip(ways).enumerate() {
+            // No other runtime has a JIT, so in a mixed program the option is meant for OpenMP.
+            let jit = environment.embed_bitcode && (is_openmp(job) || !has_openmp);
+            let steps = &mut plan.steps;
+            let mut recipe = Recipe {
+                index,
+                job,
+                settings,
+                registered,
+                environment,
+                jit,
+                steps,
+                doubt: None,
+                is_threaded: false,
+            };
+            let (objects, image) = match way {
+                Way::Whole => (Vec::new(), recipe.link_whole()?),
+                Way::Cut(cut) => pieces::link(&mut recipe, cut)?,
+                Way::Linked(image) => (
+                    Vec::new(),
+                    recipe.steps.given(
+                        recipe.file_name("img"),
+                        &recipe.image_origin(),
+                        Cow::Borrowed(image),
+                    ),
+                ),
+            };
+            plan.objects.push(objects);
+            plan.images.push(image);
         }
-        // No other runtime has a JIT, so in a mixed program the option is meant for OpenMP.
-        let jit = environment.embed_bitcode && (is_openmp(job) || !has_openmp);
-        let mut recipe = Recipe {
-            index,
-            job,
-            settings,
-            registered,
-            environment,
-            jit,
-            steps: &mut plan.steps,
-            doubt: None,
-            is_threaded: false,
-        };
-        recipe.check_contents()?;
-        plan.images.push(match job.target.triple.family() {
-            Family::Amdgpu => amdgpu::link(&mut recipe)?,
-            Family::Nvptx => nvptx::link(&mut recipe)?,
-            Family::Cpu => cpu::link(&mut recipe)?,
-            Family::Other => {
-                let files = recipe.input_files()?;
-                clang::link(&mut recipe, &files, Vec::new())
-            }
-        });
+        let cuda = jobs
+            .iter()
+            .zip(&plan.images)
+            .filter(|((job, _), _)| job.kinds.contains(&OffloadKind::Cuda));
+        plan.cuda_fatbin =
+            plan.steps.add_fatbin(cuda.map(|((job, _), &image)| (&job.target, image)).collect());
+        Ok(plan)
     }
-    let cuda = jobs
-        .iter()
-        .zip(&plan.images)
-        .filter(|((job, _), _)| job.kinds.contains(&OffloadKind::Cuda));
-    let cuda: Vec<_> = cuda.map(|((job, _), &image)| (&job.target, image)).collect();
-    plan.cuda_fatbin = plan.steps.add_fatbin(cuda);
-    Ok(plan)
 }
 
 /// An input as a tool gets it.
@@ -145,98 +166,24 @@ impl<'a> Recipe<'a> {
         self.job.target.triple.family()
     }
 
-    /// Tools pass over some files that they cannot use, and still succeed.
-    fn check_contents(&self) -> Result<(), Error> {
-        for JobInput { source, image, .. } in &self.job.inputs {
-            let problem = match (image.content(), self.family()) {
-                (Content::Bitcode | Content::Empty, _) => continue,
-                _ if self.jit => "--embed-bitcode needs bitcode; compile with -fopenmp-target-jit",
-                (Content::Elf, _) | (Content::Ptx, Family::Nvptx) | (_, Family::Other) => continue,
-                _ => "it is neither an object file nor bitcode",
-            };
-            return Err(Error::in_image(source.name, &image.target, problem));
+    fn link_whole(&mut self) -> Result<FileId, Error> {
+        if self.job.kinds.contains(&OffloadKind::Sycl) {
+            return Err(Error(format!(
+                "{}: offlink cannot link SYCL device code",
+                self.job.inputs[0].source.name
+            )));
         }
-        Ok(())
+        self.check_contents()?;
+        match self.family() {
+            Family::Amdgpu => amdgpu::link(self),
+            Family::Nvptx => nvptx::link(self),
+            Family::Cpu => cpu::link(self),
+            Family::Other => self.input_files().map(|files| clang::link(self, &files, Vec::new())),
+        }
     }
 
-    /// The files for the job's images, without empty ones.
-    fn input_files(&mut self) -> Result<Vec<InputFile>, Error> {
-        // Linkers other than nvlink search archives themselves, also for routines that only the
-        // code generator calls.
-        let is_passed = |input: &&JobInput| {
-            input.image.content() != Content::Empty
-                && (input.source.role != Role::DeviceLibrary || self.family() == Family::Nvptx)
-        };
-        let inputs: Vec<_> = self.job.inputs.iter().filter(is_passed).collect();
-        let mut machine_code_names = HashSet::default();
-        if self.family() == Family::Nvptx
-            && inputs.iter().any(|input| input.image.content() == Content::Bitcode)
-        {
-            for input in inputs.iter().filter(|input| input.image.content() != Content::Bitcode) {
-                machine_code_names.extend(input.symbols()?.iter().map(|symbol| symbol.name));
-            }
-        }
-        let contents: Vec<_> = inputs
-            .par_iter()
-            .with_min_len(4)
-            .map(|input| self.prepared(input, &machine_code_names))
-            .collect();
-        let mut files = Vec::new();
-        for (number, (input, bytes)) in inputs.iter().zip(contents).enumerate() {
-            let (content, size) = (input.image.content(), input.image.bytes.len() as u64);
-            let extension = match content {
-                Content::Bitcode => "bc",
-                Content::Ptx => "ptx",
-                // nvlink silently ignores a cubin under most other names.
-                _ if self.family() == Family::Nvptx => "cubin",
-                _ => "o",
-            };
-            let id = self.steps.given(
-                self.file_name(&format!("{number}.{extension}")),
-                input.source.name,
-                bytes?,
-            );
-            files.push(InputFile { id, content, size });
-        }
-        Ok(files)
-    }
-
-    /// The bytes of `input`, edited if LTO would otherwise lose something.
-    ///
-    /// LTO drops a hidden definition that no bitcode uses, such as each kernel of Thrust, and
-    /// `clang-nvlink-wrapper` ignores `-u` for it. With one output file it also keeps only the last
-    /// module of a ThinLTO link. And from LLVM 21 on it compiles LLVM 19's kernels as plain functions.
-    fn prepared(
-        &self,
-        input: &JobInput,
-        machine_code_names: &HashSet<&[u8]>,
-    ) -> Result<Cow<'static, [u8]>, Error> {
-        let bytes = input.image.bytes;
-        if input.image.content() != Content::Bitcode {
-            return Ok(bytes.into());
-        }
-        let is_nvptx = self.family() == Family::Nvptx;
-        let is_wanted =
-            |name: &[u8]| self.registered.contains(name) || machine_code_names.contains(name);
-        let at_risk = |symbol: &Symbol| {
-            symbol.provides() && (symbol.hidden || symbol.omittable) && is_wanted(symbol.name)
-        };
-        let unusable = |error| Error::in_image(input.source.name, &input.image.target, error);
-        if !is_nvptx && !self.jit && !input.symbols()?.iter().any(at_risk) {
-            return Ok(bytes.into());
-        }
-        let edited = Bitcode::parse(bytes).map_err(unusable)?.rewrite(|global| {
-            if global.is_definition()
-                && !global.linkage().is_local()
-                && (is_wanted(global.name) || global.is_kernel())
-            {
-                global.export();
-            }
-            if is_nvptx && self.registered.contains(global.name) {
-                global.mark_ptx_kernel();
-            }
-        });
-        Ok(edited.map_err(unusable)?.into())
+    fn image_origin(&self) -> String {
+        format!("the {} image", self.job.target)
     }
 
     fn file_name(&self, suffix: &str) -> String {
@@ -264,6 +211,7 @@ impl<'a> Recipe<'a> {
         self.steps.steps.push(Step {
             job: Some(self.index),
             label,
+            piece: None,
             tool,
             args,
             output,
@@ -285,7 +233,7 @@ impl<'a> Recipe<'a> {
 
     /// Adds the step that writes the job's image.
     fn last_step(&mut self, tool: Tool, args: Vec<Arg>, weight: u64) -> FileId {
-        self.step(tool, "img", format!("the {} image", self.job.target), args, weight)
+        self.step(tool, "img", self.image_origin(), args, weight)
     }
 
     /// The start of the names of the reports that the user asks tools for, as upstream has it.
@@ -298,7 +246,6 @@ impl<'a> Recipe<'a> {
 
     /// The LTO options that lld and `clang-nvlink-wrapper` share.
     fn lto_options(&mut self) -> Vec<Arg> {
-        self.note_bitcode();
         let options = &self.settings.options;
         let plugin_option = |parts: &[&OsStr]| {
             Arg::Text(["-plugin-opt=".as_ref()].iter().chain(parts).copied().collect())
@@ -373,31 +320,6 @@ impl<'a> Recipe<'a> {
     fn linker_files(&mut self) -> Vec<Arg> {
         self.doubt = self.doubt.take().or(self.settings.doubt.clone());
         self.settings.other_files.iter().chain(&self.settings.libraries).map(external).collect()
-    }
-
-    /// Notes what the job's bitcode means for the step that compiles it.
-    fn note_bitcode(&mut self) {
-        let traits = |input: &JobInput| {
-            let modules = Bitcode::parse(input.image.bytes)
-                .and_then(|file| file.modules())
-                .unwrap_or_default();
-            let includes = |module: &Module| {
-                [".incbin", ".include"].iter().any(|word| module.assembly.contains_str(word))
-            };
-            (modules.iter().any(Module::is_thin), modules.iter().any(includes))
-        };
-        let either = |a: (bool, bool), b: (bool, bool)| (a.0 || b.0, a.1 || b.1);
-        let (is_thin, includes) = self
-            .job
-            .inputs
-            .par_iter()
-            .with_min_len(16)
-            .map(traits)
-            .reduce(Default::default, either);
-        self.is_threaded = is_thin && self.family() != Family::Nvptx;
-        if includes {
-            self.doubt("assembly code that includes a file");
-        }
     }
 }
 

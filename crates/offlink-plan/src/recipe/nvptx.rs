@@ -6,6 +6,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use bstr::ByteSlice;
 use offlink_formats::{Content, Target, label};
 
 use super::{InputFile, Recipe, args, bitcode_size, clang, input_args, user_options};
@@ -17,69 +18,104 @@ const LTO_OPTIONS: [&str; 4] = ["plugin-opt", "mllvm", "lto-", "save-temps"];
 
 pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     check_cubins(recipe)?;
-    let for_debugging = is_for_debugging(recipe);
+    let compilation = Compilation::of(recipe)?;
     let (bitcode, others): (Vec<_>, Vec<_>) =
         recipe.input_files()?.into_iter().partition(|file| file.content == Content::Bitcode);
+    if recipe.settings.options.untranslated.is_none() && recipe.jit {
+        let args = compilation.lto_args(recipe, &bitcode);
+        return Ok(recipe.last_step(Tool::NvlinkWrapper, args, bitcode_size(&bitcode)));
+    }
     let mut cubins = Vec::new();
+    if recipe.settings.options.untranslated.is_none() && !bitcode.is_empty() {
+        cubins.push(compilation.compile(recipe, &bitcode, "lto", describe_lto_output(recipe)));
+    }
     for (number, file) in others.into_iter().enumerate() {
         cubins.push(match file.content {
-            Content::Ptx => assemble(recipe, file, &format!("ptx{number}.cubin"), for_debugging),
+            Content::Ptx => {
+                assemble(recipe, file, &format!("ptx{number}.cubin"), compilation.for_debugging)
+            }
             _ => file,
         });
     }
-    let version = ptx_version_option(recipe)?;
     if recipe.settings.options.untranslated.is_some() {
-        return Ok(clang::link(recipe, &[bitcode, cubins].concat(), version));
-    }
-
-    let arch = recipe.job.target.to_string();
-    let (for_lto, for_nvlink): (Vec<_>, Vec<_>) =
-        recipe.linker_options().into_iter().partition(|words| is_for_lto(words));
-
-    if !bitcode.is_empty() || recipe.jit {
-        let mut args = args!["-arch", &arch, "-o", Arg::Output];
-        args.extend(
-            version
-                .into_iter()
-                .chain(recipe.lto_options())
-                .chain(recipe.user_args(for_lto))
-                .chain(input_args(&bitcode)),
-        );
-        let size = bitcode_size(&bitcode);
-        if recipe.jit {
-            return Ok(recipe.last_step(Tool::NvlinkWrapper, args, size));
-        }
-        args.push("--lto-emit-asm".into());
-        let origin = describe_lto_output(recipe);
-        let id = recipe.step(Tool::NvlinkWrapper, "lto.ptx", origin, args, size);
-        cubins.insert(
-            0,
-            assemble(
-                recipe,
-                InputFile { id, content: Content::Ptx, size },
-                "lto.cubin",
-                for_debugging,
-            ),
-        );
+        return Ok(clang::link(recipe, &[bitcode, cubins].concat(), compilation.ptx_version));
     }
     if cubins.is_empty() {
         // nvlink refuses to run without a file, and a runtime still expects an image.
-        let text =
-            format!(".version 8.0\n.target sm_52\n.address_size 64\n// for {arch}\n").into_bytes();
+        let text: &[u8] = b".version 8.0\n.target sm_52\n.address_size 64\n";
         let id = recipe.steps.given(recipe.file_name("empty.ptx"), "an empty module", text.into());
         cubins.push(assemble(
             recipe,
             InputFile { id, content: Content::Ptx, size: 0 },
             "empty.cubin",
-            for_debugging,
+            false,
         ));
     }
-    let mut args = args!["-arch", arch, "-o", Arg::Output];
-    args.extend(for_debugging.then(|| "-g".into()));
-    args.extend(
-        input_args(&cubins).chain(recipe.linker_files()).chain(recipe.user_args(for_nvlink)),
-    );
-    Ok(recipe.last_step(Tool::Nvlink, args, 0))
+    let inputs = input_args(&cubins).chain(recipe.linker_files()).collect();
+    Ok(compilation.join(recipe, inputs))
+}
+
+/// What all code of a job is compiled with.
+pub(super) struct Compilation {
+    ptx_version: Vec<Arg>,
+    for_debugging: bool,
+}
+
+impl Compilation {
+    pub fn of(recipe: &Recipe) -> Result<Self, Error> {
+        Ok(Self {
+            ptx_version: ptx_version_option(recipe)?,
+            for_debugging: is_for_debugging(recipe),
+        })
+    }
+
+    fn lto_args(&self, recipe: &mut Recipe, bitcode: &[InputFile]) -> Vec<Arg> {
+        let own = recipe.linker_options().into_iter().filter(|words| is_for_lto(words));
+        // With one output file, each partition would overwrite the one before.
+        let own = own
+            .filter(|words| {
+                !words.iter().any(|word| word.as_bytes().contains_str("lto-partitions"))
+            })
+            .collect();
+        let args = args!["-arch", recipe.job.target.to_string(), "-o", Arg::Output("")];
+        [
+            args,
+            self.ptx_version.clone(),
+            recipe.lto_options(),
+            recipe.user_args(own),
+            input_args(bitcode).collect(),
+        ]
+        .concat()
+    }
+
+    /// Adds the steps from `bitcode` to the cubin `name`.
+    pub fn compile(
+        &self,
+        recipe: &mut Recipe,
+        bitcode: &[InputFile],
+        name: &str,
+        origin: String,
+    ) -> InputFile {
+        let (args, size) = (
+            [self.lto_args(recipe, bitcode), args!["--lto-emit-asm"]].concat(),
+            bitcode_size(bitcode),
+        );
+        let id = recipe.step(Tool::NvlinkWrapper, &format!("{name}.ptx"), origin, args, size);
+        assemble(
+            recipe,
+            InputFile { id, content: Content::Ptx, size },
+            &format!("{name}.cubin"),
+            self.for_debugging,
+        )
+    }
+
+    pub fn join(&self, recipe: &mut Recipe, inputs: Vec<Arg>) -> FileId {
+        let mut args = args!["-arch", recipe.job.target.to_string(), "-o", Arg::Output("")];
+        args.extend(self.for_debugging.then(|| "-g".into()));
+        let own = recipe.linker_options().into_iter().filter(|words| !is_for_lto(words)).collect();
+        args.extend(inputs.into_iter().chain(recipe.user_args(own)));
+        recipe.last_step(Tool::Nvlink, args, 0)
+    }
 }
 
 fn is_for_lto(words: &[OsString]) -> bool {
@@ -143,7 +179,8 @@ fn check_cubins(recipe: &Recipe) -> Result<(), Error> {
 
 fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str, for_debugging: bool) -> InputFile {
     let options = &recipe.settings.options;
-    let mut args = args!["-m64", "-c", "-arch", recipe.job.target.to_string(), "-o", Arg::Output];
+    let mut args =
+        args!["-m64", "-c", "-arch", recipe.job.target.to_string(), "-o", Arg::Output("")];
     if for_debugging {
         args.extend(args!["-g", "--dont-merge-basicblocks", "--return-at-end"]);
     } else {
@@ -172,7 +209,7 @@ impl Steps {
         }
         // Upstream's order.
         cubins.sort_by_cached_key(|(target, _)| std::cmp::Reverse(target.to_string()));
-        let mut args = args!["-64", "--create", Arg::Output];
+        let mut args = args!["-64", "--create", Arg::Output("")];
         args.extend(cubins.into_iter().map(|(target, file)| {
             // CUDA 13 dropped the older `--image`.
             let sm = target.to_string().replace("sm_", "");
@@ -182,6 +219,7 @@ impl Steps {
         self.steps.push(Step {
             job: None,
             label: "CUDA".into(),
+            piece: None,
             tool: Tool::Fatbinary,
             args,
             output,

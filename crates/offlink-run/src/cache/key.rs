@@ -44,6 +44,12 @@ pub struct Key {
     lines: Vec<(Part, String, String)>,
 }
 
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest() == other.digest()
+    }
+}
+
 impl Key {
     /// An empty key for `step`, which writes the work file `place`.
     pub fn new(step: String, place: &str) -> Self {

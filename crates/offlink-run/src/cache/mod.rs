@@ -87,6 +87,16 @@ impl Cache {
         Ok(entry.output)
     }
 
+    /// What [`Self::keep`] has stored. A miss is not counted, as the steps behind it will be.
+    pub fn recall(&self, key: &Key) -> Option<Vec<u8>> {
+        self.get(key).map(|entry| entry.output)
+    }
+
+    /// Stores a result that took `duration` to make.
+    pub fn keep(&self, key: &Key, bytes: &[u8], duration: Duration) {
+        self.put(key, &Entry::new(bytes.into(), Vec::new(), duration));
+    }
+
     /// Looks `key` up, and counts a hit.
     pub(crate) fn get(&self, key: &Key) -> Option<Entry> {
         let entry = self.store.read(&key.digest()).ok()?;

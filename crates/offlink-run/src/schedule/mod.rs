@@ -20,7 +20,7 @@ use offlink_plan::{FileId, Steps, Tool};
 use rustix::process::Pid;
 
 pub use self::slots::join_jobserver;
-use crate::cache::{Cache, Entry};
+use crate::cache::{Cache, Entry, Key};
 use crate::keys::{Keys, StepKey};
 use crate::work_files::{Output, WorkFiles};
 use crate::{Capture, Error, Invocation, WorkFolder};
@@ -46,6 +46,12 @@ pub struct Run<'link> {
 }
 
 impl Run<'_> {
+    /// One key for the result of all steps of `job`; `None` if any cannot be cached.
+    pub fn key_of_job(&self, job: usize) -> Option<Key> {
+        Keys::new(self.cache?, self.steps, self.tools)
+            .of_job(job, &WorkFiles::new(self.steps, self.folder))
+    }
+
     /// Runs every step. Returns the files `wanted`, and the tools' warnings in the order of the steps.
     /// The first failure stops all others.
     pub fn all(&self, wanted: &[FileId]) -> Result<(Vec<Output>, Vec<u8>), Error> {

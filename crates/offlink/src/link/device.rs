@@ -2,23 +2,29 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use foldhash::HashSet;
-use offlink_extract::{Inputs, keep, map_file, release_pages};
+use offlink_extract::{keep, map_file, release_pages};
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
-use offlink_plan::{Environment, FileId, Job, JobInput, Plan, Tool, duplicates, plan_steps};
-use offlink_run::{Found, Output, Run};
+use offlink_plan::{
+    Environment, FileId, Job, JobInput, Plan, Planner, Steps, Tool, Way, duplicates,
+};
+use offlink_run::{Error, Found, Output, Run};
 
 use super::device_inputs::{DeviceInputs, named_file};
 use super::selection::Selection;
-use super::{Link, explain, host_runtime};
+use super::{Link, explain, host_runtime, splitting};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::doctor::remedy;
 
 /// The device side of a link, ready to run.
-#[derive(Default)]
-pub struct DeviceLink {
-    pub plan: Plan,
+pub struct DeviceLink<'a> {
+    pub link: &'a Link<'a>,
+    pub selection: &'a Selection<'a>,
+    pub planner: Planner<'a>,
+    /// The plan in which every job is whole.
+    pub whole: Plan,
     pub tools: HashMap<Tool, PathBuf>,
     /// The images of `--override-image`.
     pub overrides: Vec<Image<'static>>,
@@ -32,22 +38,23 @@ pub struct Linked {
     pub cuda_fatbin: Option<&'static [u8]>,
 }
 
-impl DeviceLink {
+/// The contents of the files that a plan was to produce.
+type Produced = HashMap<FileId, &'static [u8]>;
+
+impl<'a> DeviceLink<'a> {
     pub fn plan(
-        link: &Link,
-        inputs: &Inputs,
-        selection: &Selection,
-        device_inputs: &DeviceInputs,
+        link: &'a Link,
+        selection: &'a Selection,
+        device_inputs: &'a DeviceInputs,
     ) -> Result<Self> {
-        let mut device = Self::default();
-        if !link.options.override_images.is_empty() {
-            device.add_overrides(link)?;
-        } else if !selection.jobs.is_empty() {
-            device.plan = plan_jobs(link, inputs, selection, device_inputs)?;
-        }
-        for step in &device.plan.steps.steps {
+        let planner = planner(link, selection, device_inputs)?;
+        let whole = planner.plan(&Vec::from_iter(selection.jobs.iter().map(|_| Way::Whole)))?;
+        let mut device =
+            Self { link, selection, planner, whole, tools: HashMap::new(), overrides: Vec::new() };
+        device.add_overrides()?;
+        for step in &device.whole.steps.steps {
             if !device.tools.contains_key(&step.tool) {
-                let users = device.plan.steps.steps.iter().filter(|other| other.tool == step.tool);
+                let users = device.whole.steps.steps.iter().filter(|other| other.tool == step.tool);
                 let jobs: HashSet<usize> = users.filter_map(|step| step.job).collect();
                 let jobs =
                     selection.jobs.iter().enumerate().filter(|(index, _)| jobs.contains(index));
@@ -61,8 +68,8 @@ impl DeviceLink {
         Ok(device)
     }
 
-    fn add_overrides(&mut self, link: &Link) -> Result<()> {
-        for value in &link.options.override_images {
+    fn add_overrides(&mut self) -> Result<()> {
+        for value in &self.link.options.override_images {
             let (kind, path, bytes) = named_file("--override-image", value)?;
             let bad = |problem: String| {
                 Diagnostic::new(format!("--override-image={}: {problem}", value.display()))
@@ -72,74 +79,141 @@ impl DeviceLink {
             let target = label::target_of(bytes)
                 .map_err(|error| bad(format!("{}: {error}", path.display())))?;
             let target =
-                target.unwrap_or(Target { triple: link.host.clone(), arch: Arch::Generic });
+                target.unwrap_or(Target { triple: self.link.host.clone(), arch: Arch::Generic });
             self.overrides.push(Image::new(Some(kind), target, bytes));
         }
-        let steps = &mut self.plan.steps;
+        let steps = &mut self.whole.steps;
         let cubins =
             self.overrides.iter().filter(|image| image.kind == Some(OffloadKind::Cuda)).enumerate();
         let cubins = cubins.map(|(n, image)| {
             (&image.target, steps.given(format!("{n}.cubin"), "the override", image.bytes.into()))
         });
         let cubins = cubins.collect();
-        self.plan.cuda_fatbin = steps.add_fatbin(cubins);
+        self.whole.cuda_fatbin = self.whole.cuda_fatbin.or(steps.add_fatbin(cubins));
         Ok(())
     }
 
-    pub fn run(self, link: &Link, selection: &Selection, warnings: &mut Vec<u8>) -> Result<Linked> {
-        let steps = &self.plan.steps;
-        let wanted: Vec<FileId> =
-            self.plan.images.iter().copied().chain(self.plan.cuda_fatbin).collect();
-        let mut outputs = Vec::new();
-        if !wanted.is_empty() {
-            let run = Run {
-                steps,
-                tools: &self.tools,
-                folder: &link.folder,
-                cache: link.cache(),
-                jobs: link.settings.jobs,
-                verbose: link.options.verbose,
-                show_progress: !link.options.verbose && link.settings.log.is_none(),
-                before_tool: release_pages,
+    /// The plan for linking the jobs in these ways; `None` if that is [`Self::whole`].
+    pub fn replan(&self, ways: &[Way]) -> Result<Option<Plan>> {
+        Ok(ways
+            .iter()
+            .any(|way| !matches!(way, Way::Whole))
+            .then(|| self.planner.plan(ways))
+            .transpose()?)
+    }
+
+    pub fn run(&self, warnings: &mut Vec<u8>) -> Result<Linked> {
+        let start = Instant::now();
+        let shortcuts = splitting::Shortcuts::look_up(self);
+        let mut ways =
+            splitting::ways(self, &shortcuts).into_iter().map(|(way, _)| way).collect::<Vec<_>>();
+        loop {
+            let replanned = self.replan(&ways)?;
+            let plan = replanned.as_ref().unwrap_or(&self.whole);
+            // Whatever goes wrong with pieces, the whole link has the right verdict and message.
+            let (job, problem) = match self.execute(plan) {
+                Ok((produced, messages)) => {
+                    match splitting::broken_contract(&ways, plan, &produced) {
+                        Some(broken) => broken,
+                        None => {
+                            *warnings = messages;
+                            let linked = self.collect(plan, &produced)?;
+                            if warnings.is_empty() {
+                                shortcuts.store(
+                                    self,
+                                    |job| produced[&plan.images[job]],
+                                    start.elapsed(),
+                                );
+                            }
+                            return Ok(linked);
+                        }
+                    }
+                }
+                Err(Error::Step { step, output, .. })
+                    if let Some(job) = plan.steps.steps[step]
+                        .job
+                        .filter(|&job| matches!(ways[job], Way::Cut(_))) =>
+                {
+                    (
+                        job,
+                        format!("a step failed: {}", String::from_utf8_lossy(output.trim_ascii())),
+                    )
+                }
+                Err(error) => return Err(explain::failed_step(error, &plan.steps, self.selection)),
             };
-            (outputs, *warnings) =
-                run.all(&wanted).map_err(|error| explain::failed_step(error, steps, selection))?;
+            tracing::info!(
+                "{}: linking again, whole, because {problem}",
+                self.selection.jobs[job].target
+            );
+            ways[job] = Way::Whole;
         }
-        let read = |(output, &file): (Output, &FileId)| {
-            let bytes = match output {
-                Output::Bytes(bytes) => Some(keep(bytes)),
-                Output::File(path) => map_file(&path).ok().filter(|bytes| !bytes.is_empty()),
-            };
-            bytes.ok_or_else(|| {
+    }
+
+    pub fn runner<'b>(&'b self, steps: &'b Steps) -> Run<'b> {
+        let link = self.link;
+        Run {
+            steps,
+            tools: &self.tools,
+            folder: &link.folder,
+            cache: link.cache(),
+            jobs: link.settings.jobs,
+            verbose: link.options.verbose,
+            show_progress: !link.options.verbose && link.settings.log.is_none(),
+            before_tool: release_pages,
+        }
+    }
+
+    /// Also returns the tools' warnings. A file that a tool did not write is empty.
+    fn execute(&self, plan: &Plan) -> std::result::Result<(Produced, Vec<u8>), Error> {
+        let wanted: Vec<FileId> = plan
+            .images
+            .iter()
+            .chain(plan.objects.iter().flatten())
+            .copied()
+            .chain(plan.cuda_fatbin)
+            .collect();
+        if wanted.is_empty() {
+            return Ok(Default::default());
+        }
+        let (outputs, warnings) = self.runner(&plan.steps).all(&wanted)?;
+        let contents = outputs.into_iter().map(|output| match output {
+            Output::Bytes(bytes) => keep(bytes),
+            Output::File(path) => map_file(&path).unwrap_or_default(),
+        });
+        Ok((wanted.into_iter().zip(contents).collect(), warnings))
+    }
+
+    fn collect(&self, plan: &Plan, produced: &Produced) -> Result<Linked> {
+        let read = |file: FileId| {
+            let missing = || {
                 Diagnostic::new(format!(
                     "the device tools succeeded but did not write {}",
-                    steps.files[file].origin
+                    plan.steps.files[file].origin
                 ))
-            })
+            };
+            Some(produced[&file]).filter(|bytes| !bytes.is_empty()).ok_or_else(missing)
         };
-        let mut outputs = outputs.into_iter().zip(&wanted).map(read).collect::<Result<Vec<_>>>()?;
-        let cuda_fatbin = self.plan.cuda_fatbin.and_then(|_| outputs.pop());
-        let mut linked = Linked { images: self.overrides, cuda_fatbin };
-        for (job, bytes) in selection.jobs.iter().zip(outputs) {
+        let mut images = self.overrides.clone();
+        for (job, &file) in self.selection.jobs.iter().zip(&plan.images) {
+            let bytes = read(file)?;
             label::check(bytes, &job.target).map_err(|problem| {
                 Diagnostic::new(format!("the image that was linked for {} is wrong: {problem}", job.target))
                     .note(explain::linked_from(job))
                     .help("look for a device linker option that sets the processor, or an input that was packaged under the wrong name")
             })?;
-            linked.images.extend(
+            images.extend(
                 job.kinds.iter().map(|&kind| Image::new(Some(kind), job.target.clone(), bytes)),
             );
         }
-        Ok(linked)
+        Ok(Linked { images, cuda_fatbin: plan.cuda_fatbin.map(read).transpose()? })
     }
 }
 
-fn plan_jobs(
+fn planner<'a>(
     link: &Link,
-    inputs: &Inputs,
-    selection: &Selection,
-    device_inputs: &DeviceInputs,
-) -> Result<Plan> {
+    selection: &'a Selection,
+    device_inputs: &'a DeviceInputs,
+) -> Result<Planner<'a>> {
     let is_nvptx = |job: &&Job| job.target.triple.family() == Family::Nvptx;
     let has_bitcode =
         |job: &&Job| job.inputs.iter().any(|input| input.image.content() == Content::Bitcode);
@@ -154,31 +228,35 @@ fn plan_jobs(
     let nvlink_wrapper =
         nvptx_lto().next().and_then(|_| find_tool(link, Tool::NvlinkWrapper, "", nvptx_lto()).ok());
     let has_cpu_job = selection.jobs.iter().any(|job| job.target.triple.family() == Family::Cpu);
-    let environment = Environment {
-        nvlink_wrapper_version: nvlink_wrapper.and_then(|found| found.version),
-        cuda_path: selection
+    Ok(Planner {
+        jobs: selection
             .jobs
             .iter()
-            .find(is_nvptx)
-            .and_then(|_| link.toolchain().ok()?.cuda_root()),
-        host: link.host.clone(),
-        host_runtime: if has_cpu_job {
-            host_runtime::of(link.line, inputs)
-        } else {
-            Default::default()
+            .map(|job| (job, device_inputs.settings(&job.target.triple)))
+            .collect(),
+        registered: selection
+            .units()
+            .flat_map(|unit| &unit.code.entries)
+            .map(|entry| entry.name)
+            .collect(),
+        environment: Environment {
+            nvlink_wrapper_version: nvlink_wrapper.and_then(|found| found.version),
+            cuda_path: selection
+                .jobs
+                .iter()
+                .find(is_nvptx)
+                .and_then(|_| link.toolchain().ok()?.cuda_root()),
+            host: link.host.clone(),
+            host_runtime: if has_cpu_job {
+                host_runtime::of(link.line, selection.inputs)
+            } else {
+                Default::default()
+            },
+            output: link.line.output().into(),
+            embed_bitcode: link.options.embed_bitcode,
+            save_temps: link.options.save_temps,
         },
-        output: link.line.output().into(),
-        embed_bitcode: link.options.embed_bitcode,
-        save_temps: link.options.save_temps,
-    };
-    let registered =
-        selection.units().flat_map(|unit| &unit.code.entries).map(|entry| entry.name).collect();
-    let jobs: Vec<_> = selection
-        .jobs
-        .iter()
-        .map(|job| (job, device_inputs.settings(&job.target.triple)))
-        .collect();
-    Ok(plan_steps(&jobs, &registered, &environment)?)
+    })
 }
 
 /// Finds `tool`, new enough for all the bitcode of `jobs`.

@@ -4,25 +4,40 @@ use std::path::Path;
 
 use offlink_extract::Why;
 use offlink_formats::OffloadKind;
-use offlink_plan::{JobInput, Role};
+use offlink_plan::split::Piece;
+use offlink_plan::{JobInput, Role, Way};
 use offlink_run::Invocation;
 use serde_json::{Value, json};
 
-use super::Link;
 use super::device::DeviceLink;
 use super::payloads::REGISTRATION_OBJECT;
 use super::selection::Selection;
-use crate::diagnostic::{listed, print, printable};
+use super::splitting;
+use crate::diagnostic::{Result, listed, print, printable};
 use crate::names::readable;
 
-pub fn print_plan(link: &Link, selection: &Selection, device: &DeviceLink) {
+pub fn print_plan(device: &DeviceLink) -> Result<()> {
+    let DeviceLink { link, selection, .. } = device;
+    let (ways, reasons): (Vec<_>, Vec<_>) =
+        splitting::ways(device, &Default::default()).into_iter().unzip();
+    let replanned = device.replan(&ways)?;
+    let plan = replanned.as_ref().unwrap_or(&device.whole);
+    let pieces = |index: usize| -> Vec<Vec<&str>> {
+        let Way::Cut(cut) = &ways[index] else { return Vec::new() };
+        let names = |piece: &Piece| {
+            piece
+                .modules
+                .iter()
+                .map(|module| selection.jobs[index].inputs[module.0].source.name)
+                .collect()
+        };
+        cut.pieces.iter().map(names).collect()
+    };
     let folder = link.folder.planned_path();
     let commands = |job: Option<usize>| -> Vec<Invocation> {
-        let steps = device.plan.steps.steps.iter().filter(|step| step.job == job);
+        let steps = plan.steps.steps.iter().filter(|step| step.job == job);
         steps
-            .map(|step| {
-                Invocation::of_step(step, &device.plan.steps, &device.tools[&step.tool], &folder)
-            })
+            .map(|step| Invocation::of_step(step, &plan.steps, &device.tools[&step.tool], &folder))
             .collect()
     };
     let has_images = !selection.jobs.is_empty() || !device.overrides.is_empty();
@@ -39,10 +54,12 @@ pub fn print_plan(link: &Link, selection: &Selection, device: &DeviceLink) {
                 "triple": job.target.triple.as_str(), "arch": job.target.arch.to_string(),
                 "kinds": job.kinds.iter().copied().map(OffloadKind::name).collect::<Vec<_>>(),
                 "inputs": inputs.collect::<Vec<_>>(), "commands": to_json(&commands(Some(index))),
+                "pieces": pieces(index), "whole_because": reasons[index],
             })
         });
         let plan = json!({ "jobs": jobs.collect::<Vec<_>>(), "packing": to_json(&commands(None)), "host": to_json(host.as_slice()) });
-        return print(format!("{plan:#}\n"));
+        print(format!("{plan:#}\n"));
+        return Ok(());
     }
 
     // All but the commands are comments, so the text also reads as a script.
@@ -58,8 +75,14 @@ pub fn print_plan(link: &Link, selection: &Selection, device: &DeviceLink) {
             Some(reason) => format!("  {}: {reason}", input.source.name),
             None => format!("  {}", input.source.name),
         });
+        let pieces = pieces(index)
+            .into_iter()
+            .enumerate()
+            .map(|(number, names)| format!("piece {number}: {}", listed(names)));
+        let way =
+            pieces.chain(reasons[index].iter().map(|reason| format!("whole, because {reason}")));
         let title = format!("job {} ({})", job.target, listed(&job.kinds));
-        section([title].into_iter().chain(inputs).collect(), &commands(Some(index)));
+        section([title].into_iter().chain(inputs).chain(way).collect(), &commands(Some(index)));
     }
     let written: Option<&Path> =
         if host.is_some() { registration.as_deref() } else { Some(link.line.output()) };
@@ -70,6 +93,7 @@ pub fn print_plan(link: &Link, selection: &Selection, device: &DeviceLink) {
         section(vec!["host link".into()], &[host]);
     }
     print(text);
+    Ok(())
 }
 
 /// Why an archive member is in a job.

@@ -15,6 +15,7 @@ mod host_runtime;
 mod output;
 mod payloads;
 mod selection;
+mod splitting;
 mod verify;
 
 use std::cell::OnceCell;
@@ -163,12 +164,13 @@ impl Link<'_> {
             Selection::new(self, inputs, &device_inputs, corrections, &mut attempt.expected);
         let linked = selection.and_then(|selection| {
             attempt.forced = selection.forcing_options().collect();
-            let device = DeviceLink::plan(self, inputs, &selection, &device_inputs)?;
+            let device = DeviceLink::plan(self, &selection, &device_inputs)?;
             if self.options.dry_run {
-                dry_run::print_plan(self, &selection, &device);
+                dry_run::print_plan(&device)?;
                 return Ok(None);
             }
-            let linked = device.run(self, &selection, &mut attempt.warnings)?;
+            let linked = device.run(&mut attempt.warnings)?;
+            drop(device);
             verify::images(self, &selection, &linked.images)?;
             Ok(Some((selection, linked)))
         });

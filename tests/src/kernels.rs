@@ -1,0 +1,100 @@
+//! The kernels of a linked GPU image, as LLVM's and NVIDIA's own tools report them.
+
+use std::collections::BTreeMap;
+
+use offlink_formats::elf::Elf;
+use offlink_formats::{Family, program};
+
+use crate::Sandbox;
+
+/// What one kernel takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resources {
+    /// In its own code, without what it calls.
+    pub instructions: u64,
+    /// Vector registers on AMDGPU.
+    pub registers: u64,
+    /// Spilled registers. NVIDIA's show as scratch.
+    pub spills: u64,
+    /// Bytes of stack or local memory.
+    pub scratch: u64,
+    /// Bytes of LDS or shared memory.
+    pub shared: u64,
+}
+
+/// The kernels in the first image of `file`, which is left in `image`. Panics if one is there twice.
+pub fn kernels(sandbox: &Sandbox, file: &str) -> BTreeMap<String, Resources> {
+    let bytes = sandbox.read(file);
+    let images = program::images(&Elf::parse(&bytes).expect("it is ELF"), &|bytes| bytes.leak())
+        .expect("it is whole");
+    sandbox.write("image", images[0].bytes);
+    let found = if images[0].target.triple.family() == Family::Amdgpu {
+        amdgpu(sandbox)
+    } else {
+        nvptx(sandbox)
+    };
+    let kernels: BTreeMap<_, _> = found.iter().cloned().collect();
+    assert_eq!(kernels.len(), found.len(), "a kernel is described twice");
+    kernels
+}
+
+fn number_after(text: &str, label: &str) -> u64 {
+    let rest = text.split_once(label).map_or("", |parts| parts.1).trim_start();
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()
+        .and_then(|digits| digits.parse().ok())
+        .unwrap_or(0)
+}
+
+fn amdgpu(sandbox: &Sandbox) -> Vec<(String, Resources)> {
+    let (notes, code) =
+        (sandbox.ok("llvm-readelf --notes image"), sandbox.ok("llvm-objdump -d image"));
+    let is_padding = |line: &&str| {
+        ["s_nop", "s_code_end", "..."].iter().any(|start| line.trim_start().starts_with(start))
+    };
+    let sizes: BTreeMap<_, _> = (code.split("\n\n"))
+        .filter_map(|function| {
+            Some((
+                function.split(['<', '>']).nth(1)?,
+                function.lines().skip(1).filter(|line| !is_padding(line)).count(),
+            ))
+        })
+        .collect();
+    let kernel = |record: &str| {
+        let name =
+            record.split_once(".symbol:")?.1.split_whitespace().next()?.strip_suffix(".kd")?;
+        let field = |label| number_after(record, label);
+        let resources = Resources {
+            instructions: sizes[name] as u64,
+            registers: field(".vgpr_count:"),
+            spills: field(".sgpr_spill_count:") + field(".vgpr_spill_count:"),
+            scratch: field(".private_segment_fixed_size:"),
+            shared: field(".group_segment_fixed_size:"),
+        };
+        Some((name.into(), resources))
+    };
+    notes.split("\n  - .").filter_map(kernel).collect()
+}
+
+fn nvptx(sandbox: &Sandbox) -> Vec<(String, Resources)> {
+    let [symbols, usage, code] = ["-symbols", "-res-usage", "-sass"]
+        .map(|option| sandbox.ok(&format!("cuobjdump {option} image")));
+    let kernel = |line: &str| {
+        let name = line.split_whitespace().last().filter(|_| line.contains("STO_ENTRY"))?;
+        let record = usage.split_once(&format!("Function {name}:"))?.1;
+        let body =
+            code.split_once(&format!("Function : {name}\n"))?.1.split("Function : ").next()?;
+        let resources = Resources {
+            instructions: body
+                .lines()
+                .filter(|line| line.contains(';') && !line.contains("NOP"))
+                .count() as u64,
+            registers: number_after(record, "REG:"),
+            spills: 0,
+            scratch: number_after(record, "STACK:") + number_after(record, "LOCAL:"),
+            shared: number_after(record, "SHARED:"),
+        };
+        Some((name.into(), resources))
+    };
+    symbols.lines().filter_map(kernel).collect()
+}
