@@ -10,7 +10,7 @@ use crate::Sandbox;
 /// What one kernel takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
-    /// In its own code, without what it calls.
+    /// On AMDGPU with those of the functions that it calls; on NVPTX without.
     pub instructions: u64,
     /// Vector registers on AMDGPU.
     pub registers: u64,
@@ -49,17 +49,7 @@ fn number_after(text: &str, label: &str) -> u64 {
 fn amdgpu(sandbox: &Sandbox) -> Vec<(String, Resources)> {
     let (notes, code) =
         (sandbox.ok("llvm-readelf --notes image"), sandbox.ok("llvm-objdump -d image"));
-    let is_padding = |line: &&str| {
-        ["s_nop", "s_code_end", "..."].iter().any(|start| line.trim_start().starts_with(start))
-    };
-    let sizes: BTreeMap<_, _> = (code.split("\n\n"))
-        .filter_map(|function| {
-            Some((
-                function.split(['<', '>']).nth(1)?,
-                function.lines().skip(1).filter(|line| !is_padding(line)).count(),
-            ))
-        })
-        .collect();
+    let sizes = reachable_instructions(&code);
     let kernel = |record: &str| {
         let name =
             record.split_once(".symbol:")?.1.split_whitespace().next()?.strip_suffix(".kd")?;
@@ -74,6 +64,40 @@ fn amdgpu(sandbox: &Sandbox) -> Vec<(String, Resources)> {
         Some((name.into(), resources))
     };
     notes.split("\n  - .").filter_map(kernel).collect()
+}
+
+/// For each function of an AMDGPU disassembly, its instructions and those of all that it refers to.
+fn reachable_instructions(code: &str) -> BTreeMap<&str, usize> {
+    let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+    let is_padding = |line: &&str| {
+        ["s_nop", "s_code_end", "..."].iter().any(|start| line.trim_start().starts_with(start))
+    };
+    // An address is `s_getpc_b64`, then an addition. The comment has its place and its literal.
+    let target = |addition: &str| {
+        let words: Vec<_> = addition.split_once("// ")?.1.split([':', ' ']).collect();
+        hex(words[0])?.checked_add_signed((hex(words.get(3)?)? as i32).into())
+    };
+    let functions: BTreeMap<u64, (&str, usize, Vec<u64>)> = (code.split("\n\n"))
+        .filter_map(|text| {
+            let (address, name) = (hex(text.split(' ').next()?)?, text.split(['<', '>']).nth(1)?);
+            let lines: Vec<_> = text.lines().skip(1).filter(|line| !is_padding(line)).collect();
+            let additions = lines.windows(2).filter(|pair| pair[0].contains("s_getpc_b64"));
+            let targets = additions.filter_map(|pair| target(pair[1])).collect();
+            Some((address, (name, lines.len(), targets)))
+        })
+        .collect();
+    let total = |start: u64| {
+        let (mut pending, mut seen) = (vec![start], BTreeMap::new());
+        while let Some(address) = pending.pop() {
+            if let Some((_, size, targets)) = functions.get(&address)
+                && seen.insert(address, *size).is_none()
+            {
+                pending.extend(targets);
+            }
+        }
+        seen.values().sum()
+    };
+    functions.iter().map(|(&address, (name, ..))| (*name, total(address))).collect()
 }
 
 fn nvptx(sandbox: &Sandbox) -> Vec<(String, Resources)> {

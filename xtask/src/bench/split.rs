@@ -172,7 +172,7 @@ pub fn unsuited(sandbox: &mut Sandbox) -> Result<()> {
             "assembly.hip".into(),
             "#ifdef __HIP_DEVICE_COMPILE__\nasm(\".text\");\n#endif".into(),
         )],
-        "",
+        &math_flags("gfx90a"),
     );
     let large = math_source(99, 0)
         .replace("__global__", "__device__ __attribute__((noinline))")

@@ -14,7 +14,7 @@ use crate::Job;
 /// The work that repays starting a piece, in instructions.
 const PIECE_SIZE: u64 = 2048;
 /// Each OpenMP piece also optimises a copy of the runtime.
-const OPENMP_PIECE_SIZE: u64 = 8192;
+const OPENMP_PIECE_SIZE: u64 = 32768;
 /// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
 const KERNEL_COST: u64 = 128;
 const OPENMP_KERNEL_COST: u64 = 1024;
@@ -55,7 +55,7 @@ pub(super) fn group(program: &Program, names: &[String], piece_size: u64) -> Vec
     let archive = |unit: usize| names[unit].split('/').next();
     let (mut groups, mut data) = (Vec::<Vec<usize>>::new(), Vec::new());
     let mut is_open = false;
-    for unit in 0..program.units.len() {
+    for (unit, name) in names.iter().enumerate() {
         if !program.nodes_of(unit).any(|node| program.is_code(node) && program.exports(node)) {
             data.push(unit);
             continue;
@@ -71,7 +71,7 @@ pub(super) fn group(program: &Program, names: &[String], piece_size: u64) -> Vec
             }
             _ => groups.push(vec![unit]),
         }
-        is_open = hash(&names[unit]).checked_rem(piece_size).is_some_and(|draw| draw >= cost);
+        is_open = hash(name).checked_rem(piece_size).is_some_and(|draw| draw >= cost);
     }
     groups.push(data);
     groups
