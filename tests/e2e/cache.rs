@@ -117,7 +117,8 @@ fn each_change_is_a_miss_that_the_log_explains() {
         misses(&sandbox, variables, &format!("-shared one.o {arguments}")).concat()
     };
     assert_eq!(reason("", ""), "gfx90a: ld.lld: cache miss: first link");
-    assert!(reason("", "-Wl,--opt-level=O1").contains("options changed: -plugin-opt=O1"));
+    let changed = reason("", "-Wl,--opt-level=O1");
+    assert!(changed.contains("options changed: --lto-CGO1, -plugin-opt=O1"), "{changed}");
     assert!(reason("LLD_VERSION=x", "").ends_with("environment changed: LLD_VERSION"));
     assert_eq!(reason("", ""), "");
     launcher(&sandbox, "one.hip", "-O0");
