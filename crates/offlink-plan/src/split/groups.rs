@@ -13,6 +13,8 @@ use crate::Job;
 
 /// The work that repays starting a piece, in instructions.
 const PIECE_SIZE: u64 = 2048;
+/// Several jobs already run side by side, so no idle core pays for starting more pieces.
+const PIECE_SIZE_AMONG_JOBS: u64 = 4 * PIECE_SIZE;
 /// Each OpenMP piece also optimises a copy of the runtime.
 const OPENMP_PIECE_SIZE: u64 = 32768;
 /// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
@@ -45,8 +47,12 @@ fn has_runtime(program: &Program) -> bool {
     program.units.iter().any(|unit| unit.is_runtime)
 }
 
-pub(super) fn piece_size(program: &Program) -> u64 {
-    if has_runtime(program) { OPENMP_PIECE_SIZE } else { PIECE_SIZE }
+pub(super) fn piece_size(program: &Program, is_only_job: bool) -> u64 {
+    match () {
+        () if has_runtime(program) => OPENMP_PIECE_SIZE,
+        () if is_only_job => PIECE_SIZE,
+        () => PIECE_SIZE_AMONG_JOBS,
+    }
 }
 
 /// The modules whose exports each piece owns. Those that export no code form the last piece.

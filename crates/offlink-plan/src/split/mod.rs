@@ -8,7 +8,8 @@
 //! reference that was missed ends as an undefined symbol, never as a second copy. Whatever cannot be
 //! proved stays together, and on any error the caller links the job whole.
 //!
-//! Invariant: the cut depends on the inputs' contents, order and file names alone.
+//! Invariant: the cut depends on the inputs' contents, order and file names, and on whether the link
+//! has other jobs.
 
 mod edit;
 mod groups;
@@ -86,11 +87,17 @@ pub fn may_cut(
 }
 
 /// Cuts a job that passed [`may_cut`], or says why it stays whole.
-pub fn cut(job: &Job, registered: &HashSet<&[u8]>, mode: SplitMode) -> Result<Cut, String> {
+pub fn cut(
+    job: &Job,
+    is_only_job: bool,
+    registered: &HashSet<&[u8]>,
+    mode: SplitMode,
+) -> Result<Cut, String> {
     let _span = tracing::info_span!("cut", target = %job.target).entered();
     let program = Program::read(job, registered)?;
     let names = stable_names(job);
-    let mut piece_size = if mode == SplitMode::Max { 0 } else { groups::piece_size(&program) };
+    let mut piece_size =
+        if mode == SplitMode::Max { 0 } else { groups::piece_size(&program, is_only_job) };
     let assignment = loop {
         let assignment = Assignment::new(&program, groups::group(&program, &names, piece_size))?;
         if mode == SplitMode::Max {

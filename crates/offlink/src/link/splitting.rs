@@ -55,6 +55,7 @@ fn key(device: &DeviceLink, index: usize) -> Option<Key> {
     let job = device.planner.jobs[index].0;
     let mut key = device.runner(&device.whole.steps).key_of_job(index)?;
     key.add(Part::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
+    key.add(Part::Option, "the number of targets", &[is_only_job(device).into()]);
     key.add(Part::Input, "the names of the files", split::stable_names(job).join("\0").as_bytes());
     let registers = job.inputs.iter().map(|input| u8::from(input.source.code.entries.is_empty()));
     key.add(Part::Input, "the files that register anything", &registers.collect::<Vec<_>>());
@@ -62,6 +63,10 @@ fn key(device: &DeviceLink, index: usize) -> Option<Key> {
         device.selection.units().flat_map(|unit| &unit.code.entries).map(|entry| entry.name);
     key.add(Part::Input, "the registered names", &bstr::join("\0", names));
     Some(key)
+}
+
+fn is_only_job(device: &DeviceLink) -> bool {
+    device.planner.jobs.len() == 1
 }
 
 fn hindrance(device: &DeviceLink, index: usize) -> Result<(), String> {
@@ -75,9 +80,14 @@ pub fn ways(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Way, Option<Stri
         if let Some(&(_, Some(image))) = shortcuts.0.get(&index) {
             return (Way::Linked(image), None);
         }
-        match hindrance(device, index)
-            .and_then(|()| split::cut(job, &device.planner.registered, device.link.settings.split))
-        {
+        match hindrance(device, index).and_then(|()| {
+            split::cut(
+                job,
+                is_only_job(device),
+                &device.planner.registered,
+                device.link.settings.split,
+            )
+        }) {
             Ok(cut) => {
                 tracing::info!("{}: cut into {} pieces", job.target, cut.pieces.len());
                 (Way::Cut(cut), None)
