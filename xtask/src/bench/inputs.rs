@@ -21,11 +21,16 @@ pub fn compile_once(sandbox: &Sandbox, name: &str, source: &str, flags: &str) {
 
 /// A HIP file with four kernels that call AMD's maths library. `variant` changes the first.
 pub fn math_source(file: usize, variant: usize) -> String {
+    math_kernels(file, 4, variant)
+}
+
+/// The same with up to four `kernels`.
+pub fn math_kernels(file: usize, kernels: usize, variant: usize) -> String {
     let mut source = String::new();
     for name in ["sin", "cos", "exp", "log", "tanh", "erf"] {
         source += &format!("extern \"C\" __device__ double __ocml_{name}_f64(double);\n");
     }
-    for kernel in 0..4 {
+    for kernel in 0..kernels {
         let constant = file * 4 + kernel + if kernel == 0 { 1000 * variant } else { 0 };
         source += &format!(
             "__global__ void math_{file}_{kernel}(double *p, int n) {{

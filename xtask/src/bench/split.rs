@@ -5,7 +5,7 @@ use std::cell::Cell;
 use anyhow::Result;
 use offlink_tests::{Sandbox, toolchains};
 
-use super::inputs::{compile_all, math_flags, math_objects, math_source};
+use super::inputs::{compile_all, math_flags, math_kernels, math_objects, math_source};
 use super::{quality, remark, row, upstream_at_best};
 use crate::measure::{Cost, WrapperLine, duration, medians, once, peak_total};
 
@@ -39,12 +39,12 @@ pub fn kernel_edit(sandbox: &mut Sandbox) -> Result<()> {
 }
 
 pub fn many_programs(sandbox: &mut Sandbox) -> Result<()> {
-    let objects = math_objects(sandbox, 32 + 20, "gfx90a");
-    let objects: Vec<_> = objects.split_whitespace().collect();
-    sandbox.ok(&format!("llvm-ar rc libmath.a {}", objects[..32].join(" ")));
+    sandbox.ok(&format!("llvm-ar rc libmath.a {}", math_objects(sandbox, 32, "gfx90a")));
+    let program = |file| (format!("own{file}.hip"), math_kernels(file, 1, 0));
+    let programs = compile_all(sandbox, (32..52).map(program).collect(), &math_flags("gfx90a"));
     sandbox.ok("offlink cache clear");
     let mut totals = [Cost::default(); 2];
-    for own in &objects[32..] {
+    for own in programs.split_whitespace() {
         let library = "-Wl,--whole-archive libmath.a -Wl,--no-whole-archive";
         let line = WrapperLine::new(
             sandbox,
