@@ -184,6 +184,33 @@ fn a_table_that_files_put_in_different_memories_keeps_a_cuda_job_whole() {
 }
 
 #[test]
+fn constructors_that_share_a_variable_keep_their_order() {
+    let sandbox = Sandbox::new();
+    // Only the whole link can tell at compile time that `optional` is there.
+    for (name, code) in [
+        (
+            "one",
+            "int order; __attribute__((weak)) int optional(); int first = order = order * 10 + (optional ? 1 : 9);",
+        ),
+        (
+            "two",
+            "extern int order; int optional() { return 0; } int second = order = order * 10 + 2;",
+        ),
+    ] {
+        let source = format!(
+            "#pragma omp declare target\n{code}\n#pragma omp end declare target
+             extern \"C\" int {name}() {{ int x;\n#pragma omp target map(from : x)\nx = order;\nreturn x; }}"
+        );
+        sandbox.compile(&format!("{name}.omp"), &source, "-foffload-lto");
+    }
+    main_calling(&sandbox, &["one", "two"]);
+    let line = format!("main.o one.o two.o {} -o app", sandbox.openmp_runtime());
+    let log = link_logged(&sandbox, "max", &line);
+    assert!(log.contains("several constructors use order"), "{log}");
+    assert_eq!(sandbox.ok("./app"), "12\n12\n");
+}
+
+#[test]
 fn a_hidden_routine_that_only_the_code_generator_calls_makes_the_link_whole() {
     let sandbox = Sandbox::new();
     let routine = "#pragma omp declare target\nextern \"C\" __attribute__((visibility(\"hidden\"), used)) inline __int128 __divti3(__int128, __int128) { return 42; }\n#pragma omp end declare target\n";

@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use offlink_args::Meaning;
 use offlink_bitcode::{GlobalKind, Linkage, Operand};
 use offlink_formats::{Content, Family};
 
-use super::program::{ANNOTATIONS, Program, Unit};
+use super::program::{ANNOTATIONS, Node, Program, Unit};
 use crate::{Environment, Job, JobSettings};
 
 /// The versions whose bitcode the reader is tested on.
@@ -187,6 +187,13 @@ pub(super) fn in_program(program: &Program) -> Result<(), String> {
         return Err(format!("{} {problem}", name.text.as_bstr()));
     }
 
+    if let Some(variable) = state_of_several_constructors(program) {
+        return Err(format!(
+            "several constructors use {}",
+            program.global(variable).name.as_bstr()
+        ));
+    }
+
     // Clang moves a `const` definition to constant memory but not its `extern`, which nvlink refuses.
     for node in program.nodes().filter(|_| program.family == Family::Nvptx) {
         let space = |node| program.global(node).address_space();
@@ -213,4 +220,36 @@ pub(super) fn in_program(program: &Program) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// A variable that shows the order of two constructors. LLVM runs those that it can at compile time,
+/// ahead of the rest, and in a piece it may be able to run other ones.
+fn state_of_several_constructors(program: &Program) -> Option<Node> {
+    let uses = |node: Node| {
+        program.body(node).uses.iter().filter_map(move |used| program.resolve(node.sibling(used.0)))
+    };
+    let lists = program.nodes().filter(|&node| program.global(node).name == b"llvm.global_ctors");
+    let (mut first_users, mut common) = (HashMap::default(), Vec::new());
+    for constructor in lists.flat_map(uses).filter(|&node| program.is_code(node)) {
+        let mut pending = vec![constructor];
+        while let Some(node) = pending.pop() {
+            match first_users.get(&node) {
+                Some(&user) => common.extend((user != constructor).then_some(node)),
+                None => {
+                    first_users.insert(node, constructor);
+                    pending.extend(uses(node));
+                }
+            }
+        }
+    }
+    let mut seen = HashSet::default();
+    while let Some(node) = common.pop() {
+        if !program.is_code(node) && !program.global(node).is_fixed() {
+            return Some(node);
+        }
+        if seen.insert(node) {
+            common.extend(uses(node));
+        }
+    }
+    None
 }
