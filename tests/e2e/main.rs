@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bitcode;
+mod bundler;
 mod cache;
 mod check;
 mod command_line;
@@ -9,11 +10,15 @@ mod device_link;
 mod differential;
 mod errors;
 mod failure;
+mod foreign;
+mod inspect;
+mod packager;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
 mod registration;
 mod scheduling;
 mod selection;
+mod size;
 mod split;
 mod split_programs;
 mod support;

@@ -75,7 +75,7 @@ pub fn targets(sandbox: &Sandbox, file: &str) -> String {
 pub fn extract_image(sandbox: &Sandbox, file: &str) {
     let images = images(sandbox, file);
     assert_eq!(images.len(), 1);
-    sandbox.write("image", images[0].bytes);
+    sandbox.write("image", images[0].bytes());
 }
 
 /// Makes `object`, which has no host code and carries `file` with the given keys.

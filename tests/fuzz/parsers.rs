@@ -6,7 +6,9 @@ use std::io::sink;
 use offlink_args::{CommandLine, response, script};
 use offlink_bitcode::Bitcode;
 use offlink_formats::elf::Elf;
-use offlink_formats::{HostObject, Image, Target, bundle, fatbin, label, offload_binary, program};
+use offlink_formats::{
+    HostObject, Image, Target, archive, bundle, containers, fatbin, label, offload_binary, program,
+};
 
 /// Returns how many of the parsers of binary formats found something in `data`.
 pub fn read_as_everything(data: &[u8]) -> usize {
@@ -14,13 +16,14 @@ pub fn read_as_everything(data: &[u8]) -> usize {
     CommandLine::parse(&response::split(data)).ok();
 
     // Decompressed bytes live until the end of this call.
-    let arena = typed_arena::Arena::new();
-    let keep = |bytes: Vec<u8>| &arena.alloc(bytes)[..];
+    let arena = boxcar::Vec::<Vec<u8>>::new();
+    let keep = |bytes: Vec<u8>| &arena[arena.push(bytes)][..];
     let found = RefCell::new(0);
     let visit = |images: offlink_formats::Result<Vec<Image>>| {
         for image in images.unwrap_or_default() {
             image.ptx_version().ok();
-            label::check(image.bytes, &image.target).ok();
+            image.kernels().ok();
+            label::check(image.bytes(), &image.target).ok();
             *found.borrow_mut() += usize::from(
                 image.symbols().is_ok_and(|symbols| !symbols.is_empty()) && image.exports().is_ok(),
             );
@@ -31,6 +34,13 @@ pub fn read_as_everything(data: &[u8]) -> usize {
     visit(offload_binary::read(data));
     visit(bundle::read_images(data, &keep));
     visit(fatbin::read_images(data, &keep));
+    containers::find(data, &keep)
+        .unwrap_or_default()
+        .iter()
+        .for_each(|found| drop(found.images(&keep)));
+    bundle::text::read(data, "#").ok();
+    bundle::sections::read(data).ok();
+    bundle::sections::remove(data).ok();
     if let Ok(file) = Elf::parse(data) {
         program::registered(&file).ok();
         file.soname();
@@ -42,5 +52,5 @@ pub fn read_as_everything(data: &[u8]) -> usize {
         file.rewrite(offlink_bitcode::Global::export).ok();
         file.rewrite(offlink_bitcode::Global::declare).ok();
     }
-    found.into_inner() + offlink_extract::archive::members(data).take_while(Result::is_ok).count()
+    found.into_inner() + archive::members(data).take_while(Result::is_ok).count()
 }

@@ -27,7 +27,7 @@ pub fn kernels(sandbox: &Sandbox, file: &str) -> BTreeMap<String, Resources> {
     let bytes = sandbox.read(file);
     let images = program::images(&Elf::parse(&bytes).expect("it is ELF"), &|bytes| bytes.leak())
         .expect("it is whole");
-    sandbox.write("image", images[0].bytes);
+    sandbox.write("image", images[0].bytes());
     let found = if images[0].target.triple.family() == Family::Amdgpu {
         amdgpu(sandbox)
     } else {

@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
@@ -217,11 +217,23 @@ impl Sandbox {
 
     /// The driver's line that links through offlink.
     pub fn link_line(&self, arguments: &str) -> String {
-        let shim = self.path("shims/clang-linker-wrapper");
-        fs::create_dir_all(self.path("shims")).expect("the folder can be made");
-        fs::remove_file(&shim).ok();
-        symlink(offlink(), shim).expect("the link can be made");
-        self.upstream_link_line(&format!("-B shims {arguments}"))
+        self.upstream_link_line(&format!("-B {} {arguments}", self.shims()))
+    }
+
+    /// The folder that has offlink under the names of LLVM's tools.
+    pub fn shims(&self) -> &'static str {
+        if !self.path("shims").exists() {
+            self.ok("offlink shims shims");
+        }
+        "shims"
+    }
+
+    /// Compiles `source` with `nvcc -dc` to `NAME.o`.
+    #[track_caller]
+    pub fn nvcc(&self, name: &str, source: &str, flags: &str) {
+        self.write(format!("{name}.cu"), source);
+        let include = toolchains::cuda(self.cuda).join("include");
+        self.ok(&format!("nvcc -I{include:?} -Xcompiler -fPIC {flags} -dc {name}.cu"));
     }
 
     /// The driver's line that links through LLVM's own wrapper.

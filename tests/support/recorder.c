@@ -29,6 +29,8 @@ struct record {
   void **__##r##RegisterFatBinary(const struct record *w) {                                        \
     printf(#r " fatbin %d magic=%x version=%u start=%x rest=%s\n", handle_count, w->magic,         \
            w->version, *(const uint32_t *)w->data, symbol(w->unused));                             \
+    for (uint32_t **module = w->version == 2 ? w->unused : 0; module && *module; module++)         \
+      printf(#r " module start=%x\n", **module);                                                   \
     return handles + handle_count++;                                                               \
   }                                                                                                \
   void __##r##UnregisterFatBinary(void **h) { printf(#r " unregister %ld\n", number(h)); }         \

@@ -10,9 +10,6 @@ use clap::Parser;
 use offlink_tests::{build_offlink, repository, target_folder, toolchains};
 use xshell::{Shell, cmd};
 
-/// The acceptance cases for objects that offlink refuses with an error.
-const REFUSED_CASES: [&str; 2] = ["mixed-nvcc-objects", "mixed-old-hip-objects"];
-
 /// The project's chores.
 #[derive(Parser)]
 enum Task {
@@ -76,14 +73,9 @@ fn main() -> Result<()> {
 fn run_cases(shell: &Shell, suite: &std::path::Path) -> Result<()> {
     let (offlink, shims) = (build_offlink("release"), target_folder().join("shims"));
     cmd!(shell, "{offlink} shims {shims}").run()?;
-    let folders =
-        shell.read_dir(suite)?.into_iter().filter(|folder| folder.join("run.sh").exists());
-    let names = folders.filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
-    let names: &Vec<_> = &names.filter(|name| !REFUSED_CASES.contains(&name.as_str())).collect();
     let cache = shell.create_temp_dir()?;
     for llvm in ["22", "19"] {
-        let run =
-            cmd!(shell, "{suite}/run {names...}").env("LLVM", llvm).env("WRAPPER_DIR", &shims);
+        let run = cmd!(shell, "{suite}/run").env("LLVM", llvm).env("WRAPPER_DIR", &shims);
         let run = run.env("CUDA_12", toolchains::cuda(12)).env("CUDA_13", toolchains::cuda(13));
         run.env("ROCM_DEVICE_LIBS", toolchains::rocm_libraries())
             .env("XDG_CACHE_HOME", cache.path())

@@ -11,8 +11,7 @@ use xshell::{Cmd, Shell, cmd};
 
 const DEMO_PACKAGES: &str =
     "clang-22 clang-tools-22 lld-22 llvm-22 libomp-22-dev liboffload-22-dev g++";
-const TEST_PACKAGES: &str =
-    "flang-22 clang-19 clang-tools-19 lld-19 llvm-19 mold make ninja-build strace";
+const TEST_PACKAGES: &str = "flang-22 clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace";
 const CUDA_PACKAGES: &str = "cuda-nvcc-tools cuda-nvcc-impl cuda-nvvm-impl cuda-cudart-dev \
     cuda-cudart-static cuda-crt cuda-cuobjdump cuda-nvdisasm libcurand-dev cuda-cccl";
 

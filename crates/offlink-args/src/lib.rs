@@ -8,6 +8,7 @@ mod linker;
 mod linker_options;
 pub mod response;
 pub mod script;
+mod tool;
 mod wrapper;
 
 use std::ffi::OsStr;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 
 pub use linker::{Assignment, Input, InputName, Item, LinkerLine, State};
 pub use linker_options::Meaning;
+pub use tool::{ToolLine, ToolOption};
 pub use wrapper::{CommandLine, WrapperOptions, options_help};
 
 /// Why a command line cannot be used.
@@ -24,6 +26,8 @@ pub use wrapper::{CommandLine, WrapperOptions, options_help};
 pub enum Error {
     #[error("{option}: {problem}")]
     BadOption { option: String, problem: String },
+    #[error("{0}")]
+    Usage(String),
     #[error("response file {}: {problem}", path.display())]
     BadResponseFile { path: PathBuf, problem: String },
 }

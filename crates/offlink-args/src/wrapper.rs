@@ -97,8 +97,8 @@ const ROWS: &[Row] = rows! { |o, v|
         => o.should_extract.extend(v.to_string_lossy().split(',').map(String::from));
     "--embed-bitcode", "Embed linked bitcode, for OpenMP's JIT" => o.embed_bitcode = true;
     "--emit-fatbin-only", "Write the fat binary to -o; no host link" => o.emit_fatbin_only = true;
-    "--compress", "Compress the HIP fat binary" => o.compress = true;
-    "--compression-level=N", "The zstd level for that" => o.compression_level = Some(number(v)?);
+    "--compress", "Compress the HIP and CUDA fat binaries" => o.compress = true;
+    "--compression-level=N", "The zstd level for HIP's" => o.compression_level = Some(number(v)?);
     "--dry-run", "Print the jobs and commands; run and write nothing" => o.dry_run = true;
     "--json", "With --dry-run: print JSON" => o.json = true;
     "--wrapper-verbose", "Print each command as it starts" => o.verbose = true;

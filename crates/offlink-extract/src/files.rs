@@ -4,7 +4,7 @@
 //! all other code a lifetime, and the kernel unmaps them faster at exit.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -22,7 +22,7 @@ const SMALLEST_RELEASED: u64 = 16 << 20;
 static LARGE_MAPPINGS: Mutex<Vec<&Mmap>> = Mutex::new(Vec::new());
 
 /// Which file a path leads to, however it is spelled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct FileId(u64, u64);
 
 impl FileId {
@@ -53,6 +53,47 @@ pub fn map_file(path: &Path) -> io::Result<&'static [u8]> {
         large.push(map);
     }
     Ok(map)
+}
+
+/// The contents of any file, such as a pipe. `-` is standard input.
+pub fn read_any(path: &Path) -> io::Result<&'static [u8]> {
+    let mut bytes = Vec::new();
+    match path == "-" {
+        true => io::stdin().read_to_end(&mut bytes)?,
+        false if fs::metadata(path)?.is_file() => return map_file(path),
+        false => File::open(path)?.read_to_end(&mut bytes)?,
+    };
+    Ok(keep(bytes))
+}
+
+/// A writer that gives back the pages of a large input as it copies them, so that copying takes
+/// little memory at any size.
+pub struct Streamed<W>(pub W);
+
+impl<W: Write> Write for Streamed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.0.write(&bytes[..bytes.len().min(SMALLEST_RELEASED as usize)])?;
+        release(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// As [`release_pages`], for one stretch of bytes.
+pub fn release(bytes: &[u8]) {
+    let large = LARGE_MAPPINGS.lock().ok().filter(|_| bytes.len() as u64 >= SMALLEST_MAPPING);
+    if let Some(map) = large
+        .iter()
+        .flat_map(|large| large.iter())
+        .find(|map| map.as_ptr_range().contains(&bytes.as_ptr()))
+    {
+        let offset = bytes.as_ptr().addr() - map.as_ptr().addr();
+        // SAFETY: the mapping is of a file and read-only, so its bytes stay the same.
+        unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, bytes.len()) }.ok();
+    }
 }
 
 /// Lets the kernel take back the pages of large files, which a tool is about to need memory for.

@@ -7,9 +7,9 @@
 //! Invariant: an input that offlink cannot find or does not understand is the host linker's to
 //! report. Only damage that could hide device code is an error here.
 
-pub mod archive;
 mod files;
 mod inputs;
+mod linked_already;
 mod load;
 mod open;
 mod resolve;
@@ -18,8 +18,9 @@ mod trace;
 
 use std::ffi::OsString;
 
-pub use files::{keep, map_file, release_pages};
+pub use files::{Streamed, keep, map_file, read_any, release, release_pages};
 pub use inputs::{Inputs, Library, Unit, UnitId};
+pub use open::{Part, parts};
 pub use resolve::{Resolver, Why};
 pub use trace::Trace;
 

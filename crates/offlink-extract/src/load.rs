@@ -13,7 +13,7 @@ use crate::files::FileId;
 use crate::inputs::{Event, Inputs, Known, Library, UnitId};
 use crate::open::{Opened, open};
 use crate::search::Search;
-use crate::{Error, Flavor, HostLinker};
+use crate::{Error, Flavor, HostLinker, linked_already};
 
 /// How deep linker scripts may name other scripts.
 const MAX_SCRIPT_DEPTH: usize = 64;
@@ -64,6 +64,7 @@ impl Inputs {
         for unit in Vec::from_iter(inputs.required()) {
             inputs.units[unit].required = true;
         }
+        linked_already::retire(&mut inputs.units);
         Ok(inputs)
     }
 

@@ -7,11 +7,11 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use offlink_args::os;
 use offlink_formats::Content;
+use offlink_formats::archive::{self, Location, Member};
 use offlink_formats::elf::Identity;
 use rayon::prelude::*;
 
 use crate::Error;
-use crate::archive::{self, Location, Member};
 use crate::files::{FileId, map_file};
 use crate::inputs::{Place, Unit};
 
@@ -33,19 +33,45 @@ pub(crate) fn open(path: &Path, id: FileId) -> Result<Opened, Error> {
     let bytes = map_file(path).map_err(|error| Error::new(&origin, error))?;
     Ok(match Content::of(bytes) {
         Content::Archive => {
-            let archive = Archive {
-                path: path.into(),
-                origin,
-                ids: vec![id],
+            let scan = |part: Part| Unit::scan(part.origin, part.bytes, part.places);
+            Opened::Archive(
                 bytes,
-                opened: &AtomicUsize::new(0),
-            };
-            Opened::Archive(bytes, archive.units()?)
+                members(path, id, bytes)?.into_par_iter().with_min_len(16).map(scan).collect(),
+            )
         }
         Content::Elf if Identity::of(bytes).is_some_and(|id| id.is_shared) => Opened::Shared(bytes),
         Content::Other | Content::Empty => Opened::Script(bytes),
         _ => Opened::Object(Unit::scan(origin, Ok(bytes), vec![Place::File(id)]).into()),
     })
+}
+
+/// A file that is no archive, or a member of one.
+pub struct Part {
+    /// Its name as the user knows it, such as `libk.a(k.o)`.
+    pub origin: String,
+    /// Its name in the archive.
+    pub member: Option<&'static [u8]>,
+    /// Its contents, or why a thin archive's member has none.
+    pub bytes: Result<&'static [u8], String>,
+    places: Vec<Place>,
+}
+
+/// What the file `path`, which holds `bytes`, consists of: its members at any depth, or else itself.
+pub fn parts(path: &Path, bytes: &'static [u8]) -> Result<Vec<Part>, Error> {
+    match Content::of(bytes) {
+        Content::Archive => members(path, FileId::of(path).unwrap_or_default(), bytes),
+        _ => Ok(vec![Part {
+            origin: path.display().to_string(),
+            member: None,
+            bytes: Ok(bytes),
+            places: Vec::new(),
+        }]),
+    }
+}
+
+fn members(path: &Path, id: FileId, bytes: &'static [u8]) -> Result<Vec<Part>, Error> {
+    let (origin, opened) = (path.display().to_string(), &AtomicUsize::new(0));
+    Archive { path: path.into(), origin, ids: vec![id], bytes, opened }.parts()
 }
 
 struct Archive<'a> {
@@ -62,7 +88,7 @@ struct Archive<'a> {
 type Inner = Result<(FileId, HashMap<usize, Member<'static>>), String>;
 
 impl Archive<'_> {
-    fn units(&self) -> Result<Vec<Unit>, Error> {
+    fn parts(&self) -> Result<Vec<Part>, Error> {
         if self.ids.len() > MAX_DEPTH {
             return Err(self.error(format!("archives nest more than {MAX_DEPTH} deep")));
         }
@@ -78,18 +104,18 @@ impl Archive<'_> {
         for member in members.iter().filter(|m| matches!(m.location, Location::OtherArchive(_))) {
             inner.entry(member.name).or_insert_with(|| self.open_inner(member.name));
         }
-        let scanned: Vec<_> =
-            members.par_iter().with_min_len(16).map(|m| self.scan(m, &inner)).collect();
-        let mut units = Vec::with_capacity(scanned.len());
-        scanned.into_iter().try_for_each(|found| found.map(|found| units.extend(found)))?;
-        Ok(units)
+        let located: Vec<_> =
+            members.par_iter().with_min_len(64).map(|m| self.locate(m, &inner)).collect();
+        let mut parts = Vec::with_capacity(located.len());
+        located.into_iter().try_for_each(|found| found.map(|found| parts.extend(found)))?;
+        Ok(parts)
     }
 
-    fn scan(
+    fn locate(
         &self,
         member: &Member<'static>,
         inner: &HashMap<&[u8], Inner>,
-    ) -> Result<Vec<Unit>, Error> {
+    ) -> Result<Vec<Part>, Error> {
         let (mut name, mut ids, mut own_file) = (member.name, self.ids.clone(), None);
         let bytes = match member.location {
             Location::Inside(bytes) => Ok(bytes),
@@ -120,11 +146,11 @@ impl Archive<'_> {
             }
             ids.push(own_file.unwrap_or(ids[ids.len() - 1]));
             return Self { path: self.beside(name), origin, ids, bytes, opened: self.opened }
-                .units();
+                .parts();
         }
         let places =
             ids.iter().map(|&id| Place::Member(id, name.into())).chain(own_file.map(Place::File));
-        Ok(vec![Unit::scan(origin, bytes, places.collect())])
+        Ok(vec![Part { origin, member: Some(name), bytes, places: places.collect() }])
     }
 
     fn open_inner(&self, name: &[u8]) -> Inner {

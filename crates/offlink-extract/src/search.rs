@@ -8,9 +8,9 @@ use object::elf;
 use offlink_args::script::{self, Command};
 use offlink_args::{LinkerLine, Meaning, os};
 use offlink_formats::Content;
+use offlink_formats::archive::{self, Location};
 use offlink_formats::elf::Identity;
 
-use crate::archive::{self, Location};
 use crate::files::map_file;
 use crate::{Flavor, HostLinker};
 

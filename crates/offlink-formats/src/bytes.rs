@@ -86,7 +86,16 @@ impl<'data> Chunks<'data> {
 
     /// Appends zeros up to a multiple of `alignment`.
     pub fn align(&mut self, alignment: u64) {
-        self.push(vec![0; (self.size.next_multiple_of(alignment) - self.size) as usize]);
+        self.push_zeros(self.size.next_multiple_of(alignment) - self.size);
+    }
+
+    pub(crate) fn push_zeros(&mut self, mut count: u64) {
+        static ZEROS: [u8; 4096] = [0; 4096];
+        while count > 0 {
+            let part = count.min(ZEROS.len() as u64);
+            self.push(&ZEROS[..part as usize]);
+            count -= part;
+        }
     }
 
     /// The parts, in order.

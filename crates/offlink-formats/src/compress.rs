@@ -1,68 +1,125 @@
 //! The compressed form of a bundle, and bounded decompression for all containers.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 use md5::{Digest, Md5};
 
 use crate::bytes::Fields;
 use crate::{Chunks, Error, Result};
 
-pub(crate) const MAGIC: &[u8] = b"CCOB";
+/// How a compressed bundle starts.
+pub const MAGIC: &[u8] = b"CCOB";
 /// The zstd level that LLVM uses unless told otherwise.
 pub const DEFAULT_LEVEL: i32 = 3;
+/// The version of the header that every runtime reads which reads compressed bundles at all.
+pub const DEFAULT_VERSION: u16 = 2;
 /// The most that one compressed image may claim to hold.
 pub const MAX_DECOMPRESSED_SIZE: u64 = 16 << 30;
 
 const ZLIB: u64 = 0;
 const ZSTD: u64 = 1;
+/// From this size on, threads pay. zstd then writes the same bytes with any number of them.
+const SMALLEST_THREADED: u64 = 4 << 20;
+const STRIDE: usize = 8 << 20;
 
-/// Compresses a whole bundle with zstd.
-///
-/// Version 2 of the header is read by every runtime that reads compressed bundles, so version 3
-/// is written only for sizes that need its wider fields.
-pub fn compress(bundle: &Chunks, level: i32) -> io::Result<Vec<u8>> {
+/// Compresses a whole bundle with zstd, behind a header of `version`, or of version 3 if the sizes
+/// need its wider fields. `done_with` is called with each stretch of the input once it is read.
+pub fn compress(
+    bundle: &Chunks,
+    level: i32,
+    version: u16,
+    done_with: fn(&[u8]),
+) -> io::Result<Chunks<'static>> {
     let mut encoder = zstd::Encoder::new(Vec::new(), level)?;
     encoder.set_pledged_src_size(Some(bundle.size()))?;
     // The same kernels, for different processors, lie far apart.
     encoder.long_distance_matching(true)?;
+    if bundle.size() >= SMALLEST_THREADED {
+        encoder.multithread(
+            std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
+        )?;
+    }
+    // zstd's threads compress one stretch while this one hashes the next.
     let mut digest = Md5::new();
-    for part in bundle.parts() {
-        digest.update(part);
-        encoder.write_all(part)?;
+    for stretch in bundle.parts().flat_map(|part| part.chunks(STRIDE)) {
+        io::Write::write_all(&mut encoder, stretch)?;
+        digest.update(stretch);
+        done_with(stretch);
     }
     let data = encoder.finish()?;
 
     let largest = bundle.size().max(data.len() as u64 + 32);
-    let (version, width) = if largest > u32::MAX.into() { (3u16, 8) } else { (2, 4) };
+    let (version, width) =
+        if largest > u32::MAX.into() || version == 3 { (3u16, 8) } else { (2, 4) };
     let mut head = [MAGIC, &version.to_le_bytes(), &(ZSTD as u16).to_le_bytes()].concat();
     for size in [(16 + 2 * width + data.len()) as u64, bundle.size()] {
         head.extend(&size.to_le_bytes()[..width]);
     }
     head.extend(&digest.finalize()[..8]);
-    Ok([head, data].concat())
+    let mut chunks = Chunks::from(head);
+    chunks.push(data);
+    Ok(chunks)
 }
 
 /// Changes whenever [`compress`] may come to write other bytes.
 pub fn method() -> String {
-    format!("offlink {}, zstd {}", env!("CARGO_PKG_VERSION"), zstd::zstd_safe::version_number())
+    format!(
+        "offlink {}, zstd {}, threaded",
+        env!("CARGO_PKG_VERSION"),
+        zstd::zstd_safe::version_number()
+    )
 }
 
-/// The bundle inside the compressed one at the start of `data`, and the compressed size.
-pub fn decompress(data: &[u8]) -> Result<(Vec<u8>, u64)> {
-    let header = Fields { data, format: "a compressed bundle" };
-    let (total, claimed, start) = match header.number(4, 2)? {
-        1 => (data.len() as u64, header.number(8, 4)?, 20),
-        2 => (header.number(8, 4)?, header.number(12, 4)?, 24),
-        3 => (header.number(8, 8)?, header.number(16, 8)?, 32),
-        version => return Err(header.error(format!("has version {version}; offlink reads 1 to 3"))),
-    };
-    let packed = header.bytes(start, total.saturating_sub(start))?;
-    let plain = match header.number(6, 2)? {
-        ZLIB => read_claimed(flate2::read::ZlibDecoder::new(packed), claimed)?,
-        ZSTD => unzstd(packed, claimed)?,
-        method => return Err(header.error(format!("uses the unknown method {method}"))),
-    };
-    Ok((plain, total))
+/// The hash that a header has of `plain`.
+pub fn hash(plain: &[u8]) -> u64 {
+    u64::from_le_bytes(*Md5::digest(plain).first_chunk().expect("a digest has 16 bytes"))
+}
+
+/// A compressed bundle.
+#[derive(Clone, Copy, Debug)]
+pub struct Compressed<'data> {
+    /// The version of its header.
+    pub version: u64,
+    /// `zlib` or `zstd`.
+    pub method: &'static str,
+    /// Its size with the header.
+    pub total_size: u64,
+    /// The size of the bundle inside.
+    pub plain_size: u64,
+    /// See [`hash`].
+    pub hash: u64,
+    /// What follows the header.
+    pub packed: &'data [u8],
+}
+
+impl<'data> Compressed<'data> {
+    /// Reads the one at the start of `data`.
+    pub fn parse(data: &'data [u8]) -> Result<Self> {
+        let header = Fields { data, format: "a compressed bundle" };
+        let version = header.number(4, 2)?;
+        let (total_size, plain_size, start) = match version {
+            1 => (data.len() as u64, header.number(8, 4)?, 20),
+            2 => (header.number(8, 4)?, header.number(12, 4)?, 24),
+            3 => (header.number(8, 8)?, header.number(16, 8)?, 32),
+            _ => return Err(header.error(format!("has version {version}; offlink reads 1 to 3"))),
+        };
+        let method = match header.number(6, 2)? {
+            ZLIB => "zlib",
+            ZSTD => "zstd",
+            method => return Err(header.error(format!("uses the unknown method {method}"))),
+        };
+        let (hash, packed) =
+            (header.number(start - 8, 8)?, header.bytes(start, total_size.saturating_sub(start))?);
+        Ok(Self { version, method, total_size, plain_size, hash, packed })
+    }
+
+    /// The bundle inside.
+    pub fn decompress(&self) -> Result<Vec<u8>> {
+        match self.method {
+            "zlib" => read_claimed(flate2::read::ZlibDecoder::new(self.packed), self.plain_size),
+            _ => unzstd(self.packed, self.plain_size),
+        }
+    }
 }
 
 pub(crate) fn unzstd(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {
@@ -110,8 +167,11 @@ mod tests {
     #[test]
     fn a_bundle_comes_back_unless_its_size_is_false() {
         let plain = b"kernel ".repeat(1000);
-        let mut packed = compress(&Chunks::from(&plain), DEFAULT_LEVEL).unwrap();
-        assert_eq!(decompress(&packed), Ok((plain, packed.len() as u64)));
+        let decompress = |data: &[u8]| Compressed::parse(data)?.decompress();
+        let mut packed = compress(&Chunks::from(&plain), DEFAULT_LEVEL, DEFAULT_VERSION, |_| {})
+            .unwrap()
+            .to_vec();
+        assert_eq!(decompress(&packed), Ok(plain));
         packed[12..16].fill(0xff);
         assert!(decompress(&packed).unwrap_err().0.contains("4294967295 bytes"));
     }

@@ -5,14 +5,10 @@
 
 use std::fmt;
 
-use foldhash::HashMap;
-use object::LittleEndian as LE;
-use object::elf::{self, Rela64};
 use object::read::SectionIndex;
-use object::read::elf::{Rela, SectionHeader, Sym};
 
 use crate::bytes::Fields;
-use crate::elf::{Elf, Section, is_allocated};
+use crate::elf::{Elf, Pointers};
 use crate::{OffloadKind, Result};
 
 /// How the symbol of each entry starts. The name on the device follows.
@@ -84,6 +80,11 @@ impl SectionName {
         })
     }
 
+    /// The same, for entries that are still to be registered.
+    pub fn open(name: &[u8]) -> Option<Self> {
+        Self::parse(name).filter(|name| !name.sealed)
+    }
+
     /// The table, given whether its entries are the short ones, should the name leave that open.
     pub fn table(self, short_entries: bool) -> Table {
         let layout = match (self.base, short_entries) {
@@ -132,9 +133,8 @@ pub(crate) fn read<'data>(
     let bytes = Fields { data: file.contents(section)?, format: "the table of kernels" };
     let pointers = Pointers::of(file, index, section)?;
     // Where a short entry has the address of its name, a long one has the version number 1.
-    let is_long = !pointers.relocations.contains_key(&8)
-        && bytes.number(0, 8) == Ok(0)
-        && bytes.number(8, 2) == Ok(1);
+    let is_long =
+        !pointers.is_relocated(8) && bytes.number(0, 8) == Ok(0) && bytes.number(8, 2) == Ok(1);
     let table = name.table(!is_long);
     let size = table.layout.entry_size();
     let (name_at, size_at) = if table.layout == Layout::Llvm19 { (8, 16) } else { (24, 32) };
@@ -142,83 +142,13 @@ pub(crate) fn read<'data>(
     let mut entries = Vec::new();
     for at in (0..bytes.data.len() as u64).step_by(size as usize) {
         let fields = bytes.part(at, size)?;
+        let name = pointers.follow(at + name_at, fields.number(name_at, 8)?)?;
         let entry = Entry {
-            name: pointers.string(at + name_at, fields.number(name_at, 8)?)?,
+            name: Fields { data: name, format: "the name of a kernel" }.c_string(0)?,
             kind: table.kind().or(OffloadKind::from_number(fields.number(10, 2)?)),
             is_kernel: Some(fields.number(size_at, 8)? == 0),
         };
         entries.extend(Some(entry).filter(Entry::names_a_symbol));
     }
     Ok((table, entries))
-}
-
-/// Follows the pointers in one section, as a linker or the loader would.
-struct Pointers<'file, 'data> {
-    file: &'file Elf<'data>,
-    /// By offset in the section.
-    relocations: HashMap<u64, Relocation>,
-    symbols: object::read::elf::SymbolTable<'data, elf::FileHeader64<LE>>,
-}
-
-#[derive(Clone, Copy)]
-struct Relocation {
-    symbol: usize,
-    addend: i64,
-}
-
-impl<'file, 'data> Pointers<'file, 'data> {
-    fn of(file: &'file Elf<'data>, index: SectionIndex, section: &Section) -> Result<Self> {
-        let (start, size) = (section.sh_addr(LE), section.sh_size(LE));
-        let mut relocations = HashMap::default();
-        let mut add = |address: u64, symbol: u32, addend| {
-            let offset = address.wrapping_sub(start);
-            if offset < size {
-                relocations.insert(offset, Relocation { symbol: symbol as usize, addend });
-            }
-        };
-        for table in file.sections.iter() {
-            let applies = match file.is_relocatable() {
-                true => table.info_link(LE) == index,
-                false => is_allocated(table),
-            };
-            if applies && table.sh_type(LE) == elf::SHT_RELA {
-                for rela in table.data_as_array::<Rela64<LE>, _>(LE, file.data)? {
-                    add(rela.r_offset(LE), rela.r_sym(LE, false), rela.r_addend(LE));
-                }
-            } else if applies && let Some((compact, _)) = table.crel(LE, file.data)? {
-                for crel in compact {
-                    crel.map(|crel| add(crel.r_offset, crel.r_sym, crel.r_addend))?;
-                }
-            }
-        }
-        let table = if file.is_relocatable() { elf::SHT_SYMTAB } else { elf::SHT_DYNSYM };
-        Ok(Self { file, relocations, symbols: file.symbols(table)? })
-    }
-
-    /// The string that the pointer at `offset`, whose bytes are `stored`, leads to.
-    fn string(&self, offset: u64, stored: u64) -> Result<&'data [u8]> {
-        let (mut address, mut home) = (stored, None);
-        if let Some(&Relocation { symbol, addend }) = self.relocations.get(&offset) {
-            address = addend as u64;
-            if symbol != 0 {
-                let index = object::read::SymbolIndex(symbol);
-                let symbol = self.symbols.symbol(index)?;
-                address = address.wrapping_add(symbol.st_value(LE));
-                home = self.symbols.symbol_section(LE, symbol, index)?;
-            }
-        }
-        let holds = |s: &&Section| {
-            is_allocated(s)
-                && s.sh_type(LE) != elf::SHT_NOBITS
-                && address.wrapping_sub(s.sh_addr(LE)) < s.sh_size(LE)
-        };
-        let section = match home {
-            Some(index) => Some(self.file.sections.section(index)?),
-            None if self.file.is_relocatable() => None,
-            None => self.file.sections.iter().find(holds),
-        };
-        let strings = |data| Fields { data, format: "the name of a kernel" };
-        let section = section.ok_or_else(|| strings(&[]).error("lies outside the file"))?;
-        strings(self.file.contents(section)?).c_string(address.wrapping_sub(section.sh_addr(LE)))
-    }
 }

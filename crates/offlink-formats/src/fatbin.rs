@@ -1,9 +1,15 @@
-//! Reads NVIDIA's fat binary. The format is undocumented, so only `fatbinary` writes it.
+//! Reads NVIDIA's fat binary, and joins several. The format is undocumented, so only `fatbinary`
+//! writes its entries.
 
 use crate::bytes::{Fields, for_each_container};
-use crate::{Image, OffloadKind, Result, Target, compress};
+use crate::image::Packing;
+use crate::{Chunks, Content, Image, Keep, OffloadKind, Result, Target, compress};
 
 pub(crate) const MAGIC: &[u8] = b"\x50\xed\x55\xba";
+/// The section of the fat binaries that the runtime is given.
+pub const SECTION: &str = ".nv_fatbin";
+/// The section of those that `nvcc -dc` writes for a later device link.
+pub(crate) const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
 
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -13,19 +19,35 @@ const ENTRY_HEADER_SIZE: u64 = 64;
 const PTX: u64 = 1;
 const CUBIN: u64 = 2;
 
-/// The images of all fat binaries in `data`. `keep` stores what has to be decompressed.
-pub fn read_images<'data>(
-    data: &'data [u8],
-    keep: &dyn Fn(Vec<u8>) -> &'data [u8],
-) -> Result<Vec<Image<'data>>> {
-    let mut images = Vec::new();
+/// The header and the entries of the fat binary at the start of `data`.
+fn split(data: &[u8]) -> Result<(&[u8], Fields<'_>)> {
+    let stream = Fields { data, format: "a CUDA fat binary" };
+    if stream.bytes(0, 4)? != MAGIC {
+        return Err(stream.error("has the wrong magic number"));
+    }
+    let header = stream.part(0, stream.number(6, 2)?)?;
+    Ok((header.data, stream.part(header.data.len() as u64, header.number(8, 8)?)?))
+}
+
+/// One fat binary with the entries of all `parts`, as `fatbinary` writes it for all their images.
+pub fn join<'data>(parts: &[&'data [u8]]) -> Result<Chunks<'data>> {
+    let (mut header, mut entries) = (Vec::new(), Chunks::default());
+    for part in parts {
+        let (own_header, own_entries) = split(part)?;
+        entries.push(own_entries.data);
+        header = own_header.into();
+        header[8..16].copy_from_slice(&entries.size().to_le_bytes());
+    }
+    let mut joined = Chunks::from(header);
+    joined.append(entries);
+    Ok(joined)
+}
+
+/// The images of all fat binaries in `data`. None is decompressed until it is used.
+pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
+    let (mut images, mut modules) = (Vec::new(), 1..);
     for_each_container(data, |data| {
-        let stream = Fields { data, format: "a CUDA fat binary" };
-        if stream.bytes(0, 4)? != MAGIC {
-            return Err(stream.error("has the wrong magic number"));
-        }
-        let start = stream.number(6, 2)?;
-        let entries = stream.part(start, stream.number(8, 8)?)?;
+        let ((start, entries), module) = (split(data)?, modules.next().unwrap_or_default());
         let mut at = 0;
         while at < entries.data.len() as u64 {
             let header = entries.part(at, entries.number(at + 4, 4)?)?;
@@ -33,9 +55,11 @@ pub fn read_images<'data>(
             at += header.data.len() as u64;
             let payload = entries.part(at, header.number(8, 8)?)?;
             at += payload.data.len() as u64;
-            images.push(read_entry(header, payload, keep)?);
+            let mut image = read_entry(header, payload, keep)?;
+            image.module = module;
+            images.push(image);
         }
-        Ok(start + at)
+        Ok(start.len() as u64 + at)
     })?;
     Ok(images)
 }
@@ -43,18 +67,24 @@ pub fn read_images<'data>(
 fn read_entry<'data>(
     header: Fields,
     payload: Fields<'data>,
-    keep: &dyn Fn(Vec<u8>) -> &'data [u8],
+    keep: Keep<'data>,
 ) -> Result<Image<'data>> {
     let flags = header.number(40, 8)?;
     let suffix = [(SUFFIX_A, "a"), (SUFFIX_F, "f")].into_iter().find(|(bit, _)| flags & bit != 0);
     let arch = format!("sm_{}{}", header.number(28, 4)?, suffix.map_or("", |(_, suffix)| suffix));
-    // Other kinds, such as NVIDIA's LTO IR, are scrambled and stay as they are.
-    let readable = matches!(header.number(0, 2)?, PTX | CUBIN);
-    let bytes = if readable && flags & (LZ4 | ZSTD) != 0 {
-        let decompress = if flags & LZ4 != 0 { compress::unlz4 } else { compress::unzstd };
-        keep(decompress(payload.bytes(0, header.number(16, 4)?)?, header.number(56, 8)?)?)
-    } else {
-        payload.data
+    let content = match header.number(0, 2)? {
+        PTX => Content::Ptx,
+        CUBIN => Content::Elf,
+        _ => Content::NvidiaIr,
     };
-    Ok(Image::new(Some(OffloadKind::Cuda), Target::parse("nvptx64", &arch)?, bytes))
+    // NVIDIA's IR is scrambled, and stays as it is.
+    let (stored, packing) = if content != Content::NvidiaIr && flags & (LZ4 | ZSTD) != 0 {
+        let decompress = if flags & LZ4 != 0 { compress::unlz4 } else { compress::unzstd };
+        let packing = Packing { decompress, size: header.number(56, 8)?, keep };
+        (payload.bytes(0, header.number(16, 4)?)?, Some(packing))
+    } else {
+        (payload.data, None)
+    };
+    Ok(Image::new(Some(OffloadKind::Cuda), Target::parse("nvptx64", &arch)?, stored)
+        .stored_as(content, packing))
 }

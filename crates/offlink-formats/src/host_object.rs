@@ -6,10 +6,11 @@ use object::elf;
 use object::read::elf::{SectionHeader, Sym};
 use offlink_bitcode::Bitcode;
 
-use crate::elf::{Elf, Identity, is_allocated};
+use crate::containers::{Container, Format};
+use crate::elf::{Elf, Identity};
 use crate::entries::{self, Entry, Layout, SYMBOL_PREFIX, SectionName, Table};
 use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use crate::{Content, Error, Image, OffloadKind, Result, bundle};
+use crate::{Content, Error, Hook, Image, Keep, OffloadKind, Result, program};
 
 /// The result of scanning one object.
 #[derive(Clone, Debug, Default)]
@@ -33,8 +34,8 @@ pub struct DeviceCode<'data> {
     pub entry_symbols: Vec<&'data [u8]>,
     /// The managed variables whose entries are incomplete, as LLVM 19 writes them.
     pub managed: Vec<ManagedVariable<'data>>,
-    /// Set if it has relocatable device code in another compiler's form.
-    pub foreign: Option<Foreign>,
+    /// What it needs from the device link, if it registers its kernels itself.
+    pub hooks: Vec<Hook<'data>>,
     /// Whether it has device code that is linked already, as without `-fgpu-rdc`.
     pub has_finished_code: bool,
 }
@@ -59,19 +60,15 @@ impl<'data> ManagedVariable<'data> {
     }
 }
 
-/// Relocatable device code that is not in an offload binary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Foreign {
-    /// From clang's old driver with `-fgpu-rdc`, or its old OpenMP driver.
-    Bundled,
-    /// From `nvcc -dc`, or clang's old CUDA driver.
-    Nvcc,
-}
+impl<'data> DeviceCode<'data> {
+    /// The code of a file that has `image` and no host side.
+    pub fn of_image(image: Image<'data>) -> Self {
+        Self { images: vec![image], ..Self::default() }
+    }
 
-impl DeviceCode<'_> {
     /// Whether it matters to the device link if the host linker takes this object.
     pub fn matters(&self) -> bool {
-        !self.images.is_empty() || !self.tables.is_empty() || self.foreign.is_some()
+        !self.images.is_empty() || !self.tables.is_empty()
     }
 
     /// Its tables, each with every runtime that it may have entries for.
@@ -89,17 +86,6 @@ impl DeviceCode<'_> {
         })
     }
 
-    /// Notes what the name of a section says. Returns it if it holds entries to register.
-    fn note_section(&mut self, name: &[u8]) -> Option<SectionName> {
-        match name {
-            b"__nv_relfatbin" => self.foreign = Some(Foreign::Nvcc),
-            b".nv_fatbin" | b".hip_fatbin" => self.has_finished_code = true,
-            _ if name.starts_with(bundle::MAGIC) => self.foreign = Some(Foreign::Bundled),
-            _ => {}
-        }
-        SectionName::parse(name).filter(|name| !name.sealed)
-    }
-
     fn has_llvm_19_table(&self) -> bool {
         self.tables.iter().any(|table| table.layout == Layout::Llvm19)
     }
@@ -107,59 +93,89 @@ impl DeviceCode<'_> {
 
 impl<'data> HostObject<'data> {
     /// Scans `data`. Any other format than an object's holds nothing, which is no error.
-    /// `keep` stores the images of host bitcode, which cannot be borrowed.
-    pub fn scan(data: &'data [u8], keep: &dyn Fn(Vec<u8>) -> &'data [u8]) -> Result<Self> {
+    pub fn scan(data: &'data [u8], keep: Keep<'data>) -> Result<Self> {
         let mut object = Self::default();
         match Content::of(data) {
             Content::Elf if Identity::of(data).is_none_or(|id| id.is_64_little) => {
-                object.scan_elf(&Elf::parse(data)?)?
+                object.scan_elf(&Elf::parse(data)?, keep)?
             }
             Content::Elf if data.contains_str(offload_binary::SECTION) => {
                 return Err(Error("only 64-bit little-endian hosts can have device code".into()));
             }
             Content::Bitcode => object.scan_bitcode(&Bitcode::parse(data)?, keep)?,
             Content::OffloadBinary => object.code.images = offload_binary::read(data)?,
-            Content::Bundle => object.code.foreign = Some(Foreign::Bundled),
+            Content::Bundle => {
+                return Err(Error(
+                    "it is a bundle that no host linker reads, as clang's old driver writes with -flto; \
+                     compile it without -flto, or with --offload-new-driver"
+                        .into(),
+                ));
+            }
             _ => {}
+        }
+        if object.code.images.iter().any(|image| image.is_foreign) {
+            object.code.hooks = Hook::needed_by(data)?;
         }
         Ok(object)
     }
 
-    fn scan_elf(&mut self, file: &Elf<'data>) -> Result<()> {
+    fn add_container(&mut self, container: Container<'data>, keep: Keep<'data>) -> Result<()> {
+        let code = &mut self.code;
+        if container.is_linked {
+            code.has_finished_code = true;
+            return Ok(());
+        }
+        let mut images = container.images(keep)?;
+        images
+            .iter_mut()
+            .for_each(|image| image.is_foreign = container.format != Format::OffloadBinary);
+        // Each object has one byte for the host.
+        if container.format == Format::BundleSection
+            && images.is_empty()
+            && container.bytes.len() > 1
+        {
+            return Err(Error(
+                "a relocatable link has run together the device code of several objects from clang's old \
+                 driver; link those objects, or an archive of them"
+                    .into(),
+            ));
+        }
+        code.images.extend(images);
+        Ok(())
+    }
+
+    fn scan_elf(&mut self, file: &Elf<'data>, keep: Keep<'data>) -> Result<()> {
         if !file.is_relocatable() {
             return Ok(());
         }
-        let code = &mut self.code;
         let mut entry_sections = Vec::new();
         for (index, section) in file.sections.enumerate() {
             match section.sh_type(LE) {
-                // An allocated one holds what an earlier relocatable link has finished.
-                SHT_LLVM_OFFLOADING if is_allocated(section) => code.has_finished_code = true,
-                SHT_LLVM_OFFLOADING => {
-                    code.images.extend(offload_binary::read(file.contents(section)?)?)
-                }
                 elf::SHT_LLVM_DEPENDENT_LIBRARIES => {
                     let names = file.contents(section)?.split_str("\0");
                     self.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
                 }
                 // Most sections of a C++ object are code in groups; their names are not worth reading.
-                elf::SHT_PROGBITS if section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 == 0 => {
-                    let name = file.name(section)?;
-                    if name == offload_binary::SECTION.as_bytes() && !is_allocated(section) {
-                        // `objcopy --add-section` cannot set the type.
-                        code.images.extend(offload_binary::read(file.contents(section)?)?);
+                elf::SHT_PROGBITS | SHT_LLVM_OFFLOADING
+                    if section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 == 0 =>
+                {
+                    if let Some(container) = Container::of_elf_section(file, section)? {
+                        self.add_container(container, keep)?;
+                    } else if file.name(section)? == program::LARGE_INDEX.as_bytes() {
+                        self.code.has_finished_code = true;
                     } else if let Some(name) =
-                        code.note_section(name).filter(|_| section.sh_size(LE) > 0)
+                        SectionName::open(file.name(section)?).filter(|_| section.sh_size(LE) > 0)
                     {
                         let (table, entries) = entries::read(file, index, name)?;
-                        code.tables.push(table);
-                        code.entries.extend(entries);
+                        self.code.tables.push(table);
+                        self.code.entries.extend(entries);
                         entry_sections.push(index);
                     }
                 }
                 _ => {}
             }
         }
+        let code = &mut self.code;
         if entry_sections.is_empty() {
             return Ok(());
         }
@@ -181,26 +197,20 @@ impl<'data> HostObject<'data> {
         Ok(())
     }
 
-    fn scan_bitcode(
-        &mut self,
-        file: &Bitcode<'data>,
-        keep: &dyn Fn(Vec<u8>) -> &'data [u8],
-    ) -> Result<()> {
+    fn scan_bitcode(&mut self, file: &Bitcode<'data>, keep: Keep<'data>) -> Result<()> {
         self.dependent_libraries = file.dependent_libraries()?;
-        let code = &mut self.code;
         let is_ours = |name: &[u8]| name.contains_str("offload") || name.ends_with(b"fatbin");
         if !file.may_have_section(is_ours)? {
             return Ok(());
         }
         let short_entries = file.llvm_version().is_some_and(|version| version < 20);
         for module in file.modules()? {
-            for array in module.arrays_in_section(offload_binary::SECTION.as_bytes())? {
-                code.images.extend(offload_binary::read(keep(array))?);
+            for container in Container::in_module(&module, keep)? {
+                self.add_container(container, keep)?;
             }
+            let code = &mut self.code;
             for global in module.globals.iter().filter(|global| global.is_definition()) {
-                let Some(section) =
-                    module.section_of(global).and_then(|name| code.note_section(name))
-                else {
+                let Some(section) = module.section_of(global).and_then(SectionName::open) else {
                     continue;
                 };
                 let table = section.table(short_entries);

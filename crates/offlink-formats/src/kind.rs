@@ -18,10 +18,13 @@ impl OffloadKind {
     /// Every kind.
     pub const ALL: [Self; 4] = [Self::OpenMp, Self::Cuda, Self::Hip, Self::Sycl];
 
-    /// The kind that a file calls `number`. HIP is 3 up to LLVM 20, and 4 from 21.
+    /// HIP's number up to LLVM 20.
+    pub const OLD_HIP_NUMBER: u16 = 3;
+
+    /// The kind that a file of any LLVM calls `number`.
     pub fn from_number(number: u64) -> Option<Self> {
         match number {
-            3 => Some(Self::Hip),
+            _ if number == Self::OLD_HIP_NUMBER.into() => Some(Self::Hip),
             _ => Self::ALL.into_iter().find(|kind| u64::from(kind.number()) == number),
         }
     }
@@ -59,6 +62,9 @@ pub enum Content {
     Bundle,
     Fatbin,
     Ptx,
+    Spirv,
+    /// What `nvcc -dlto` writes. Only its fat binary tells.
+    NvidiaIr,
     Empty,
     Other,
 }
@@ -76,6 +82,7 @@ impl Content {
             () if starts(offload_binary::MAGIC) => Self::OffloadBinary,
             () if starts(bundle::MAGIC) || starts(compress::MAGIC) => Self::Bundle,
             () if starts(fatbin::MAGIC) => Self::Fatbin,
+            () if starts(b"\x03\x02\x23\x07") => Self::Spirv,
             () if ptx::is_ptx(data) => Self::Ptx,
             () => Self::Other,
         }

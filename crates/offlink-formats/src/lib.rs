@@ -6,28 +6,38 @@
 //! Invariant: nothing here touches a file or a process.
 
 pub mod amdgpu;
+pub mod archive;
 pub mod bundle;
 mod bytes;
 pub mod compress;
+pub mod containers;
 pub mod elf;
 pub mod entries;
 pub mod fatbin;
 mod host_object;
 mod image;
+mod kernels;
 mod kind;
 pub mod label;
 pub mod offload_binary;
 pub mod program;
 mod ptx;
+mod self_registering;
+mod strings;
 mod symbol;
 mod target;
 
 pub use bytes::Chunks;
-pub use host_object::{DeviceCode, Foreign, HostObject, ManagedVariable};
+pub use host_object::{DeviceCode, HostObject, ManagedVariable};
 pub use image::{Exports, Image, Presence};
+pub use kernels::Kernel;
 pub use kind::{Content, OffloadKind};
+pub use self_registering::{Hook, HookKind};
 pub use symbol::{Symbol, SymbolState, read_symbols};
 pub use target::{Arch, Family, Sm, Target, Triple};
+
+/// Stores computed bytes, such as those that are decompressed, for as long as the input lives.
+pub type Keep<'data> = &'data (dyn Fn(Vec<u8>) -> &'data [u8] + Sync);
 
 /// What is wrong with some bytes. The caller adds whose bytes they are.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,25 +6,104 @@
 use bstr::ByteSlice;
 
 use crate::bytes::{Fields, for_each_container};
-use crate::{Chunks, Content, Image, OffloadKind, Result, Target};
+use crate::strings::StringTable;
+use crate::{Chunks, Content, Error, Image, OffloadKind, Result, Target};
 
 pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 /// The name of the section that holds offload binaries.
 pub const SECTION: &str = ".llvm.offloading";
-/// The type of that section.
+/// Its name in the output of a relocatable link, where it holds finished images.
+pub const RELOCATABLE_SECTION: &str = ".llvm.offloading.relocatable";
+/// The extension of a file with each kind of image.
+pub const EXTENSIONS: [&str; 7] = ["", "o", "bc", "cubin", "fatbin", "s", "spv"];
+/// The type of those sections.
 pub const SHT_LLVM_OFFLOADING: object::elf::SectionType = object::elf::SectionType(0x6fff_4c0b);
 
+const FORMAT: &str = "the embedded device code";
 const HEADER_SIZE: u64 = 32;
 const ENTRY_SIZE: u64 = 40;
 const ALIGNMENT: u64 = 8;
 /// Clang writes three. Entries may share strings, so without a limit the work could be quadratic.
 const MAX_STRINGS: u64 = 1024;
 
+/// What an offload binary says about an image, as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description<'text> {
+    /// An index into [`EXTENSIONS`].
+    pub image_kind: u16,
+    /// See [`OffloadKind::from_number`].
+    pub offload_kind: u16,
+    /// Each key with its value.
+    pub strings: Vec<[&'text [u8]; 2]>,
+}
+
+impl<'text> Description<'text> {
+    /// The value of `key`; empty if there is none.
+    pub fn value(&self, key: impl AsRef<[u8]>) -> &'text [u8] {
+        self.strings.iter().find(|pair| pair[0] == key.as_ref()).map_or(b"", |pair| pair[1])
+    }
+
+    /// Wraps `image` in version 1, which every LLVM reads. Also returns the offset of the image.
+    pub fn wrap<'data>(&self, image: &'data [u8]) -> (Chunks<'data>, u64) {
+        let texts = self.strings.as_flattened();
+        let table = StringTable::new(texts.iter().copied());
+        let records_at = HEADER_SIZE + ENTRY_SIZE;
+        let strings_at = records_at + 8 * texts.len() as u64;
+        let image_at = (strings_at + table.bytes.len() as u64).next_multiple_of(ALIGNMENT);
+        let size = (image_at + image.len() as u64).next_multiple_of(ALIGNMENT);
+
+        let mut head = MAGIC.to_vec();
+        head.extend(1u32.to_le_bytes());
+        head.extend([size, HEADER_SIZE, ENTRY_SIZE].map(u64::to_le_bytes).as_flattened());
+        head.extend(
+            [self.image_kind, self.offload_kind, 0, 0].map(u16::to_le_bytes).as_flattened(),
+        );
+        let entry = [records_at, self.strings.len() as u64, image_at, image.len() as u64];
+        head.extend(entry.map(u64::to_le_bytes).as_flattened());
+        head.extend(texts.iter().flat_map(|text| (strings_at + table.offset(text)).to_le_bytes()));
+        head.extend(&table.bytes);
+        let mut chunks = Chunks::from(head);
+        chunks.align(ALIGNMENT);
+        chunks.push(image);
+        chunks.align(ALIGNMENT);
+        (chunks, image_at)
+    }
+}
+
+/// Wraps a linked `image`. Also returns its offset.
+pub fn write<'data>(
+    kind: OffloadKind,
+    target: &Target,
+    image: &'data [u8],
+) -> (Chunks<'data>, u64) {
+    let arch = target.arch.to_string();
+    let strings =
+        [["triple", target.triple.as_str()], ["arch", &arch]].map(|pair| pair.map(str::as_bytes));
+    let image_kind = if Content::of(image) == Content::Bitcode { 2 } else { 1 };
+    Description { image_kind, offload_kind: kind.number(), strings: strings.into() }.wrap(image)
+}
+
 /// The images of all offload binaries in `data`.
 pub fn read(data: &[u8]) -> Result<Vec<Image<'_>>> {
     let mut images = Vec::new();
+    for (description, bytes) in read_raw(data)? {
+        let [triple, arch] = ["triple", "arch"].map(|key| description.value(key).to_str_lossy());
+        let number = description.offload_kind;
+        let unknown = || Error(format!("{FORMAT} is for the unknown offload kind {number}"));
+        let kind =
+            (number != 0).then(|| OffloadKind::from_number(number.into()).ok_or_else(unknown));
+        let mut image = Image::new(kind.transpose()?, Target::parse(&triple, &arch)?, bytes);
+        image.features = description.value("feature");
+        images.push(image);
+    }
+    Ok(images)
+}
+
+/// The same, whatever their strings say.
+pub fn read_raw(data: &[u8]) -> Result<Vec<(Description<'_>, &[u8])>> {
+    let mut images = Vec::new();
     for_each_container(data, |data| {
-        let stream = Fields { data, format: "the embedded device code" };
+        let stream = Fields { data, format: FORMAT };
         if stream.bytes(0, 4)? != MAGIC {
             return Err(stream.error("is not an offload binary"));
         }
@@ -37,84 +116,41 @@ pub fn read(data: &[u8]) -> Result<Vec<Image<'_>>> {
         let binary = stream.part(0, size)?;
         let entries = binary.part(binary.number(16, 8)?, count.saturating_mul(ENTRY_SIZE))?;
         for index in 0..count {
-            images.extend(read_entry(
-                binary,
-                entries.part(index * ENTRY_SIZE, ENTRY_SIZE)?,
-                version,
-            )?);
+            let entry = entries.part(index * ENTRY_SIZE, ENTRY_SIZE)?;
+            let metadata_only = version == 2 && entry.number(4, 4)? & 1 == 1;
+            if !metadata_only {
+                let image = binary.bytes(entry.number(24, 8)?, entry.number(32, 8)?)?;
+                images.push((read_description(binary, entry, version)?, image));
+            }
         }
         Ok(size)
     })?;
     Ok(images)
 }
 
-fn read_entry<'data>(
+fn read_description<'data>(
     binary: Fields<'data>,
     entry: Fields,
     version: u64,
-) -> Result<Option<Image<'data>>> {
-    let metadata_only = version == 2 && entry.number(4, 4)? & 1 == 1;
-    if metadata_only {
-        return Ok(None);
-    }
+) -> Result<Description<'data>> {
     let (count, record_size) = (entry.number(16, 8)?, if version == 1 { 16 } else { 24 });
     if count > MAX_STRINGS {
         return Err(binary.error(format!("claims {count} strings; the limit is {MAX_STRINGS}")));
     }
     let records = binary.part(entry.number(8, 8)?, count * record_size)?;
-    let value_of = |key: &str| -> Result<&'data [u8]> {
-        for at in (0..count).map(|index| index * record_size) {
-            if binary.c_string(records.number(at, 8)?)? == key.as_bytes() {
-                return binary.c_string(records.number(at + 8, 8)?);
-            }
+    let pair = |at: u64| {
+        let key = binary.c_string(records.number(at, 8)?)?;
+        let value_at = records.number(at + 8, 8)?;
+        match version {
+            1 => Ok([key, binary.c_string(value_at)?]),
+            _ => Ok([key, binary.bytes(value_at, records.number(at + 16, 8)?)?]),
         }
-        Ok(b"")
     };
-    let target =
-        Target::parse(&value_of("triple")?.to_str_lossy(), &value_of("arch")?.to_str_lossy())?;
-    let kind = match entry.number(2, 2)? {
-        0 => None,
-        number => Some(
-            OffloadKind::from_number(number)
-                .ok_or_else(|| binary.error(format!("is for the unknown offload kind {number}")))?,
-        ),
-    };
-    let bytes = binary.bytes(entry.number(24, 8)?, entry.number(32, 8)?)?;
-    let mut image = Image::new(kind, target, bytes);
-    image.features = value_of("feature")?;
-    Ok(Some(image))
-}
-
-/// Wraps `image` in version 1, which every LLVM reads. Also returns the offset of the image.
-pub fn write<'data>(
-    kind: OffloadKind,
-    target: &Target,
-    image: &'data [u8],
-) -> (Chunks<'data>, u64) {
-    let arch = target.arch.to_string();
-    let pairs = [["triple", target.triple.as_str()], ["arch", &arch]];
-    let records_at = HEADER_SIZE + ENTRY_SIZE;
-    let strings_at = records_at + 16 * pairs.len() as u64;
-    let (mut records, mut strings) = (Vec::new(), vec![0]);
-    for text in pairs.as_flattened() {
-        records.extend((strings_at + strings.len() as u64).to_le_bytes());
-        strings.extend(text.bytes().chain([0]));
-    }
-    let image_at = (strings_at + strings.len() as u64).next_multiple_of(ALIGNMENT);
-    let size = (image_at + image.len() as u64).next_multiple_of(ALIGNMENT);
-    let image_kind: u16 = if Content::of(image) == Content::Bitcode { 2 } else { 1 };
-
-    let mut head = MAGIC.to_vec();
-    head.extend(1u32.to_le_bytes());
-    head.extend([size, HEADER_SIZE, ENTRY_SIZE].map(u64::to_le_bytes).as_flattened());
-    head.extend([image_kind, kind.number(), 0, 0].map(u16::to_le_bytes).as_flattened());
-    let entry = [records_at, pairs.len() as u64, image_at, image.len() as u64];
-    head.extend(entry.map(u64::to_le_bytes).as_flattened());
-    let mut chunks = Chunks::from([head, records, strings].concat());
-    chunks.align(ALIGNMENT);
-    chunks.push(image);
-    chunks.align(ALIGNMENT);
-    (chunks, image_at)
+    Ok(Description {
+        image_kind: entry.number(0, 2)? as u16,
+        offload_kind: entry.number(2, 2)? as u16,
+        strings: (0..count).map(|index| pair(index * record_size)).collect::<Result<_>>()?,
+    })
 }
 
 #[cfg(test)]
@@ -135,7 +171,7 @@ mod tests {
                 images.iter().map(|image| write(OffloadKind::Hip, &target, image).0.to_vec()).collect();
             let stream = binaries.concat();
             let found = read(&stream)?;
-            prop_assert_eq!(found.iter().map(|image| image.bytes).collect::<Vec<_>>(), images);
+            prop_assert_eq!(found.iter().map(|image| image.bytes()).collect::<Vec<_>>(), images);
             prop_assert!(found.iter().all(|i| i.target == target && i.kind == Some(OffloadKind::Hip)));
             for length in 1..binaries[0].len() {
                 prop_assert!(read(&stream[..length]).is_err());

@@ -1,12 +1,16 @@
 //! The device side of a finished program or library, whoever linked it.
 
 use object::LittleEndian as LE;
-use object::read::elf::SectionHeader;
 
-use crate::elf::{Elf, is_allocated};
+use crate::bytes::Fields;
+use crate::containers::{self, Container};
+use crate::elf::{Elf, Pointers};
 use crate::entries::{self, Entry, SectionName};
-use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use crate::{Image, Result, bundle, fatbin};
+use crate::{Image, Keep, Result};
+
+/// Very large containers have to lie in a section that other data shares. This one then holds the
+/// address and the size of each.
+pub const LARGE_INDEX: &str = ".offlink.large";
 
 /// The entries of a linked file.
 #[derive(Debug, Default)]
@@ -29,25 +33,30 @@ pub fn registered<'data>(file: &Elf<'data>) -> Result<Registered<'data>> {
     Ok(found)
 }
 
-/// The images that `file` hands to runtimes. `keep` stores what has to be decompressed.
-pub fn images<'data>(
-    file: &Elf<'data>,
-    keep: &dyn Fn(Vec<u8>) -> &'data [u8],
-) -> Result<Vec<Image<'data>>> {
+/// The images that `file` hands to runtimes.
+pub fn images<'data>(file: &Elf<'data>, keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
     let mut images = Vec::new();
-    for section in file.sections.iter().filter(|section| is_allocated(section)) {
-        let name = file.name(section)?;
-        images.extend(match name {
-            b".hip_fatbin" => bundle::read_images(file.contents(section)?, keep)?,
-            b".nv_fatbin" => fatbin::read_images(file.contents(section)?, keep)?,
-            // Some linkers change the type of a section that they do not know.
-            _ if section.sh_type(LE) == SHT_LLVM_OFFLOADING
-                || name.starts_with(offload_binary::SECTION.as_bytes()) =>
-            {
-                offload_binary::read(file.contents(section)?)?
-            }
-            _ => continue,
-        });
+    for container in containers::find(file.data, keep)?.iter().filter(|found| found.is_linked) {
+        images.extend(container.images(keep)?);
     }
     Ok(images)
+}
+
+/// The containers that [`LARGE_INDEX`] lists.
+pub(crate) fn large_containers<'data>(file: &Elf<'data>) -> Result<Vec<Container<'data>>> {
+    let Some((index, section)) = file.sections.section_by_name(LE, LARGE_INDEX.as_bytes()) else {
+        return Ok(Vec::new());
+    };
+    let list = Fields { data: file.contents(section)?, format: "the list of large images" };
+    let (pointers, mut found) = (Pointers::of(file, index, section)?, Vec::new());
+    for at in (0..list.data.len() as u64).step_by(16) {
+        let rest =
+            Fields { data: pointers.follow(at, list.number(at, 8)?)?, format: "a large image" };
+        found.extend(Container::of_bytes(rest.bytes(0, list.number(at + 8, 8)?)?));
+    }
+    let section = LARGE_INDEX.as_bytes();
+    Ok(found
+        .into_iter()
+        .map(|container| Container { section, is_linked: true, ..container })
+        .collect())
 }

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
-use offlink_formats::{Arch, Family, Image, OffloadKind, Symbol, Target};
+use offlink_formats::entries::Entry;
+use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Symbol, Target};
 use rayon::prelude::*;
 
 use crate::targets::{job_targets, wishes};
@@ -48,6 +49,12 @@ impl<'link> JobInput<'link> {
             .map_err(|error| Error::in_image(self.source.name, &self.image.target, error))
     }
 
+    /// The kernels and variables that its source registers.
+    pub fn registered(&self) -> impl Iterator<Item = Entry<'static>> + use<'link> {
+        let code = self.source.code;
+        code.entries.iter().copied().chain(code.self_registered(self.image))
+    }
+
     fn readable_symbols(&self) -> &'link [Symbol<'static>] {
         self.image.symbols().unwrap_or_default()
     }
@@ -76,8 +83,8 @@ pub fn plan_jobs<'link>(
         // A member for `gfx90a:xnack+` must not be in an image that is labelled `gfx90a`.
         let known = narrowing.len();
         for job in &jobs {
-            let targets = job.inputs.iter().map(|input| &input.image.target);
-            narrowing.extend(targets.filter(|target| !target.fits(&job.target)).cloned());
+            let narrower = job.inputs.iter().filter(|input| !input.image.fits(&job.target));
+            narrowing.extend(narrower.map(|input| input.image.target.clone()));
         }
         if narrowing.len() == known {
             jobs.retain(|job| !job.kinds.is_empty());
@@ -98,7 +105,7 @@ impl<'link> Job<'link> {
                 needed_for: None,
             });
             let follows_host = |input: &JobInput| {
-                matches!(source.role, Role::Named | Role::Taken)
+                matches!(source.role, Role::Named | Role::Taken | Role::Forced)
                     && input.image.kind.is_none_or(|kind| self.kinds.contains(&kind))
             };
             let (joining, others): (Vec<_>, Vec<_>) = inputs.partition(follows_host);
@@ -106,7 +113,7 @@ impl<'link> Job<'link> {
             candidates.extend(Some(others).filter(|others| !others.is_empty()));
         }
         self.drop_superseded_cubins();
-        candidates.sort_by_key(|inputs| !inputs[0].image.target.fits(&self.target));
+        candidates.sort_by_key(|inputs| !inputs[0].image.fits(&self.target));
         candidates
     }
 
@@ -181,19 +188,25 @@ fn closest_images<'link>(
     source: Source<'link>,
     job: &Target,
 ) -> impl Iterator<Item = &'link Image<'static>> {
-    let images = || source.code.images.iter();
-    let any_fits = images().any(|image| image.target.fits(job));
-    let newest = images()
-        .filter_map(|image| match image.target.arch {
-            Arch::Nvptx(sm) if image.target.fits(job) => Some((image.target.arch == job.arch, sm)),
+    source.code.images.chunk_by(|a, b| a.module == b.module).flat_map(move |images| {
+        let any_fits = images.iter().any(|image| image.fits(job));
+        let rank = move |image: &Image| match image.target.arch {
+            Arch::Nvptx(sm) if image.fits(job) => {
+                // A fat binary has the same code in several forms, of which cubins are ready to link.
+                let form = [Content::Ptx, Content::Elf]
+                    .iter()
+                    .position(|&form| image.module > 0 && form == image.content());
+                Some((form, image.target.arch == job.arch, sm))
+            }
             _ => None,
+        };
+        let best = images.iter().filter_map(rank).max();
+        images.iter().filter(move |image| match image.target.arch {
+            Arch::Nvptx(_) => best.is_some() && rank(image) == best,
+            _ if any_fits => image.fits(job),
+            // What a named object sets has gone into the choice of targets already.
+            _ => source.role != Role::Named && image.target.could_fit(job),
         })
-        .max();
-    images().filter(move |image| match image.target.arch {
-        Arch::Nvptx(sm) => newest.is_some_and(|newest| newest.1 == sm),
-        _ if any_fits => image.target.fits(job),
-        // What a named object sets has gone into the choice of targets already.
-        _ => source.role != Role::Named && image.target.could_fit(job),
     })
 }
 

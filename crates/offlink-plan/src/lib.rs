@@ -37,6 +37,8 @@ pub enum Role {
     Named,
     /// An archive member that the host linker takes. It joins the program's targets.
     Taken,
+    /// One that the host linker is made to take, because device code needs it. It chooses no target.
+    Forced,
     /// An archive member that joins a job only if device code needs one of its symbols.
     Available,
     /// Like `Available`, from a library that was given to the device linker.

@@ -126,6 +126,21 @@ pub struct Step {
 }
 
 impl Step {
+    /// A step of no job that compiles nothing.
+    pub(crate) fn new(label: String, tool: Tool, args: Vec<Arg>, output: FileId) -> Self {
+        Self {
+            job: None,
+            label,
+            piece: None,
+            tool,
+            args,
+            output,
+            weight: 0,
+            is_threaded: false,
+            doubt: None,
+        }
+    }
+
     /// What logs call it, such as `gfx90a (k.o): ld.lld`.
     pub fn name(&self) -> String {
         let piece = self.piece.as_ref().map_or(String::new(), |piece| format!(" ({piece})"));

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 use offlink_formats::amdgpu::{Setting, TargetId};
-use offlink_formats::{Arch, Family, Image, OffloadKind, Target};
+use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target};
 
 use crate::{Role, Source};
 
@@ -20,7 +20,7 @@ pub(crate) fn wishes<'link>(sources: &[Source<'link>], requested: &[String]) -> 
     let wish = |image: &Image| Some((image.kind?, image.target.clone()));
     let with_role = |role| sources.iter().filter(move |source| source.role == role);
     let named: IndexSet<Wish> =
-        with_role(Role::Named).flat_map(|s| &s.code.images).filter_map(wish).collect();
+        with_role(Role::Named).flat_map(deciding_images).filter_map(wish).collect();
     let is_requested = |image: &&Image| {
         let mut targets = requested
             .iter()
@@ -33,9 +33,9 @@ pub(crate) fn wishes<'link>(sources: &[Source<'link>], requested: &[String]) -> 
 
     let mut all = named.clone();
     for kind in OffloadKind::ALL {
-        let registering = |role| with_role(role).filter(|source| !source.code.entries.is_empty());
+        let registering = |role| with_role(role).filter(|source| source.code.registers_anything());
         let images_of = |source: &Source<'link>| -> Vec<&'link Image<'static>> {
-            source.code.images.iter().filter(|image| image.kind == Some(kind)).collect()
+            deciding_images(source).filter(|image| image.kind == Some(kind)).collect()
         };
         let members: Vec<_> = registering(Role::Taken).map(images_of).collect();
         all.extend(members.iter().flatten().copied().filter(is_requested).filter_map(wish));
@@ -49,6 +49,17 @@ pub(crate) fn wishes<'link>(sources: &[Source<'link>], requested: &[String]) -> 
         }
     }
     all
+}
+
+/// The PTX beside the cubins of a fat binary is for GPUs that the program does not name.
+fn deciding_images<'link>(
+    source: &Source<'link>,
+) -> impl Iterator<Item = &'link Image<'static>> + use<'link> {
+    source.code.images.chunk_by(|a, b| a.module == b.module).flat_map(|images| {
+        let has_cubin =
+            images[0].module > 0 && images.iter().any(|image| image.content() == Content::Elf);
+        images.iter().filter(move |image| !has_cubin || image.content() == Content::Elf)
+    })
 }
 
 fn same_processor(code: &Target, job: &Target) -> bool {

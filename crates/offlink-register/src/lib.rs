@@ -1,8 +1,8 @@
 //! Writes the host object that holds the linked images and registers them at start-up.
 //!
 //! The object is a stencil of compiled code for each runtime (see `stencils/register.c`), joined
-//! with the data that this link produces. All its symbols are local, so any number of such objects
-//! can meet in one program.
+//! with the data that this link produces. Its symbols are local, but for those that objects of
+//! other compilers ask for, so any number of such objects can meet in one program.
 //!
 //! Invariant: no tool runs here, and the same registrations give the same bytes.
 
@@ -12,7 +12,7 @@ mod stencil;
 mod unit;
 
 use offlink_formats::entries::Table;
-use offlink_formats::{Chunks, ManagedVariable, OffloadKind, Target};
+use offlink_formats::{Chunks, Hook, ManagedVariable, OffloadKind, Target};
 
 pub use object_file::ObjectFile;
 pub use seal::seal;
@@ -31,6 +31,8 @@ pub struct Registration<'data> {
     pub entry_symbols: Vec<&'data [u8]>,
     /// The managed variables of objects from LLVM 19.
     pub managed: Vec<ManagedVariable<'data>>,
+    /// The symbols that objects which register themselves leave to the device link.
+    pub hooks: Vec<Hook<'data>>,
     /// Whether the host link is a relocatable one.
     pub relocatable: bool,
 }
@@ -45,6 +47,13 @@ pub enum Payload<'data> {
 }
 
 impl Payload<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::OpenMp(images) => images.iter().map(|image| image.1.len() as u64).sum(),
+            Self::FatBinary(_, contents) => contents.size(),
+        }
+    }
+
     /// The runtime that it is for.
     pub fn kind(&self) -> OffloadKind {
         match self {

@@ -9,8 +9,9 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use object::LittleEndian;
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther};
-use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, Rel, SectionHeader, Sym};
+use object::write::elf::{Encoder, FileHeader, Rel, SectionHeader, Sym};
 use offlink_formats::Chunks;
+use offlink_formats::elf::lay_out;
 
 use crate::Host;
 
@@ -60,6 +61,8 @@ pub(crate) enum Reference {
     Hidden,
     /// Likewise, but it takes no archive member and may stay undefined.
     WeakHidden,
+    /// The object defines it, for the same program or library, as another name for a local symbol.
+    Alias(usize),
 }
 
 /// The registration object.
@@ -109,6 +112,17 @@ impl<'data> ObjectFile<'data> {
 
     pub(crate) fn external(&mut self, name: &[u8], reference: Reference) -> SymbolId {
         SymbolId::External(self.externals.insert_full(name.into(), reference).0)
+    }
+
+    /// Lets the program's other objects refer to the local `symbol` as `name`.
+    pub(crate) fn export(&mut self, name: &[u8], symbol: SymbolId) {
+        let SymbolId::Local(local) = symbol else { unreachable!("only definitions are exported") };
+        self.external(name, Reference::Alias(local));
+    }
+
+    /// The last local symbol of this name.
+    pub(crate) fn local(&self, name: &str) -> Option<SymbolId> {
+        self.locals.iter().rposition(|local| local.name == name).map(SymbolId::Local)
     }
 
     /// Appends the address of `symbol` plus `offset`.
@@ -190,7 +204,7 @@ impl<'data> ObjectFile<'data> {
             e_machine: self.host.machine,
             ..FileHeader::default()
         };
-        lay_out(&header, parts, symbols_index + 1)?.write_to(out)
+        lay_out(&header, parts, symbols_index + 1).map_err(io::Error::other)?.write_to(out)
     }
 
     fn encode_symbols(
@@ -200,74 +214,36 @@ impl<'data> ObjectFile<'data> {
     ) -> Vec<u8> {
         let mut encoded = Vec::new();
         encoder.null_symbol(&mut encoded);
-        for &Local { ref name, info, other, section, value, size } in &self.locals {
-            let (section, st_name) = (Some(1 + section as u32), string(name.as_bytes()));
-            let symbol = Sym {
-                section,
-                st_name,
-                st_info: info,
-                st_other: other,
-                st_value: value,
-                st_size: size,
-                st_shndx: elf::SHN_UNDEF,
-            };
-            encoder.symbol(&mut encoded, &symbol);
+        let defined = |local: &Local, st_name| Sym {
+            section: Some(1 + local.section as u32),
+            st_name,
+            st_info: local.info,
+            st_other: local.other,
+            st_value: local.value,
+            st_size: local.size,
+            st_shndx: elf::SHN_UNDEF,
+        };
+        for local in &self.locals {
+            encoder.symbol(&mut encoded, &defined(local, string(local.name.as_bytes())));
         }
         for (name, &reference) in &self.externals {
+            let mut symbol = match reference {
+                Reference::Alias(local) => defined(&self.locals[local], string(name)),
+                _ => Sym {
+                    st_name: string(name),
+                    ..Sym::from_raw(LittleEndian, &elf::Sym64::default(), None)
+                },
+            };
             let binding =
                 if reference == Reference::WeakHidden { elf::STB_WEAK } else { elf::STB_GLOBAL };
-            let visibility =
-                if reference == Reference::Ordinary { elf::STV_DEFAULT } else { elf::STV_HIDDEN };
-            let symbol = Sym {
-                st_name: string(name),
-                st_info: binding | elf::STT_NOTYPE,
-                st_other: visibility.into(),
-                section: None,
-                st_shndx: elf::SHN_UNDEF,
-                st_value: 0,
-                st_size: 0,
-            };
+            symbol.st_info = binding | symbol.st_info.st_type();
+            if reference != Reference::Ordinary {
+                symbol.st_other.0 |= SymbolOther::from(elf::STV_HIDDEN).0;
+            }
             encoder.symbol(&mut encoded, &symbol);
         }
         encoded
     }
-}
-
-/// An object file with these sections after the null one, which fills in their offsets and sizes.
-pub(crate) fn lay_out<'data>(
-    header: &FileHeader,
-    sections: Vec<(SectionHeader, Chunks<'data>)>,
-    names_index: u32,
-) -> io::Result<Chunks<'data>> {
-    let encoder = Encoder::new(LittleEndian, true, header.e_machine);
-    let mut layout = FileHeaderLayout {
-        section_num: 1 + sections.len() as u32,
-        shstrtab_index: names_index,
-        ..Default::default()
-    };
-    let mut headers = Vec::new();
-    encoder.null_section_header(&mut headers, &layout);
-    let (mut body, start) = (Chunks::default(), encoder.file_header_size());
-    for (mut section, contents) in sections {
-        // The start is a multiple of this, and no reader needs more of a file offset.
-        body.align(section.sh_addralign.clamp(1, start));
-        section.sh_offset = start + body.size();
-        if section.sh_type != elf::SHT_NOBITS || section.sh_size == 0 {
-            section.sh_size = contents.size();
-        }
-        if section.sh_type != elf::SHT_NOBITS {
-            body.append(contents);
-        }
-        encoder.section_header(&mut headers, &section);
-    }
-    body.align(8);
-    layout.e_shoff = start + body.size();
-    let mut head = Vec::new();
-    encoder.file_header(&mut head, header, &layout).map_err(io::Error::other)?;
-    let mut file = Chunks::from(head);
-    file.append(body);
-    file.push(headers);
-    Ok(file)
 }
 
 /// Lists the sections and symbols.
@@ -287,8 +263,10 @@ impl fmt::Display for ObjectFile<'_> {
                 writeln!(f, "  defines {} at {}", local.name, local.value)?;
             }
         }
-        self.externals
-            .keys()
-            .try_for_each(|name| writeln!(f, "refers to {}", String::from_utf8_lossy(name)))
+        self.externals.iter().try_for_each(|(name, reference)| {
+            let verb =
+                if matches!(reference, Reference::Alias(_)) { "exports" } else { "refers to" };
+            writeln!(f, "{verb} {}", String::from_utf8_lossy(name))
+        })
     }
 }

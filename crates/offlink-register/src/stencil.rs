@@ -20,6 +20,8 @@ pub struct Host {
     pub(crate) pointer_relocation: RelocationType,
     /// The property that says which control-flow protections all code supports, and its value.
     pub(crate) protection: [u32; 2],
+    /// The flag of a section that code does not reach by an offset, if there is one.
+    pub(crate) large_flag: u64,
     /// For OpenMP, CUDA and HIP.
     stencils: [&'static [u8]; 3],
 }
@@ -29,6 +31,7 @@ static HOSTS: [Host; 1] = [Host {
     machine: elf::EM_X86_64,
     pointer_relocation: elf::R_X86_64_64,
     protection: [0xc000_0002, 0b11], // IBT and shadow stack
+    large_flag: 0x1000_0000,
     stencils: [
         include_bytes!("../stencils/x86_64-openmp.o"),
         include_bytes!("../stencils/x86_64-cuda.o"),

@@ -3,7 +3,10 @@
 use object::elf::{self, SHT_PROGBITS};
 use offlink_formats::entries::{Layout, Table};
 use offlink_formats::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use offlink_formats::{Chunks, ManagedVariable, OffloadKind, Target, bundle};
+use offlink_formats::program::LARGE_INDEX;
+use offlink_formats::{
+    Chunks, Hook, HookKind, ManagedVariable, OffloadKind, Target, bundle, fatbin,
+};
 
 use crate::object_file::{ObjectFile, Reference, SectionId, SymbolId};
 use crate::{Payload, Registration, stencil};
@@ -11,8 +14,12 @@ use crate::{Payload, Registration, stencil};
 const READ_ONLY: u64 = elf::SHF_ALLOC.0;
 const WRITABLE: u64 = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
 
+/// Code reaches its data with offsets of 32 bits, and the program needs its share of that range.
+const SMALLEST_LARGE: u64 = 1 << 30;
+
 pub(crate) fn build(registration: Registration) -> ObjectFile {
-    let Registration { host, payloads, tables, entry_symbols, managed, relocatable } = registration;
+    let Registration { host, payloads, tables, entry_symbols, managed, hooks, relocatable } =
+        registration;
     let mut object = ObjectFile::new(host);
     // Nothing refers to entries but the symbols at their section's ends, which lld does not count
     // as a use. Pointers from a retained section keep them under --gc-sections with every linker.
@@ -27,12 +34,19 @@ pub(crate) fn build(registration: Registration) -> ObjectFile {
         object.push_pointer(retained, symbol, 0);
     }
     let data = object.add_section(".data.rel.ro", SHT_PROGBITS, WRITABLE, 8);
-    let mut builder = Builder { object, data, retained };
+    let size: u64 = payloads.iter().map(Payload::size).sum();
+    let large_index = (size >= SMALLEST_LARGE).then(|| {
+        object.add_section(LARGE_INDEX, SHT_PROGBITS, WRITABLE | elf::SHF_GNU_RETAIN.0, 8)
+    });
+    let mut builder = Builder { object, data, retained, large_index };
 
     for payload in payloads {
         let kind = payload.kind();
         let own: Vec<Table> =
             tables.iter().filter(|used| used.0 == kind).map(|used| used.1).collect();
+        let is_module =
+            |hook: &&Hook| kind == OffloadKind::Cuda && hook.kind == HookKind::CudaModule;
+        let modules = hooks.iter().filter(is_module).count();
         let unit = match payload {
             Payload::OpenMp(images) => {
                 // The runtime takes one table, and that of LLVM 22 crashes on another kind's entries.
@@ -40,14 +54,22 @@ pub(crate) fn build(registration: Registration) -> ObjectFile {
                 let is_shared = tables.iter().any(|used| used.0 != kind && own.contains(&used.1));
                 let gathered = if is_shared || own.len() > 1 { &own[..] } else { &[] };
                 let record = builder.openmp_descriptor(&images, own.first(), relocatable);
-                builder.unit(kind, record, gathered, &[])
+                builder.unit(kind, record, gathered, &[], 0)
             }
             Payload::FatBinary(_, contents) => {
-                let record = builder.fat_binary_record(kind, contents);
-                builder.unit(kind, record, &own, &managed)
+                let record = builder.fat_binary_record(kind, contents, modules);
+                builder.unit(kind, record, &own, &managed, modules)
             }
         };
         stencil::add_code(&mut builder.object, kind, unit);
+    }
+    for Hook { kind, name, .. } in hooks {
+        let local = builder.object.local(match kind {
+            HookKind::HipFatBinary => "offlink.hip.fatbin",
+            HookKind::HipHandle => "offlink.hip.state",
+            HookKind::CudaModule => "offlink_join_module",
+        });
+        local.into_iter().for_each(|local| builder.object.export(name, local));
     }
     builder.add_notes();
     builder.object
@@ -57,6 +79,8 @@ struct Builder<'data> {
     object: ObjectFile<'data>,
     data: SectionId,
     retained: SectionId,
+    /// Set if the images are too large to lie between the code and its data.
+    large_index: Option<SectionId>,
 }
 
 impl<'data> Builder<'data> {
@@ -68,8 +92,8 @@ impl<'data> Builder<'data> {
         relocatable: bool,
     ) -> SymbolId {
         let name =
-            format!("{}{}", offload_binary::SECTION, if relocatable { ".relocatable" } else { "" });
-        let section = self.object.add_section(&name, SHT_LLVM_OFFLOADING, READ_ONLY, 8);
+            if relocatable { offload_binary::RELOCATABLE_SECTION } else { offload_binary::SECTION };
+        let section = self.image_section(name, SHT_LLVM_OFFLOADING, 8);
         let data = self.object.add_section(".data", SHT_PROGBITS, WRITABLE, 8);
         let list = self.object.label(data, "offlink.openmp.images".into());
         let push_entries = |builder: &mut Self| match table {
@@ -79,7 +103,7 @@ impl<'data> Builder<'data> {
         for (number, &(target, bytes)) in images.iter().enumerate() {
             let start = self.object.label(section, format!("offlink.openmp.image.{number}"));
             let (binary, offset) = offload_binary::write(OffloadKind::OpenMp, target, bytes);
-            self.object.sections[section].contents.append(binary);
+            self.push_container(section, start, binary);
             self.object.push_pointer(data, start, offset);
             self.object.push_pointer(data, start, offset + bytes.len() as u64);
             push_entries(self);
@@ -91,21 +115,48 @@ impl<'data> Builder<'data> {
         descriptor
     }
 
-    fn fat_binary_record(&mut self, kind: OffloadKind, contents: Chunks<'data>) -> SymbolId {
+    fn fat_binary_record(
+        &mut self,
+        kind: OffloadKind,
+        contents: Chunks<'data>,
+        modules: usize,
+    ) -> SymbolId {
         let (name, record_name, magic, alignment) = match kind {
-            OffloadKind::Cuda => (".nv_fatbin", ".nvFatBinSegment", 0x4662_43b1, 8),
-            _ => (".hip_fatbin", ".hipFatBinSegment", 0x4849_5046, bundle::HIP_ALIGNMENT),
+            OffloadKind::Cuda => (fatbin::SECTION, ".nvFatBinSegment", 0x4662_43b1, 8),
+            _ => (bundle::HIP_SECTION, ".hipFatBinSegment", 0x4849_5046, bundle::HIP_ALIGNMENT),
         };
-        let section = self.object.add_section(name, SHT_PROGBITS, READ_ONLY, alignment);
+        let section = self.image_section(name, SHT_PROGBITS, alignment);
         let start = self.object.label(section, format!("offlink.{}.fatbin", kind.name()));
-        self.object.sections[section].contents = contents;
+        self.push_container(section, start, contents);
 
         let section = self.object.add_section(record_name, SHT_PROGBITS, WRITABLE, 8);
         let record = self.object.label(section, format!("offlink.{}.record", kind.name()));
-        self.object.push_words(section, &[magic, 1]);
+        // In version 2 the last field leads to the modules' own fat binaries. The code fills it in.
+        self.object.push_words(section, &[magic, if modules > 0 { 2 } else { 1 }]);
         self.object.push_pointer(section, start, 0);
         self.object.push_words(section, &[0, 0]);
         record
+    }
+
+    fn image_section(&mut self, name: &str, kind: elf::SectionType, alignment: u64) -> SectionId {
+        match self.large_index {
+            Some(_) => self.object.add_section(
+                ".lrodata",
+                SHT_PROGBITS,
+                READ_ONLY | self.object.host.large_flag,
+                alignment,
+            ),
+            None => self.object.add_section(name, kind, READ_ONLY, alignment),
+        }
+    }
+
+    /// Appends `contents`, which `start` names.
+    fn push_container(&mut self, section: SectionId, start: SymbolId, contents: Chunks<'data>) {
+        if let Some(index) = self.large_index {
+            self.object.push_pointer(index, start, 0);
+            self.object.sections[index].contents.push(contents.size().to_le_bytes().to_vec());
+        }
+        self.object.sections[section].contents.append(contents);
     }
 
     /// `struct unit` of the stencil.
@@ -115,7 +166,13 @@ impl<'data> Builder<'data> {
         record: SymbolId,
         tables: &[Table],
         managed: &[ManagedVariable],
+        modules: usize,
     ) -> SymbolId {
+        let state = self.object.add_section(".data", SHT_PROGBITS, WRITABLE, 8);
+        let state_start = self.object.label(state, format!("offlink.{}.state", kind.name()));
+        self.object.push_words(state, &[0, 0, modules as u32, 0]);
+        self.object.sections[state].contents.push(vec![0; 8 * (2 * modules + 1)]);
+
         let tables_start = self.label(kind, "tables");
         for table in tables {
             self.push_bounds(self.data, table);
@@ -133,7 +190,7 @@ impl<'data> Builder<'data> {
                 .push(variable.alignment.to_le_bytes().to_vec());
         }
         let unit = self.label(kind, "unit");
-        for symbol in [record, tables_start, managed_start, managed_start, unit] {
+        for symbol in [record, tables_start, managed_start, managed_start, unit, state_start] {
             self.object.push_pointer(self.data, symbol, 0);
         }
         unit

@@ -39,10 +39,23 @@ struct managed {
   u64 alignment;
 };
 
+struct record {
+  u32 magic, version;
+  void *fat_binary, **modules;
+};
+
+// A module is an object from `nvcc -dc`, which registers its own kernels when it is called back.
+struct state {
+  void **handle; // objects from HIP's old driver share it
+  u32 module_count, modules_joined;
+  void *modules[]; // each one's fat binary, a null, and each one's callback
+};
+
 struct unit {
   void *record; // OpenMP's descriptor, or the record that leads to a fat binary
   const struct table *tables, *tables_end;
   const struct managed *managed, *managed_end;
+  struct state *state;
 };
 
 extern const struct unit offlink_unit __attribute__((visibility("hidden")));
@@ -139,10 +152,9 @@ int RUNTIME(RegisterFunction)(void **handle, void *address, char *device_name, c
 void RUNTIME(RegisterVar)(void **handle, void *address, char *device_name, const char *name,
                           int is_extern, u64 size, int is_constant, int is_global);
 
-static void **handle;
-
 static void register_entry(struct entry *entry) {
   struct entry e = *entry;
+  void **handle = offlink_unit.state->handle;
   int type = e.flags & TYPE_MASK, is_extern = !!(e.flags & EXTERN);
   int is_constant = !!(e.flags & CONSTANT);
   if (type == MANAGED && !e.pointer)
@@ -169,23 +181,44 @@ static void register_entry(struct entry *entry) {
 }
 
 static void register_images(void) {
-  handle = RUNTIME(RegisterFatBinary)(offlink_unit.record);
+  struct state *s = offlink_unit.state;
+  s->handle = RUNTIME(RegisterFatBinary)(offlink_unit.record);
   for_each_entry(register_entry);
 #ifdef CUDA
-  __cudaRegisterFatBinaryEnd(handle);
+  for (u32 i = 0; i < s->module_count; i++)
+    ((void (*)(void **))s->modules[s->module_count + 1 + i])(s->handle);
+  __cudaRegisterFatBinaryEnd(s->handle);
 #endif
 }
 
-static void unregister_images(void) { RUNTIME(UnregisterFatBinary)(handle); }
+static void unregister_images(void) {
+  struct state *s = offlink_unit.state;
+  if (s->handle)
+    RUNTIME(UnregisterFatBinary)(s->handle);
+  s->handle = 0;
+}
 
 #endif
 
 // `exit` runs its handlers newest first. With this order the program's destructors run while the
 // images are still registered, and the runtime's own run after they are withdrawn.
 static void offlink_register(void) {
+  if (offlink_unit.state->modules_joined != offlink_unit.state->module_count)
+    return;
   register_images();
   atexit(unregister_images);
 }
+
+#ifdef CUDA
+// The constructor of each module calls this. As after `nvcc -dlink`, the last one registers all.
+__attribute__((used)) static void offlink_join_module(void *callback, const struct record *own) {
+  struct state *s = offlink_unit.state;
+  ((struct record *)offlink_unit.record)->modules = s->modules;
+  s->modules[s->modules_joined] = own->fat_binary;
+  s->modules[s->module_count + 1 + s->modules_joined++] = callback;
+  offlink_register();
+}
+#endif
 
 // GNU ld and gold sort equal priorities by name, and GCC pads its own to five digits.
 __attribute__((used, section(".init_array.00101"))) static void (*const constructor)(void) =

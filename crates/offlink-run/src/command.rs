@@ -49,6 +49,20 @@ impl Invocation {
         }
     }
 
+    /// The same as `clang -###` prints it, with every word in quotes.
+    pub fn driver_line(&self) -> Vec<u8> {
+        let words =
+            [self.program.as_os_str()].into_iter().chain(self.args.iter().map(AsRef::as_ref));
+        let quoted = words.map(|word| {
+            let escaped = word
+                .as_bytes()
+                .iter()
+                .flat_map(|c| b"\"\\$`".contains(c).then_some(b'\\').into_iter().chain([*c]));
+            [b'"'].into_iter().chain(escaped).chain([b'"']).collect::<Vec<u8>>()
+        });
+        bstr::join(" ", quoted)
+    }
+
     /// A line that a POSIX shell runs as this command.
     pub fn shell_line(&self) -> Vec<u8> {
         let quote = |words: &mut dyn Iterator<Item = &std::ffi::OsStr>| {

@@ -5,7 +5,7 @@
 //! unwinds as after any error, which removes its files, and [`resend`] ends the process.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, RwLock};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
@@ -23,6 +23,10 @@ pub(crate) static STARTING: RwLock<()> = RwLock::new(());
 
 /// Takes over the signals that would end offlink without cleaning up.
 pub fn watch() -> io::Result<()> {
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if WATCHING.swap(true, Ordering::SeqCst) {
+        return Ok(());
+    }
     // The children of a tool that dies become ours, so that they can still be found.
     process::set_child_subreaper(Some(process::getpid())).ok();
     // Past a limit on file size, a write then fails with an error like any other.

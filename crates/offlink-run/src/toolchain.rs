@@ -71,6 +71,16 @@ impl Toolchain {
         }
     }
 
+    /// The major version of the clang that was chosen, or that started offlink.
+    pub fn driver_version(&self) -> Option<u32> {
+        llvm_version(&self.driver_folder.as_ref()?.join("clang"))
+    }
+
+    /// Finds another of LLVM's programs.
+    pub fn find_program(&self, name: &str) -> Result<PathBuf, String> {
+        Ok(self.find_in_llvm(name, None)?.path)
+    }
+
     /// The root of the CUDA toolkit.
     pub fn cuda_root(&self) -> Option<PathBuf> {
         Some(self.find_in_cuda(Tool::Nvlink.name()).ok()?.parent()?.parent()?.into())

@@ -12,6 +12,9 @@ use rayon::prelude::*;
 use crate::cache::Entry;
 use crate::{Error, WorkFolder};
 
+/// How much of a large file is written before its memory is given back.
+const STRIDE: usize = 32 << 20;
+
 /// Where the result of a step is.
 #[derive(Debug)]
 pub enum Output {
@@ -72,14 +75,22 @@ impl<'link> WorkFiles<'link> {
     }
 
     /// Writes the inputs of `step` that are not on disk yet.
-    pub fn provide(&self, step: &Step) -> Result<(), Error> {
+    pub fn provide(&self, step: &Step, release_memory: fn()) -> Result<(), Error> {
         let _span = tracing::info_span!("write images").entered();
         self.folder.path()?;
         let write = |id: FileId| {
             let mut is_on_disk =
                 self.files[id].is_on_disk.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             if let Some(bytes) = self.bytes(id).filter(|_| !*is_on_disk) {
-                self.folder.write(&self.steps.files[id].name, |file| file.write_all(bytes))?;
+                self.folder.write(&self.steps.files[id].name, |file| {
+                    bytes.chunks(STRIDE).try_for_each(|stretch| {
+                        file.write_all(stretch).inspect(|()| {
+                            if stretch.len() == STRIDE {
+                                release_memory()
+                            }
+                        })
+                    })
+                })?;
             }
             *is_on_disk = true;
             Ok(())

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use offlink_args::{CommandLine, Meaning, response};
 
-use crate::diagnostic::{Diagnostic, Result, print};
+use crate::diagnostic::{Diagnostic, Result, SPEAKER, print};
 use crate::settings::Settings;
-use crate::{cache, check, doctor, link, shims};
+use crate::shims::Role;
+use crate::{bundler, cache, check, doctor, inspect, link, packager, shims};
 
 /// Links the GPU code inside object files, in place of clang-linker-wrapper.
 #[derive(Parser)]
@@ -44,6 +45,14 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show the device code in any file: images, targets, sizes and kernels
+    Inspect(inspect::Options),
+    /// Do the job of clang-offload-bundler, with its options
+    #[command(disable_help_flag = true)]
+    Bundle(Words),
+    /// Do the job of clang-offload-packager and llvm-offload-binary, with their options
+    #[command(disable_help_flag = true)]
+    Package(Words),
     /// Look at the link cache, or empty it
     #[command(subcommand)]
     Cache(CacheCommand),
@@ -56,6 +65,14 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+}
+
+/// The arguments of a command that has a parser of its own.
+#[derive(clap::Args)]
+struct Words {
+    /// See --help
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
 }
 
 #[derive(Subcommand)]
@@ -72,7 +89,7 @@ enum CacheCommand {
 
 pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
     let program = PathBuf::from(words.first().cloned().unwrap_or_default());
-    let is_wrapper = program.to_string_lossy().ends_with(shims::WRAPPER);
+    let role = Role::of(&program);
     let is_link = |first: &OsString| {
         first.as_encoded_bytes().starts_with(b"-")
             || first.as_encoded_bytes().starts_with(b"@")
@@ -80,12 +97,26 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
     };
     let asks_about_offlink =
         words.len() == 2 && ["-h", "-V"].iter().any(|option| words[1] == *option);
-    if is_wrapper || words.get(1).is_some_and(is_link) && !asks_about_offlink {
-        return run_wrapper(&program, words.split_off(1.min(words.len())));
+    let unnamed_link =
+        (words.get(1).is_some_and(is_link) && !asks_about_offlink).then_some(Role::Wrapper);
+    if let Some(role) = role.or(unnamed_link) {
+        let words = words.split_off(1.min(words.len()));
+        if role != Role::Wrapper {
+            SPEAKER.set(program.to_string_lossy().into()).ok();
+        }
+        return match role {
+            Role::Wrapper => run_wrapper(&program, words),
+            Role::Bundler => bundler::run(words),
+            Role::Packager => packager::run(words),
+        }
+        .map(|()| ExitCode::SUCCESS);
     }
     match Cli::parse_from(words).command {
         Command::Shims { dir } => shims::install(&dir).map(|()| ExitCode::SUCCESS),
         Command::Check { files, json } => check::run(&files, json),
+        Command::Inspect(options) => inspect::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Bundle(Words { words }) => bundler::run(words).map(|()| ExitCode::SUCCESS),
+        Command::Package(Words { words }) => packager::run(words).map(|()| ExitCode::SUCCESS),
         Command::Cache(command) => {
             let no_home = || {
                 Diagnostic::new("there is no home folder for the cache")
@@ -102,7 +133,7 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
     }
 }
 
-fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<ExitCode> {
+fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<()> {
     let line = CommandLine::parse(&response::expand(words)?)?;
     // With a host linker, such questions are a build system's, and meant for that linker.
     let asks = |names: &[&str]| {
@@ -116,5 +147,5 @@ fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<ExitCode> {
     } else {
         link::run(program, &line)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

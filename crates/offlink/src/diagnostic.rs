@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::OnceLock;
 
 use bstr::ByteSlice;
 
@@ -29,14 +30,14 @@ impl Diagnostic {
     }
 
     pub fn note(self, text: impl AsRef<str>) -> Self {
-        self.labelled("note", text.as_ref())
+        self.with_detail("note", text.as_ref())
     }
 
     pub fn help(self, text: impl AsRef<str>) -> Self {
-        self.labelled("help", text.as_ref())
+        self.with_detail("help", text.as_ref())
     }
 
-    fn labelled(mut self, label: &str, text: &str) -> Self {
+    fn with_detail(mut self, label: &str, text: &str) -> Self {
         let line = format!("{label}: {}", printable(text)).into_bytes();
         if !self.details.contains(&line) || label == "note" {
             self.details.push(line);
@@ -45,7 +46,7 @@ impl Diagnostic {
     }
 
     pub fn print(&self) {
-        let mut text = format!("offlink: error: {}\n", printable(&self.message)).into_bytes();
+        let mut text = labelled("error", &self.message).into_bytes();
         self.details.iter().for_each(|line| text.extend([b"  ", &line[..], b"\n"].concat()));
         print_messages(text);
     }
@@ -55,6 +56,18 @@ impl<Error: std::error::Error> From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
         Self::new(error.to_string())
     }
+}
+
+/// The name that messages start with, where it is not `offlink`.
+pub static SPEAKER: OnceLock<String> = OnceLock::new();
+
+fn labelled(label: &str, message: &str) -> String {
+    printable(&format!("{}: {label}: {message}", SPEAKER.get().map_or("offlink", String::as_str)))
+        + "\n"
+}
+
+pub fn warn(message: String) {
+    print_messages(labelled("warning", &message));
 }
 
 /// Names come from the user's files, and must not act on a terminal or forge a line.

@@ -1,13 +1,18 @@
 //! offlink links the GPU code inside a program's object files, in place of `clang-linker-wrapper`.
 
+mod bundler;
 mod cache;
 mod check;
 mod cli;
 mod diagnostic;
 mod doctor;
+mod files;
+mod inspect;
 mod link;
+mod llvm_tool;
 mod logging;
 mod names;
+mod packager;
 mod settings;
 mod shims;
 

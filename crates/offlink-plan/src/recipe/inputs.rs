@@ -15,7 +15,13 @@ impl Recipe<'_> {
     /// Tools pass over some files that they cannot use, and still succeed.
     pub(super) fn check_contents(&self) -> Result<(), Error> {
         for JobInput { source, image, .. } in &self.job.inputs {
+            image
+                .checked_bytes()
+                .map_err(|error| Error::in_image(source.name, &image.target, error))?;
             let problem = match (image.content(), self.family()) {
+                (Content::NvidiaIr, _) => {
+                    "it is only NVIDIA's LTO IR; add PTX or a cubin with nvcc's -gencode"
+                }
                 (Content::Bitcode | Content::Empty, _) => continue,
                 _ if self.jit => "--embed-bitcode needs bitcode; compile with -fopenmp-target-jit",
                 (Content::Elf, _) | (Content::Ptx, Family::Nvptx) | (_, Family::Other) => continue,
@@ -51,7 +57,7 @@ impl Recipe<'_> {
         self.note_bitcode();
         let mut files = Vec::new();
         for (number, (input, bytes)) in inputs.iter().zip(contents).enumerate() {
-            let (content, size) = (input.image.content(), input.image.bytes.len() as u64);
+            let (content, size) = (input.image.content(), input.image.size());
             let extension = match content {
                 Content::Bitcode => "bc",
                 Content::Ptx => "ptx",
@@ -79,7 +85,7 @@ impl Recipe<'_> {
         input: &JobInput,
         machine_code_names: &HashSet<&[u8]>,
     ) -> Result<Cow<'static, [u8]>, Error> {
-        let bytes = input.image.bytes;
+        let bytes = input.image.bytes();
         if input.image.content() != Content::Bitcode {
             return Ok(bytes.into());
         }
@@ -116,7 +122,7 @@ impl Recipe<'_> {
     /// Notes what the job's bitcode means for the step that compiles it.
     fn note_bitcode(&mut self) {
         let traits = |input: &JobInput| {
-            let modules = Bitcode::parse(input.image.bytes)
+            let modules = Bitcode::parse(input.image.bytes())
                 .and_then(|file| file.modules())
                 .unwrap_or_default();
             let includes = |module: &Module| {

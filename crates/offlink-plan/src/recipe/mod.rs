@@ -39,6 +39,8 @@ pub struct Environment {
     pub output: PathBuf,
     /// Whether OpenMP images stay bitcode, for the JIT.
     pub embed_bitcode: bool,
+    /// Whether fat binaries are compressed.
+    pub compress: bool,
     /// Whether tools are to keep their intermediate files too.
     pub save_temps: bool,
 }
@@ -76,8 +78,8 @@ pub struct Plan {
     pub images: Vec<FileId>,
     /// The objects of each job's pieces.
     pub objects: Vec<Vec<FileId>>,
-    /// NVIDIA's fat binary, if a job is for CUDA.
-    pub cuda_fatbin: Option<FileId>,
+    /// A fat binary for each job that is for CUDA.
+    pub cuda_fatbins: Vec<FileId>,
 }
 
 /// All that steps are planned from.
@@ -133,8 +135,8 @@ impl Planner<'_> {
             .iter()
             .zip(&plan.images)
             .filter(|((job, _), _)| job.kinds.contains(&OffloadKind::Cuda));
-        plan.cuda_fatbin =
-            plan.steps.add_fatbin(cuda.map(|((job, _), &image)| (&job.target, image)).collect());
+        let cubins = cuda.map(|((job, _), &image)| (&job.target, image)).collect();
+        plan.cuda_fatbins = plan.steps.add_fatbins(cubins, environment.compress);
         Ok(plan)
     }
 }
@@ -210,14 +212,10 @@ impl<'a> Recipe<'a> {
         let is_threaded = std::mem::take(&mut self.is_threaded);
         self.steps.steps.push(Step {
             job: Some(self.index),
-            label,
-            piece: None,
-            tool,
-            args,
-            output,
             weight,
             is_threaded,
             doubt,
+            ..Step::new(label, tool, args, output)
         });
         output
     }

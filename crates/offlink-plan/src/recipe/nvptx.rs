@@ -164,7 +164,7 @@ fn is_for_debugging(recipe: &Recipe) -> bool {
 fn check_cubins(recipe: &Recipe) -> Result<(), Error> {
     for input in recipe.job.inputs.iter().filter(|input| input.image.content() == Content::Elf) {
         input.symbols()?;
-        if !label::target_of(input.image.bytes)
+        if !label::target_of(input.image.bytes())
             .is_ok_and(|label| label.is_some_and(|label| label.triple == recipe.job.target.triple))
         {
             return Err(Error::in_image(
@@ -202,31 +202,31 @@ fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str, for_debugging: bo
 }
 
 impl Steps {
-    /// Adds the step that packs `cubins` for the CUDA runtime, unless there are none.
-    pub fn add_fatbin(&mut self, mut cubins: Vec<(&Target, FileId)>) -> Option<FileId> {
-        if cubins.is_empty() {
-            return None;
-        }
+    /// Adds the steps that pack `cubins` for the CUDA runtime, and returns their fat binaries, to be
+    /// joined. With one each, they are compressed in parallel and cached apart.
+    pub fn add_fatbins(
+        &mut self,
+        mut cubins: Vec<(&Target, FileId)>,
+        compress: bool,
+    ) -> Vec<FileId> {
         // Upstream's order.
         cubins.sort_by_cached_key(|(target, _)| std::cmp::Reverse(target.to_string()));
-        let mut args = args!["-64", "--create", Arg::Output("")];
-        args.extend(cubins.into_iter().map(|(target, file)| {
+        let pack = |(target, cubin): (&Target, FileId)| {
+            let mut args = args!["-64", "--create", Arg::Output("")];
+            args.extend(compress.then(|| "--compress-all".into()));
             // CUDA 13 dropped the older `--image`.
             let sm = target.to_string().replace("sm_", "");
-            Arg::Input(format!("--image3=kind=elf,sm={sm},file="), file)
-        }));
-        let output = self.produced("cuda.fatbin".into(), "the CUDA fat binary".into());
-        self.steps.push(Step {
-            job: None,
-            label: "CUDA".into(),
-            piece: None,
-            tool: Tool::Fatbinary,
-            args,
-            output,
-            weight: 0,
-            is_threaded: false,
-            doubt: None,
-        });
-        Some(output)
+            args.push(Arg::Input(format!("--image3=kind=elf,sm={sm},file="), cubin));
+            let name = format!("{}.fatbin", self.files[cubin].name);
+            let output = self.produced(name, format!("the CUDA fat binary for {target}"));
+            // Its size is not known yet, and any weight says that this is more than a copy.
+            let weight = compress.into();
+            self.steps.push(Step {
+                weight,
+                ..Step::new(target.to_string(), Tool::Fatbinary, args, output)
+            });
+            output
+        };
+        cubins.into_iter().map(pack).collect()
     }
 }

@@ -79,7 +79,7 @@ pub fn may_cut(
         return Err("OFFLINK_SPLIT is off".into());
     }
     hazards::in_job(job, settings, environment)?;
-    let size: usize = job.inputs.iter().map(|input| input.image.bytes.len()).sum();
+    let size: usize = job.inputs.iter().map(|input| input.image.size() as usize).sum();
     if job.inputs.len() < 2 || mode == SplitMode::Auto && size < SMALLEST_JOB {
         return Err("it is small".into());
     }

@@ -63,7 +63,7 @@ impl<'link> Unit<'link> {
     fn read(input: &JobInput<'link>) -> Result<Self, String> {
         let source = input.source.name;
         let unreadable = |error| format!("{source}: {error}");
-        let file = Bitcode::parse(input.image.bytes).map_err(unreadable)?;
+        let file = Bitcode::parse(input.image.bytes()).map_err(unreadable)?;
         let [module] = file
             .modules()
             .map_err(unreadable)?
@@ -89,7 +89,7 @@ impl<'link> Unit<'link> {
             .iter()
             .any(|global| global.name == b"__kmpc_target_init" && global.is_definition());
         let is_runtime =
-            starts_regions && kernels.is_empty() && input.source.code.entries.is_empty();
+            starts_regions && kernels.is_empty() && !input.source.code.registers_anything();
         let unit = Self { source, file, module, graph, is_runtime, kernels, names: Vec::new() };
         hazards::in_unit(&unit).map(|()| unit)
     }

@@ -41,8 +41,8 @@ pub struct Run<'link> {
     pub verbose: bool,
     /// Whether progress may be shown.
     pub show_progress: bool,
-    /// Called before each tool starts, when the caller can give back memory.
-    pub before_tool: fn(),
+    /// Called before each tool starts and while files are written, when the caller can give back memory.
+    pub release_memory: fn(),
 }
 
 impl Run<'_> {
@@ -93,7 +93,7 @@ impl Worker<'_> {
     ) -> Result<(ExitStatus, Vec<u8>), Error> {
         let Run { steps, tools, folder, .. } = self.run;
         let step = &steps.steps[index];
-        self.files.provide(step)?;
+        self.files.provide(step, self.run.release_memory)?;
         let mut command = Invocation::of_step(step, steps, &tools[&step.tool], folder.path()?);
         if step.tool == Tool::Lld {
             // lld's output does not depend on this, and a later one of the user's wins.
@@ -105,7 +105,7 @@ impl Worker<'_> {
         // What an earlier attempt left must not pass for this one's result.
         let output = self.files.path(step.output)?;
         std::fs::remove_file(&output).ok();
-        (self.run.before_tool)();
+        (self.run.release_memory)();
 
         let start = Instant::now();
         let running = command.start(Capture::Together, folder, &self.cancelled)?;

@@ -1,21 +1,18 @@
 //! Refuses objects that would link and then fail at run time.
 
-use foldhash::HashSet;
 use indexmap::IndexMap;
-use offlink_args::Meaning;
 use offlink_extract::{Inputs, Unit, Why};
 use offlink_formats::entries::{Layout, Table};
-use offlink_formats::{Foreign, OffloadKind, read_symbols};
+use offlink_formats::{Family, Image, OffloadKind};
 
-use super::Link;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::names::readable;
 
 /// Checks the units that the host linker takes.
-pub fn check_units(link: &Link, inputs: &Inputs, taken: &[(&Unit, Why)]) -> Result<()> {
+pub fn check_units(inputs: &Inputs, taken: &[(&Unit, Why)]) -> Result<()> {
     let units = || taken.iter().map(|&(unit, _)| unit);
     units().try_for_each(Unit::check)?;
-    check_foreign(link, inputs, units().filter(|unit| unit.code.foreign.is_some()).collect())?;
+    units().try_for_each(check_old_openmp)?;
 
     let mut first_users: IndexMap<(OffloadKind, Table), &Unit> = IndexMap::new();
     for unit in units() {
@@ -73,46 +70,23 @@ fn check_openmp_runtime(inputs: &Inputs, unit: &Unit, table: Table) -> Result<()
     }
 }
 
-/// Such an object refers to symbols that its own device link defines. If they are there, it is done.
-fn check_foreign(link: &Link, inputs: &Inputs, foreign: Vec<&Unit>) -> Result<()> {
-    if foreign.is_empty() {
-        return Ok(());
+/// Such code was built for a device runtime whose interface has changed since.
+fn check_old_openmp(unit: &Unit) -> Result<()> {
+    let is_old = |image: &&Image| image.is_foreign && image.kind == Some(OffloadKind::OpenMp);
+    match unit
+        .code
+        .images
+        .iter()
+        .filter(is_old)
+        .find(|image| image.target.triple.family() != Family::Cpu)
+    {
+        Some(image) => {
+            let message = format!(
+                "{}: its OpenMP code for {} is from clang's old driver, and today's runtime cannot load it",
+                unit.origin, image.target
+            );
+            Err(Diagnostic::new(message).help("compile it again with clang 19 or later"))
+        }
+        None => Ok(()),
     }
-    let hooks = |bytes: &'static [u8]| {
-        let is_hook = |name: &[u8]| {
-            name.starts_with(b"__cudaRegisterLinkedBinary") || name.starts_with(b"__hip_fatbin")
-        };
-        read_symbols(bytes)
-            .ok()
-            .flatten()
-            .unwrap_or_default()
-            .into_iter()
-            .filter(move |symbol| is_hook(symbol.name))
-    };
-    let shared =
-        inputs.libraries.iter().filter(|library| library.shared).map(|library| library.bytes);
-    let files = inputs.units.iter().map(|unit| unit.bytes).chain(shared);
-    let defined: HashSet<_> = files
-        .flat_map(hooks)
-        .filter(|symbol| symbol.provides())
-        .map(|symbol| symbol.name)
-        .collect();
-    for unit in foreign {
-        let mut own = hooks(unit.bytes).peekable();
-        let is_linked = own.peek().is_some() && own.all(|symbol| defined.contains(symbol.name));
-        let (maker, help) = match unit.code.foreign {
-            _ if is_linked => continue,
-            // That code passes through a relocatable link whole, for a later device link.
-            Some(Foreign::Nvcc) if link.line.has(Meaning::Relocatable) => continue,
-            Some(Foreign::Nvcc) => (
-                "nvcc -dc, or clang's old CUDA driver",
-                "add the object that `nvcc -dlink` makes of it, or compile it with clang --offload-new-driver",
-            ),
-            _ => ("clang's old offload driver", "compile it with --offload-new-driver"),
-        };
-        let message =
-            format!("{}: its device code is from {maker}, which offlink cannot link", unit.origin);
-        return Err(Diagnostic::new(message).help(help));
-    }
-    Ok(())
 }

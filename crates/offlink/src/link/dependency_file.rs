@@ -6,8 +6,9 @@ use std::path::Path;
 use bstr::ByteSlice;
 use offlink_args::Meaning;
 
-use super::{Link, output};
+use super::Link;
 use crate::diagnostic::Result;
+use crate::files;
 
 pub fn clean(link: &Link) -> Result<()> {
     let (Some(path), Some(folder)) =
@@ -19,7 +20,7 @@ pub fn clean(link: &Link) -> Result<()> {
     let Some(text) = path.is_file().then(|| std::fs::read(path).ok()).flatten() else {
         return Ok(());
     };
-    output::replace(path, &without_folder(&text, folder).into())
+    files::replace(path, &without_folder(&text, folder).into())
 }
 
 /// Linkers write one rule with all inputs, then an empty rule for each. lld escapes spaces, `#` and

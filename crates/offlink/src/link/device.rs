@@ -35,7 +35,8 @@ pub struct DeviceLink<'a> {
 pub struct Linked {
     /// One for each job and runtime.
     pub images: Vec<Image<'static>>,
-    pub cuda_fatbin: Option<&'static [u8]>,
+    /// A fat binary for each of CUDA's.
+    pub cuda_fatbins: Vec<&'static [u8]>,
 }
 
 /// The contents of the files that a plan was to produce.
@@ -86,10 +87,10 @@ impl<'a> DeviceLink<'a> {
         let cubins =
             self.overrides.iter().filter(|image| image.kind == Some(OffloadKind::Cuda)).enumerate();
         let cubins = cubins.map(|(n, image)| {
-            (&image.target, steps.given(format!("{n}.cubin"), "the override", image.bytes.into()))
+            (&image.target, steps.given(format!("{n}.cubin"), "the override", image.bytes().into()))
         });
         let cubins = cubins.collect();
-        self.whole.cuda_fatbin = self.whole.cuda_fatbin.or(steps.add_fatbin(cubins));
+        self.whole.cuda_fatbins.extend(steps.add_fatbins(cubins, self.link.options.compress));
         Ok(())
     }
 
@@ -159,7 +160,7 @@ impl<'a> DeviceLink<'a> {
             jobs: link.settings.jobs,
             verbose: link.options.verbose,
             show_progress: !link.options.verbose && link.settings.log.is_none(),
-            before_tool: release_pages,
+            release_memory: release_pages,
         }
     }
 
@@ -169,8 +170,8 @@ impl<'a> DeviceLink<'a> {
             .images
             .iter()
             .chain(plan.objects.iter().flatten())
+            .chain(&plan.cuda_fatbins)
             .copied()
-            .chain(plan.cuda_fatbin)
             .collect();
         if wanted.is_empty() {
             return Ok(Default::default());
@@ -205,7 +206,10 @@ impl<'a> DeviceLink<'a> {
                 job.kinds.iter().map(|&kind| Image::new(Some(kind), job.target.clone(), bytes)),
             );
         }
-        Ok(Linked { images, cuda_fatbin: plan.cuda_fatbin.map(read).transpose()? })
+        Ok(Linked {
+            images,
+            cuda_fatbins: plan.cuda_fatbins.iter().copied().map(read).collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -228,17 +232,16 @@ fn planner<'a>(
     let nvlink_wrapper =
         nvptx_lto().next().and_then(|_| find_tool(link, Tool::NvlinkWrapper, "", nvptx_lto()).ok());
     let has_cpu_job = selection.jobs.iter().any(|job| job.target.triple.family() == Family::Cpu);
+    let in_tables = selection.units().flat_map(|unit| unit.code.entries.iter().copied());
+    let inputs = selection.jobs.iter().flat_map(|job| &job.inputs);
+    let by_calls = inputs.flat_map(|input| input.source.code.self_registered(input.image));
     Ok(Planner {
         jobs: selection
             .jobs
             .iter()
             .map(|job| (job, device_inputs.settings(&job.target.triple)))
             .collect(),
-        registered: selection
-            .units()
-            .flat_map(|unit| &unit.code.entries)
-            .map(|entry| entry.name)
-            .collect(),
+        registered: in_tables.chain(by_calls).map(|entry| entry.name).collect(),
         environment: Environment {
             nvlink_wrapper_version: nvlink_wrapper.and_then(|found| found.version),
             cuda_path: selection
@@ -254,6 +257,7 @@ fn planner<'a>(
             },
             output: link.line.output().into(),
             embed_bitcode: link.options.embed_bitcode,
+            compress: link.options.compress,
             save_temps: link.options.save_temps,
         },
     })

@@ -33,7 +33,7 @@ impl DeviceInputs {
                     id.as_bstr()
                 ))
             };
-            let (kind, target) = bundle::parse_id(id)?.ok_or_else(bad)?;
+            let (kind, target) = bundle::Id::parse(id).device()?.ok_or_else(bad)?;
             loaded.add_source(path.display(), Image::new(Some(kind), target, bytes), Role::Named);
         }
         for value in &link.options.builtin_bitcode {
@@ -98,11 +98,7 @@ impl DeviceInputs {
     }
 
     fn add_source(&mut self, name: impl ToString, image: Image<'static>, role: Role) {
-        self.sources.push((
-            name.to_string(),
-            DeviceCode { images: vec![image], ..Default::default() },
-            role,
-        ));
+        self.sources.push((name.to_string(), DeviceCode::of_image(image), role));
     }
 
     fn add_linker_inputs(

@@ -101,10 +101,10 @@ fn reason(input: &JobInput, selection: &Selection) -> Option<String> {
     if let Some(name) = input.needed_for {
         return Some(format!("device code needs {}", readable(name)));
     }
+    if input.source.role == Role::Forced {
+        return Some("device code needs it, and it registers kernels or variables".into());
+    }
     match selection.taken.get(input.index).filter(|_| input.source.role == Role::Taken)?.1 {
-        Why::Defines(name) if selection.forced.contains(name) => {
-            Some("device code needs it, and it registers kernels or variables".into())
-        }
         Why::Defines(name) => Some(format!("the host needs {}", readable(name))),
         Why::Named | Why::Reported => None,
     }

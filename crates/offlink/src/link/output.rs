@@ -2,15 +2,14 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use offlink_extract::map_file;
-use offlink_formats::Chunks;
 use offlink_run::{Error, signals};
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::files::replace;
 
 /// An output that is removed when this is dropped, unless it is finished or was never touched.
 pub struct PendingOutput<'a> {
@@ -67,29 +66,4 @@ impl Drop for PendingOutput<'_> {
 fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
-}
-
-/// Gives `path` these contents, so that no reader ever sees part of them.
-pub fn replace(path: &Path, contents: &Chunks) -> Result<()> {
-    let write = |file: &fs::File| {
-        let mut file = BufWriter::new(file);
-        contents.write_to(&mut file)?;
-        file.flush()
-    };
-    let written = if path.metadata().is_ok_and(|metadata| !metadata.is_file())
-        || path.starts_with("/dev/stdout")
-    {
-        fs::File::options().append(true).open(path).and_then(|file| write(&file))
-    } else {
-        let folder =
-            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        let aside = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder);
-        aside.and_then(|aside| {
-            write(aside.as_file())?;
-            aside.persist(path).map(drop).map_err(|failure| failure.error)
-        })
-    };
-    Ok(written.map_err(Error::io("cannot write", path))?)
 }

@@ -5,14 +5,18 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 use offlink_args::Meaning;
-use offlink_formats::{Chunks, DeviceCode, OffloadKind, Target, bundle, compress, offload_binary};
+use offlink_extract::{Streamed, release, release_pages};
+use offlink_formats::{
+    Chunks, DeviceCode, OffloadKind, Target, bundle, compress, fatbin, offload_binary,
+};
 use offlink_register::{Host, Payload, Registration};
 use offlink_run::{Key, Part};
 
+use super::Link;
 use super::device::Linked;
 use super::selection::Selection;
-use super::{Link, output};
 use crate::diagnostic::{Diagnostic, Result, print_messages};
+use crate::files;
 
 /// The name that the host linker's messages and maps show.
 pub const REGISTRATION_OBJECT: &str = "offlink-registration.o";
@@ -40,12 +44,13 @@ pub fn write_registration(
         tables: distinct(codes().flat_map(DeviceCode::tables_by_kind)),
         entry_symbols: distinct(codes().flat_map(|code| code.entry_symbols.iter().copied())),
         managed: distinct(codes().flat_map(|code| code.managed.iter().copied())),
+        hooks: distinct(codes().flat_map(|code| code.hooks.iter().copied())),
         relocatable: link.line.has(Meaning::Relocatable),
     });
     if link.options.print_wrapped_module {
         print_messages(object.to_string());
     }
-    Ok(Some(link.folder.write(REGISTRATION_OBJECT, |file| object.write_to(file))?))
+    Ok(Some(link.folder.write(REGISTRATION_OBJECT, |file| object.write_to(&mut Streamed(file)))?))
 }
 
 /// `--emit-fatbin-only`.
@@ -65,14 +70,14 @@ pub fn write_fat_binary(link: &Link, linked: &Linked) -> Result<()> {
             ));
         }
     };
-    output::replace(link.line.output(), &contents)
+    files::replace(link.line.output(), &contents)
 }
 
 fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
     let images_for = |kind| {
         let images = linked.images.iter().filter(|image| image.kind == Some(kind));
         let mut images: Vec<(&Target, &[u8])> =
-            images.map(|image| (&image.target, image.bytes)).collect();
+            images.map(|image| (&image.target, image.bytes())).collect();
         // A runtime takes the first that suits its device, and this is upstream's order.
         images.sort_by_cached_key(|(target, _)| {
             Reverse((target.triple.to_string(), target.arch.to_string()))
@@ -80,9 +85,9 @@ fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
         Some(images).filter(|images| !images.is_empty())
     };
     let mut payloads = Vec::from_iter(images_for(OffloadKind::OpenMp).map(Payload::OpenMp));
-    payloads.extend(
-        linked.cuda_fatbin.map(|bytes| Payload::FatBinary(OffloadKind::Cuda, bytes.into())),
-    );
+    if !linked.cuda_fatbins.is_empty() {
+        payloads.push(Payload::FatBinary(OffloadKind::Cuda, fatbin::join(&linked.cuda_fatbins)?));
+    }
     if let Some(images) = images_for(OffloadKind::Hip) {
         let mut contents = bundle::write_hip(&images);
         if link.options.compress {
@@ -96,12 +101,18 @@ fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
 fn compressed(link: &Link, bundle: &Chunks) -> std::io::Result<Vec<u8>> {
     let _span = tracing::info_span!("compress").entered();
     let level = link.options.compression_level.unwrap_or(compress::DEFAULT_LEVEL);
-    let Some(cache) = link.cache() else { return compress::compress(bundle, level) };
+    let compress =
+        || Ok(compress::compress(bundle, level, compress::DEFAULT_VERSION, release)?.to_vec());
+    let Some(cache) = link.cache() else { return compress() };
     let mut key = Key::new("HIP: compression".into(), "compressed");
     key.add(Part::Tool, "zstd", compress::method().as_bytes());
     key.add(Part::Option, format!("--compression-level={level}"), &level.to_le_bytes());
-    key.add_all(Part::Input, "the fat binary", bundle.parts());
-    cache.get_or_compute(&key, || compress::compress(bundle, level))
+    key.add_all(
+        Part::Input,
+        "the fat binary",
+        bundle.parts().flat_map(|part| part.chunks(32 << 20)).inspect(|_| release_pages()),
+    );
+    cache.get_or_compute(&key, compress)
 }
 
 fn distinct<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use foldhash::HashSet;
 use indexmap::IndexSet;
 use offlink_args::{Meaning, os};
 use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
@@ -54,15 +55,20 @@ impl<'link> Selection<'link> {
             order.iter().for_each(|&(unit, _)| expected[unit] = true);
             let taken: Vec<_> =
                 order.iter().map(|&(unit, why)| (&inputs.units[unit], why)).collect();
-            compatibility::check_units(link, inputs, &taken)?;
+            compatibility::check_units(inputs, &taken)?;
 
             let left = (0..inputs.units.len())
                 .filter(|&unit| !expected[unit] && inputs.units[unit].matters());
             let units: Vec<UnitId> = order.iter().map(|&(unit, _)| unit).chain(left).collect();
+            let by_force = order
+                .iter()
+                .filter(|(_, why)| matches!(why, Why::Defines(name) if forced.contains(name)));
+            let is_forced: HashSet<UnitId> = by_force.map(|&(unit, _)| unit).collect();
             let source = |&id: &UnitId| {
                 let unit = &inputs.units[id];
                 let role = match (expected[id], unit.required) {
                     (true, true) => Role::Named,
+                    (true, false) if is_forced.contains(&id) => Role::Forced,
                     (true, false) => Role::Taken,
                     (false, _) => Role::Available,
                 };
@@ -87,7 +93,7 @@ impl<'link> Selection<'link> {
                 .iter()
                 .flat_map(|job| &job.inputs)
                 .filter(|input| input.source.role == Role::Available);
-            for input in needed.filter(|input| !input.source.code.entries.is_empty()) {
+            for input in needed.filter(|input| input.source.code.registers_anything()) {
                 match resolver
                     .as_ref()
                     .and_then(|resolver| resolver.unique_symbol(units[input.index]))

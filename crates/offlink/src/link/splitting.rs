@@ -57,7 +57,7 @@ fn key(device: &DeviceLink, index: usize) -> Option<Key> {
     key.add(Part::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
     key.add(Part::Option, "the number of targets", &[is_only_job(device).into()]);
     key.add(Part::Input, "the names of the files", split::stable_names(job).join("\0").as_bytes());
-    let registers = job.inputs.iter().map(|input| u8::from(input.source.code.entries.is_empty()));
+    let registers = job.inputs.iter().map(|input| u8::from(input.source.code.registers_anything()));
     key.add(Part::Input, "the files that register anything", &registers.collect::<Vec<_>>());
     let names =
         device.selection.units().flat_map(|unit| &unit.code.entries).map(|entry| entry.name);

@@ -1,5 +1,6 @@
 //! The last line of defence: a link succeeds only if the runtime will find all that is registered.
 
+use foldhash::HashSet;
 use offlink_extract::Unit;
 use offlink_formats::elf::Elf;
 use offlink_formats::entries::Entry;
@@ -21,19 +22,13 @@ pub fn images(link: &Link, selection: &Selection, images: &[Image<'static>]) -> 
     let contents = Contents::of(images)?;
     for job in &selection.jobs {
         for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
-            for entry in input
-                .source
-                .code
-                .entries
-                .iter()
-                .filter(|entry| !contents.hold_for(&job.target, entry))
-            {
+            for entry in input.registered().filter(|entry| !contents.hold_for(&job.target, entry)) {
                 if input.symbols()?.iter().any(|symbol| {
                     symbol.name == entry.name && symbol.state != SymbolState::Undefined
                 }) {
                     let message = format!(
                         "{} of {} was lost in the device link for {}",
-                        describe(entry),
+                        describe(&entry),
                         input.source.name,
                         job.target
                     );
@@ -44,15 +39,22 @@ pub fn images(link: &Link, selection: &Selection, images: &[Image<'static>]) -> 
         }
     }
 
-    let entries =
-        selection.units().flat_map(|unit| unit.code.entries.iter().map(move |entry| (unit, entry)));
-    let lost: Vec<_> = entries.filter(|(_, entry)| !contents.hold(entry)).collect();
+    let linked: HashSet<_> =
+        selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
+    let mut lost = Vec::new();
+    for (index, unit) in selection.units().enumerate() {
+        // What an object registers by its own calls has been checked above, if it is in any job.
+        let left_out = unit.code.images.first().filter(|_| !linked.contains(&index));
+        let by_calls = left_out.into_iter().flat_map(|image| unit.code.self_registered(image));
+        let entries = unit.code.entries.iter().copied().chain(by_calls);
+        lost.extend(entries.filter(|entry| !contents.hold(entry)).map(|entry| (unit, entry)));
+    }
     let Some(&(first_unit, first)) = lost.first() else { return Ok(()) };
     let more =
         if lost.len() > 1 { format!(" (nor are {} more)", lost.len() - 1) } else { String::new() };
     let mut diagnostic = Diagnostic::new(format!(
         "{} of {} is in no device image{more}",
-        describe(first),
+        describe(&first),
         first_unit.origin
     ));
     for group in lost.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).take(MAX_LISTED) {
@@ -63,7 +65,7 @@ pub fn images(link: &Link, selection: &Selection, images: &[Image<'static>]) -> 
                 listed(group.iter().map(|lost| readable(lost.1.name)))
             ));
         }
-        diagnostic = add_cause(diagnostic, group[0].0, group[0].1, selection);
+        diagnostic = add_cause(diagnostic, group[0].0, &group[0].1, selection);
     }
     Err(diagnostic)
 }

@@ -1,9 +1,14 @@
 //! A thin view over the `object` crate for the ELF files that offlink reads: 64-bit, little-endian.
 
+mod edit;
+mod pointers;
+
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
 
+pub use self::edit::{EditedSection, Editor, lay_out};
+pub(crate) use self::pointers::Pointers;
 use crate::Result;
 
 /// The header of a section.
@@ -75,6 +80,11 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Whether it is a GPU's code.
+    pub fn is_gpu(self) -> bool {
+        matches!(self.machine, elf::EM_AMDGPU | elf::EM_CUDA)
+    }
+
     /// `None` if `data` is not ELF.
     pub fn of(data: &[u8]) -> Option<Self> {
         let start = data.first_chunk::<20>().filter(|start| start.starts_with(&elf::ELFMAG))?;

@@ -1,10 +1,13 @@
-//! Lists the members of a static archive: GNU, BSD or thin.
+//! Lists the members of a static archive (GNU, BSD or thin), and writes GNU archives.
 //!
 //! The `object` crate cannot read the `/NAME:OFFSET` members that GNU ar writes when it adds an
 //! ordinary archive to a thin one, so the headers are walked here.
 
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use object::archive::{Header, MAGIC, TERMINATOR, THIN_MAGIC};
+
+use crate::{Chunks, Content};
 
 const HEADER_SIZE: usize = size_of::<Header>();
 /// No path is longer. Members can share a name, so without a limit memory could be quadratic.
@@ -107,6 +110,78 @@ impl<'data> Reader<'data> {
 /// The digits that a field starts with. GNU ar may leave other characters behind them.
 fn number(field: &[u8]) -> Option<usize> {
     field.split(|c| !c.is_ascii_digit()).next()?.to_str().ok()?.parse().ok()
+}
+
+/// A member to write.
+pub struct NewMember<'data> {
+    /// Its name.
+    pub name: Vec<u8>,
+    /// Its contents.
+    pub contents: Chunks<'data>,
+    /// The symbols that it defines.
+    pub symbols: Vec<&'data [u8]>,
+}
+
+/// An archive with an index and without dates or owners, as `llvm-ar` writes it.
+pub fn write(members: Vec<NewMember<'_>>) -> Chunks<'_> {
+    let (mut long_names, mut body) = (Vec::new(), Chunks::default());
+    let (mut known_names, mut offsets, mut symbols) = (HashMap::default(), Vec::new(), Vec::new());
+    let mut has_index = false;
+    for NewMember { name, contents, symbols: own } in members {
+        offsets.extend(own.iter().map(|_| body.size()));
+        symbols.extend(own.iter().flat_map(|name| name.iter().chain(&[0])));
+        let start = contents.parts().next().unwrap_or_default();
+        has_index |= matches!(Content::of(start), Content::Elf | Content::Bitcode);
+        let field = match name.len() < 16 && !name.contains(&b'/') {
+            true => [&name[..], b"/"].concat(),
+            false => {
+                let offset = known_names.entry(name).or_insert_with_key(|name| {
+                    long_names.extend(name.iter().chain(b"/\n"));
+                    long_names.len() - name.len() - 2
+                });
+                format!("/{offset}").into()
+            }
+        };
+        let padding = &b"\n"[..contents.size() as usize % 2];
+        body.push(header(&field, Some(644), contents.size()));
+        body.append(contents);
+        body.push(padding);
+    }
+    if !long_names.is_empty() {
+        long_names.resize(long_names.len().next_multiple_of(2), b'\n');
+        long_names.splice(..0, header(b"//", None, long_names.len() as u64));
+    }
+    let mut archive = Chunks::from(&MAGIC);
+    if has_index {
+        archive.push(index(&offsets, symbols, long_names.len()));
+    }
+    archive.push(long_names);
+    archive.append(body);
+    archive
+}
+
+/// The index of `symbols`, whose members start at `offsets` after the `gap` that follows it.
+fn index(offsets: &[u64], symbols: Vec<u8>, gap: usize) -> Vec<u8> {
+    // An index without symbols is padded, for Solaris.
+    let names = if symbols.is_empty() { 4 } else { symbols.len() };
+    let size = |width: usize| ((offsets.len() + 1) * width + names).next_multiple_of(2);
+    let start = |width| (MAGIC.len() + HEADER_SIZE + size(width) + gap) as u64;
+    let is_wide = offsets.last().is_some_and(|last| last + start(4) > u32::MAX.into());
+    let (name, width) = if is_wide { ("/SYM64/", 8) } else { ("/", 4) };
+    let mut bytes = header(name.as_bytes(), Some(0), size(width) as u64);
+    for number in
+        [offsets.len() as u64].into_iter().chain(offsets.iter().map(|at| at + start(width)))
+    {
+        bytes.extend(&number.to_be_bytes()[8 - width..]);
+    }
+    bytes.extend(symbols);
+    bytes.resize(HEADER_SIZE + size(width), 0);
+    bytes
+}
+
+fn header(name: &[u8], mode: Option<u32>, size: u64) -> Vec<u8> {
+    let owner = mode.map_or(String::new(), |mode| format!("{0:<12}{0:<6}{0:<6}{mode}", 0));
+    [name, &b" ".repeat(16 - name.len()), format!("{owner:32}{size:<10}`\n").as_bytes()].concat()
 }
 
 #[cfg(test)]

@@ -1,12 +1,19 @@
-//! Clang's binary offload bundle, which is also HIP's fat binary: a list of ids with their bytes.
+//! Clang's offload bundle: a list of ids with their bytes. Its binary form, which is here, is also
+//! HIP's fat binary.
 
-use bstr::ByteSlice;
+mod id;
+pub mod sections;
+pub mod text;
 
+pub use self::id::Id;
 use crate::bytes::{Fields, for_each_container};
-use crate::{Chunks, Image, OffloadKind, Result, Target, compress};
+use crate::compress::{self, Compressed};
+use crate::{Chunks, Image, Keep, Result, Target};
 
 /// The start of a bundle, and of the name of each section of a bundled object.
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// The section of the bundles that the HIP runtime is given.
+pub const HIP_SECTION: &str = ".hip_fatbin";
 /// The HIP runtime uses code objects where they lie, so they start on a page.
 pub const HIP_ALIGNMENT: u64 = 4096;
 
@@ -71,42 +78,31 @@ pub fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     Ok((entries, end))
 }
 
-/// The device images of all bundles in `data`. `keep` stores what has to be decompressed.
-pub fn read_images<'data>(
-    data: &'data [u8],
-    keep: &dyn Fn(Vec<u8>) -> &'data [u8],
-) -> Result<Vec<Image<'data>>> {
-    let mut images = Vec::new();
+/// The entries of all bundles in `data`, compressed or not.
+pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Entry<'data>>> {
+    let mut all = Vec::new();
     for_each_container(data, |data| {
         let (entries, size) = if data.starts_with(compress::MAGIC) {
-            let (plain, size) = compress::decompress(data)?;
-            (read(keep(plain))?.0, size)
+            let compressed = Compressed::parse(data)?;
+            (read(keep(compressed.decompress()?))?.0, compressed.total_size)
         } else {
             read(data)?
         };
-        for entry in entries {
-            if let Some((kind, target)) = parse_id(&entry.id)? {
-                images.push(Image::new(Some(kind), target, entry.bytes));
-            }
-        }
+        all.extend(entries);
         Ok(size)
     })?;
-    Ok(images)
+    Ok(all)
 }
 
-/// The kind and target of a device id; `None` for the host's.
-///
-/// Drivers disagree on whether a triple has three parts or four, so the processor is found by its
-/// shape.
-pub fn parse_id(id: &[u8]) -> Result<Option<(OffloadKind, Target)>> {
-    let id = id.to_str_lossy();
-    let (kind, rest) = id.split_once('-').unwrap_or((&id, ""));
-    let Some(kind) = OffloadKind::from_name(kind.trim_end_matches("v4").as_bytes()) else {
-        return Ok(None);
-    };
-    let start = ["-gfx", "-sm_", "-amdgcnspirv"].iter().find_map(|shape| rest.find(shape));
-    let (triple, arch) = start.map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
-    Ok(Some((kind, Target::parse(triple.trim_end_matches('-'), arch)?)))
+/// The device images among those.
+pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
+    let mut images = Vec::new();
+    for Entry { id, bytes } in read_all(data, keep)? {
+        images.extend(
+            Id::parse(&id).device()?.map(|(kind, target)| Image::new(Some(kind), target, bytes)),
+        );
+    }
+    Ok(images)
 }
 
 #[cfg(test)]
@@ -129,17 +125,5 @@ mod tests {
             let written = write(&entries, alignment).to_vec();
             prop_assert_eq!(read(&written)?, (entries, written.len() as u64));
         }
-    }
-
-    #[test]
-    fn every_driver_s_spelling_names_the_same_target() {
-        let expected = Target::parse("amdgcn-amd-amdhsa", "gfx9-generic:xnack-").unwrap();
-        for start in
-            ["hip-amdgcn-amd-amdhsa", "hipv4-amdgcn-amd-amdhsa-", "hip-amdgcn-amd-amdhsa-unknown"]
-        {
-            let id = format!("{start}-gfx9-generic:xnack-");
-            assert_eq!(parse_id(id.as_bytes()), Ok(Some((OffloadKind::Hip, expected.clone()))));
-        }
-        assert_eq!(parse_id(b"host-x86_64-pc-linux-gnu-"), Ok(None));
     }
 }

@@ -1,0 +1,67 @@
+//! Bundles of text, in which comments mark the start and the end of each entry.
+
+use bstr::ByteSlice;
+
+use super::Entry;
+use crate::{Chunks, Error, Result};
+
+fn marks(comment: &str) -> [String; 2] {
+    ["START", "END"].map(|end| format!("\n{comment} __CLANG_OFFLOAD_BUNDLE____{end}__ "))
+}
+
+/// A bundle of `entries`, in a language whose comments start with `comment`.
+pub fn write<'data>(entries: &[Entry<'data>], comment: &str) -> Chunks<'data> {
+    let mut chunks = Chunks::default();
+    for Entry { id, bytes } in entries {
+        let [start, end] = marks(comment).map(|mark| [mark.as_bytes(), id, b"\n"].concat());
+        chunks.push(start);
+        chunks.push(*bytes);
+        chunks.push(end);
+    }
+    chunks
+}
+
+/// The entries of `text`; none if it is no bundle.
+pub fn read<'data>(mut text: &'data [u8], comment: &str) -> Result<Vec<Entry<'data>>> {
+    let ([start, end], mut entries) = (marks(comment), Vec::new());
+    while let Some((_, rest)) = text.split_once_str(&start) {
+        let (line, rest) = rest.split_once_str("\n").unwrap_or((rest, b""));
+        let id = line.trim_ascii_end();
+        let cut_short =
+            || Error(format!("the bundle is cut short: {:.200} has no end", id.to_str_lossy()));
+        let (bytes, rest) = rest.split_once_str(&end).ok_or_else(cut_short)?;
+        // If the marks' lines end in CRLF, so does the one before the end mark.
+        let bytes = bytes.strip_suffix(&line[id.len()..]).unwrap_or(bytes);
+        entries.push(Entry { id: id.into(), bytes });
+        text = rest;
+    }
+    Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn text_reads_back(parts in vec(("[a-z:+-]{1,9}", "[a\\n\\r #_]{0,30}"), 0..4)) {
+            let entries: Vec<_> =
+                parts.iter().map(|(id, text)| Entry { id: id.clone().into(), bytes: text.as_bytes() }).collect();
+            let written = write(&entries, "#").to_vec();
+            prop_assert_eq!(read(&written, "#")?, entries);
+        }
+    }
+
+    #[test]
+    fn crlf_changes_only_the_line_ends() {
+        let text =
+            write(&[Entry { id: "a".into(), bytes: b"x\n" }], ";").to_vec().replace("\n", "\r\n");
+        assert_eq!(read(&text, ";"), Ok(vec![Entry { id: "a".into(), bytes: b"x\r\n" }]));
+    }
+}

@@ -1,0 +1,151 @@
+//! The kernels of an image, with what each takes of the GPU.
+
+use foldhash::HashMap;
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::SymbolIndex;
+use object::read::elf::SectionHeader;
+use offlink_bitcode::Bitcode;
+use rmpv::ValueRef;
+
+use crate::bytes::Fields;
+use crate::elf::Elf;
+use crate::{Content, Error, Image, Result, SymbolState};
+
+const NT_AMDGPU_METADATA: u32 = 32;
+/// AMD's metadata nests five deep.
+const MAX_METADATA_DEPTH: usize = 64;
+/// In `.nv.info`: a record that states its length, and two kinds of those.
+const SIZED_RECORD: u64 = 4;
+const STACK_SIZE: u64 = 0x12;
+const REGISTER_COUNT: u64 = 0x2f;
+
+/// One kernel. Only machine code has figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Kernel<'data> {
+    /// Its symbol.
+    pub name: &'data [u8],
+    /// The bytes of its own code, without the functions that it calls.
+    pub code_size: Option<u64>,
+    /// Its registers for each thread: on AMDGPU, the vector ones.
+    pub registers: Option<u64>,
+    /// AMDGPU's scalar registers.
+    pub scalar_registers: Option<u64>,
+    /// The bytes of shared memory (LDS) that it takes before any is added at launch.
+    pub shared: Option<u64>,
+    /// The bytes of stack and local memory for each thread.
+    pub scratch: Option<u64>,
+}
+
+impl<'data> Image<'data> {
+    /// Its kernels; none if it is in a format that offlink does not read.
+    pub fn kernels(&self) -> Result<Vec<Kernel<'data>>> {
+        let named = |name| Kernel { name, ..Kernel::default() };
+        if self.content() == Content::Bitcode {
+            let modules = Bitcode::parse(self.bytes())?.modules()?;
+            let globals = modules.iter().flat_map(|module| &module.globals);
+            let kernels = globals.filter(|global| global.is_kernel() && global.is_definition());
+            return Ok(kernels.map(|global| named(global.name)).collect());
+        }
+        let defined =
+            self.symbols()?.iter().filter(|symbol| symbol.state != SymbolState::Undefined);
+        let is_region = |name: &[u8]| name.starts_with(b"__omp_offloading_");
+        let marked =
+            defined.filter(|symbol| symbol.kernel || symbol.function && is_region(symbol.name));
+        let mut kernels: Vec<_> = marked.map(|symbol| named(symbol.name)).collect();
+        if self.content() == Content::Elf {
+            let file = Elf::parse(self.bytes())?;
+            match file.machine() {
+                elf::EM_AMDGPU => kernels = amdgpu_kernels(&file)?,
+                elf::EM_CUDA => add_cubin_resources(&file, &mut kernels)?,
+                _ => {}
+            }
+            let sizes = function_sizes(&file)?;
+            kernels
+                .iter_mut()
+                .for_each(|kernel| kernel.code_size = sizes.get(kernel.name).copied());
+        }
+        Ok(kernels)
+    }
+}
+
+fn function_sizes<'data>(file: &Elf<'data>) -> Result<HashMap<&'data [u8], u64>> {
+    let mut sizes = HashMap::default();
+    for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
+        let table = file.symbols(kind)?;
+        for symbol in table.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC) {
+            sizes.insert(table.symbol_name(LE, symbol)?, symbol.st_size.get(LE));
+        }
+    }
+    Ok(sizes)
+}
+
+/// An image that was linked from several objects has a note for each.
+fn amdgpu_kernels<'data>(file: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
+    let mut kernels = Vec::new();
+    for section in file.sections.iter() {
+        for note in section.notes(LE, file.data)?.into_iter().flatten() {
+            let note = note?;
+            if note.name() != b"AMDGPU" || note.n_type(LE).0 != NT_AMDGPU_METADATA {
+                continue;
+            }
+            let metadata =
+                rmpv::decode::read_value_ref_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH)
+                    .map_err(|error| Error(format!("the kernels' metadata is damaged ({error})")))?;
+            if let Some(ValueRef::Array(records)) = field(&metadata, "amdhsa.kernels") {
+                kernels.extend(records.iter().filter_map(amdgpu_kernel));
+            }
+        }
+    }
+    Ok(kernels)
+}
+
+fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
+    let number = |key| field(record, key)?.as_u64();
+    let ValueRef::String(name) = field(record, ".name")? else { return None };
+    Some(Kernel {
+        name: name.into_str()?.as_bytes(),
+        code_size: None,
+        registers: number(".vgpr_count"),
+        scalar_registers: number(".sgpr_count"),
+        shared: number(".group_segment_fixed_size"),
+        scratch: number(".private_segment_fixed_size"),
+    })
+}
+
+fn field<'a, 'data>(map: &'a ValueRef<'data>, key: &str) -> Option<&'a ValueRef<'data>> {
+    let ValueRef::Map(pairs) = map else { return None };
+    pairs.iter().find(|pair| pair.0 == ValueRef::from(key)).map(|pair| &pair.1)
+}
+
+fn add_cubin_resources<'data>(file: &Elf<'data>, kernels: &mut [Kernel<'data>]) -> Result<()> {
+    let symbols = file.symbols(elf::SHT_SYMTAB)?;
+    let (mut section_sizes, mut attributes) = (HashMap::default(), HashMap::default());
+    for section in file.sections.iter() {
+        let name = file.name(section)?;
+        section_sizes.insert(name, section.sh_size(LE));
+        let data = if name == b".nv.info" { file.contents(section)? } else { b"" };
+        let (info, mut at) = (Fields { data, format: "the section .nv.info" }, 0);
+        while at < data.len() as u64 {
+            let (form, kind) = (info.number(at, 1)?, info.number(at + 1, 1)?);
+            if form == SIZED_RECORD && matches!(kind, STACK_SIZE | REGISTER_COUNT) {
+                let function = symbols.symbol(SymbolIndex(info.number(at + 4, 4)? as usize))?;
+                attributes
+                    .insert((symbols.symbol_name(LE, function)?, kind), info.number(at + 8, 4)?);
+            }
+            at += 4 + if form == SIZED_RECORD { info.number(at + 2, 2)? } else { 0 };
+        }
+    }
+    for kernel in kernels {
+        let size = |prefix: &str| {
+            *section_sizes.get(&[prefix.as_bytes(), kernel.name].concat()[..]).unwrap_or(&0)
+        };
+        let stack = *attributes.get(&(kernel.name, STACK_SIZE)).unwrap_or(&0);
+        kernel.shared = Some(size(".nv.shared."));
+        // With recursion the linker cannot tell, and writes -1.
+        kernel.scratch =
+            (stack != u32::MAX.into()).then(|| stack.saturating_add(size(".nv.local.")));
+        kernel.registers = attributes.get(&(kernel.name, REGISTER_COUNT)).copied();
+    }
+    Ok(())
+}

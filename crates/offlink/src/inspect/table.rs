@@ -1,0 +1,158 @@
+//! The report for people.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use bstr::ByteSlice;
+use bytesize::ByteSize;
+use indexmap::IndexMap;
+use offlink_formats::Kernel;
+use rayon::prelude::*;
+
+use super::{Found, Options, Report};
+use crate::diagnostic::printable;
+use crate::names::readable;
+
+/// How many members or kernels `--sizes` lists.
+const LARGEST: usize = 20;
+
+pub fn of(report: &Report, options: &Options) -> String {
+    let name = printable(&report.path.to_string_lossy());
+    if report.images.is_empty() {
+        return format!(
+            "{name}: no device code{}\n",
+            if options.arch.is_empty() { "" } else { " for these architectures" }
+        );
+    }
+    let (count, size) = (report.images.len(), report.device_size());
+    let mut parts = vec![format!(
+        "{name}: {count} image{}, {} of {} ({})\n",
+        if count == 1 { "" } else { "s" },
+        ByteSize(size),
+        ByteSize(report.size),
+        share(size, report)
+    )];
+    if options.sizes {
+        parts.push(totals(report, "TARGET", usize::MAX, |found| {
+            Some(format!("{} {}", found.image.target, found.content()[0]))
+        }));
+        parts.push(totals(report, "MEMBER", LARGEST, |found| {
+            Some(found.member?.to_str_lossy().into())
+        }));
+        parts.push(largest_kernels(report));
+    } else {
+        parts.push(images(report));
+        if options.kernels {
+            parts.par_extend(
+                report
+                    .images
+                    .par_iter()
+                    .filter_map(|found| Some(kernels(found, found.kernels.as_ref()?))),
+            );
+        }
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+fn images(report: &Report) -> String {
+    let row = |found: &Found| {
+        [
+            found.number.to_string(),
+            found.image.kind.map_or("-".into(), |kind| kind.to_string()),
+            found.image.target.to_string(),
+            found.content()[0].into(),
+            found.image.producer().unwrap_or("-".into()),
+            ByteSize(found.image.size()).to_string(),
+            ByteSize(found.stored_size).to_string(),
+            found.member.unwrap_or(found.container.section).to_str_lossy().into(),
+        ]
+    };
+    aligned(
+        [">#", "KIND", "TARGET", "CONTENT", "PRODUCER", ">SIZE", ">IN FILE", "WHERE"],
+        report.images.iter().map(row),
+    )
+}
+
+fn kernels(found: &Found, kernels: &[Kernel]) -> String {
+    let row = |kernel: &Kernel| {
+        let figures = [
+            kernel.registers,
+            kernel.scalar_registers,
+            kernel.shared,
+            kernel.scratch,
+            kernel.code_size,
+        ];
+        let [a, b, c, d, e] =
+            figures.map(|figure| figure.map_or("-".into(), |figure| figure.to_string()));
+        [a, b, c, d, e, readable(kernel.name)]
+    };
+    let table = aligned(
+        [">REGISTERS", ">SCALAR", ">SHARED", ">SCRATCH", ">CODE", "KERNEL"],
+        kernels.iter().map(row),
+    );
+    if kernels.is_empty() {
+        table
+    } else {
+        format!("Image {}, {}:\n{table}", found.number, found.image.target)
+    }
+}
+
+fn totals(
+    report: &Report,
+    heading: &str,
+    limit: usize,
+    group: impl Fn(&Found) -> Option<String>,
+) -> String {
+    let sizes = report.images.iter().filter_map(|found| Some((group(found)?, found.stored_size)));
+    let row = |(name, (size, count)): (String, (u64, usize))| {
+        [ByteSize(size).to_string(), share(size, report), count.to_string(), name]
+    };
+    aligned([">IN FILE", ">SHARE", ">IMAGES", heading], largest(sizes).take(limit).map(row))
+}
+
+fn largest_kernels(report: &Report) -> String {
+    let kernels = report.images.iter().flat_map(|found| found.kernels.iter().flatten());
+    let sizes = kernels.filter_map(|kernel| Some((kernel.name, kernel.code_size?)));
+    let row = |(name, (size, count)): (_, (u64, usize))| {
+        [ByteSize(size).to_string(), count.to_string(), readable(name)]
+    };
+    aligned([">CODE", ">IMAGES", "KERNEL"], largest(sizes).take(LARGEST).map(row))
+}
+
+/// Each name with the sum and the number of its sizes, the largest first.
+fn largest<Name: Hash + Eq>(
+    sizes: impl Iterator<Item = (Name, u64)>,
+) -> impl Iterator<Item = (Name, (u64, usize))> {
+    let mut totals: IndexMap<Name, (u64, usize)> = IndexMap::new();
+    for (name, size) in sizes {
+        let total = totals.entry(name).or_default();
+        *total = (total.0.saturating_add(size), total.1 + 1);
+    }
+    totals.sort_by_key(|_, total| Reverse(total.0));
+    totals.into_iter()
+}
+
+fn share(size: u64, report: &Report) -> String {
+    format!("{:.0}%", size as f64 / report.size as f64 * 100.0)
+}
+
+/// A table; nothing if it has no rows. A heading that starts with `>` is that of a column of numbers.
+fn aligned<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let first = headings.map(|heading| heading.trim_start_matches('>').to_owned());
+    let rows: Vec<_> = [first].into_iter().chain(rows).collect();
+    // The last column holds the user's names, which may be of any length.
+    let widths: Vec<usize> = (0..N - 1)
+        .map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &[String; N]| {
+        let cells = widths.iter().zip(row).zip(headings).map(|((&width, cell), heading)| {
+            match heading.starts_with('>') {
+                true => format!("  {cell:>width$}"),
+                false => format!("  {cell:width$}"),
+            }
+        });
+        printable(format!("{}  {}", cells.collect::<String>(), row[N - 1]).trim_end()) + "\n"
+    };
+    if rows.len() > 1 { rows.iter().map(line).collect() } else { String::new() }
+}

@@ -1,0 +1,221 @@
+//! `clang-offload-packager` and `llvm-offload-binary`: packs images into offload binaries, and
+//! extracts them from any file.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use indexmap::IndexMap;
+use offlink_args::{ToolLine, ToolOption, os};
+use offlink_bitcode::Bitcode;
+use offlink_extract::{Part, keep, parts};
+use offlink_formats::containers::{self, Format};
+use offlink_formats::offload_binary::{self, Description, EXTENSIONS};
+use offlink_formats::{Chunks, Content, OffloadKind, archive};
+use rayon::prelude::*;
+
+use crate::diagnostic::{Diagnostic, Result, warn};
+use crate::files::{self, in_file};
+use crate::llvm_tool;
+
+const USAGE: &str = "Packs device images into offload binaries, or extracts them.\n\n\
+    Usage: offlink package -o OUTPUT --image=file=FILE,triple=TRIPLE,arch=ARCH,kind=KIND...\n       \
+    offlink package INPUT [--archive] --image=[file=FILE,]KEY=VALUE...";
+
+const OPTIONS: [ToolOption; 3] = [
+    ("o=FILE", "Pack the images into this file"),
+    ("image=KEY=VALUE,...", "An image to pack, or the keys of those to extract"),
+    ("archive", "Put all images that match into the archive `file`"),
+];
+
+/// The order in which LLVM's hash table happens to hold the keys that clang writes.
+const KEY_ORDER: [&str; 4] = ["feature", "arch", "triple", "symbols"];
+
+/// One `--image`.
+struct Keys<'line>(IndexMap<&'line [u8], Vec<u8>>);
+
+/// An image in the input.
+struct Found {
+    member: Option<&'static [u8]>,
+    description: Description<'static>,
+    bytes: &'static [u8],
+}
+
+pub fn run(words: Vec<OsString>) -> Result<()> {
+    let Some(line) = llvm_tool::parse(words, USAGE, &OPTIONS)? else { return Ok(()) };
+    let images: Vec<Keys> = line.values("image").map(Keys::parse).collect();
+    match (&line.operands[..], line.values("o").last()) {
+        ([], None) => llvm_tool::print_help(USAGE, &OPTIONS),
+        ([], Some(output)) => files::replace(output.as_ref(), &pack(&images)?)?,
+        ([input], None) => extract(input.as_ref(), &images, &line)?,
+        ([_], Some(_)) => {
+            return Err(Diagnostic::new(
+                "Packaging to an output file and extracting from an input file are mutually exclusive.",
+            ));
+        }
+        ([_, extra, ..], _) => {
+            return Err(Diagnostic::new(format!(
+                "'{}': only one input can be given",
+                extra.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl<'line> Keys<'line> {
+    /// The values of a repeated key are joined with commas.
+    fn parse(text: &'line OsStr) -> Self {
+        let mut keys: IndexMap<_, Vec<u8>> = IndexMap::new();
+        for pair in text.as_bytes().split_str(",") {
+            let (key, value) = pair.split_once_str("=").unwrap_or((pair, b""));
+            keys.entry(key).and_modify(|joined| joined.push(b',')).or_default().extend(value);
+        }
+        Self(keys)
+    }
+
+    fn get(&self, key: &str) -> Option<&[u8]> {
+        self.0.get(key.as_bytes()).map(Vec::as_slice)
+    }
+
+    fn kind(&self) -> Option<OffloadKind> {
+        OffloadKind::from_name(self.get("kind")?)
+    }
+
+    /// The keys that are stored as strings.
+    fn strings(&self) -> impl Iterator<Item = [&[u8]; 2]> {
+        let pairs = self.0.iter().map(|(&key, value)| [key, value]);
+        pairs.filter(|pair| !matches!(pair[0], b"file" | b"kind"))
+    }
+
+    fn accept(&self, found: &Found) -> bool {
+        let agrees = |[key, value]: [&[u8]; 2]| match (key, found.member) {
+            (b"member", Some(member)) => member == value,
+            _ => found.description.value(key) == value,
+        };
+        let kind = OffloadKind::from_number(found.description.offload_kind.into());
+        (self.get("kind").is_none() || self.kind() == kind) && self.strings().all(agrees)
+    }
+}
+
+fn pack(images: &[Keys]) -> Result<Chunks<'static>> {
+    let mut packed = Chunks::default();
+    for keys in images {
+        let paths = keys
+            .get("file")
+            .ok_or_else(|| Diagnostic::new("'file' is a required image arguments"))?;
+        let mut strings: Vec<_> = keys.strings().collect();
+        strings.sort_by_key(|pair| {
+            KEY_ORDER.iter().position(|key| key.as_bytes() == pair[0]).unwrap_or(usize::MAX)
+        });
+        for path in paths.split_str(",").map(|path| Path::new(os(path))) {
+            let bytes = files::read(path).map_err(|error| explain_comma(error, keys))?;
+            let extension = if Content::of(bytes) == Content::Bitcode {
+                "bc".as_ref()
+            } else {
+                path.extension().unwrap_or_default()
+            };
+            let description = Description {
+                image_kind: EXTENSIONS.iter().position(|known| extension == *known).unwrap_or(0)
+                    as u16,
+                offload_kind: keys.kind().map_or(Ok(0), |kind| kind_number(kind, bytes))?,
+                strings: strings.clone(),
+            };
+            packed.append(description.wrap(bytes).0);
+        }
+    }
+    Ok(packed)
+}
+
+/// What follows a comma in a path is taken for a key without a value.
+fn explain_comma(error: Diagnostic, keys: &Keys) -> Diagnostic {
+    match keys.strings().any(|[key, value]| value.is_empty() && key.find_byteset("./").is_some()) {
+        true => error.note("--image is split at commas, so a path in it cannot hold one"),
+        false => error,
+    }
+}
+
+/// The wrappers of LLVM 19 and 20 silently skip the later number for HIP, and later ones misread theirs.
+fn kind_number(kind: OffloadKind, image: &[u8]) -> Result<u16> {
+    if kind != OffloadKind::Hip {
+        return Ok(kind.number());
+    }
+    let version = llvm_tool::toolchain()?
+        .driver_version()
+        .or_else(|| Bitcode::parse(image).ok()?.llvm_version());
+    Ok(if version.is_some_and(|version| version < 21) {
+        OffloadKind::OLD_HIP_NUMBER
+    } else {
+        kind.number()
+    })
+}
+
+fn extract(input: &Path, requests: &[Keys], line: &ToolLine) -> Result<()> {
+    let found: Vec<_> = parts(input, files::read(input)?)?
+        .into_par_iter()
+        .with_min_len(64)
+        .map(images_in)
+        .collect();
+    let found: Vec<Found> =
+        found.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let mut outputs: IndexMap<PathBuf, Chunks> = IndexMap::new();
+    for keys in requests {
+        let matches: Vec<&Found> = found.iter().filter(|found| keys.accept(found)).collect();
+        let Some(last) = matches.last() else { continue };
+        match (keys.get("file").map(|path| PathBuf::from(os(path))), line.has("archive")) {
+            (None, true) => return Err(Diagnostic::new("Image must have a 'file' argument.")),
+            (Some(path), true) => {
+                let member = |found: &&Found| {
+                    let name = found.member.unwrap_or(input.as_os_str().as_bytes());
+                    llvm_tool::archive_member(name.into(), found.bytes)
+                };
+                outputs.insert(
+                    path,
+                    archive::write(matches.par_iter().with_min_len(64).map(member).collect()),
+                );
+            }
+            (Some(path), false) => {
+                if matches.len() > 1 {
+                    warn(format!("Multiple inputs match to a single file, '{}'", path.display()));
+                }
+                outputs.insert(path, last.bytes.into());
+            }
+            (None, false) => {
+                let named = matches.iter().enumerate().map(|(number, found)| {
+                    (made_up_name(input, found, number), found.bytes.into())
+                });
+                outputs.extend(named);
+            }
+        }
+    }
+    files::replace_all(outputs.iter().map(|(path, contents)| (path.as_path(), contents)))
+}
+
+fn images_in(part: Part) -> Result<Vec<Found>> {
+    let read = || {
+        let containers =
+            containers::find(part.bytes.clone().map_err(offlink_formats::Error)?, &keep)?;
+        let mut found = Vec::new();
+        for container in
+            containers.iter().filter(|container| container.format == Format::OffloadBinary)
+        {
+            let images = offload_binary::read_raw(container.bytes)?.into_iter();
+            found.extend(images.map(|(description, bytes)| Found {
+                member: part.member,
+                description,
+                bytes,
+            }));
+        }
+        offlink_formats::Result::Ok(found)
+    };
+    read().map_err(in_file(&part.origin))
+}
+
+/// `STEM-TRIPLE-ARCH.NUMBER.EXTENSION`, in the current folder whatever the input's strings say.
+fn made_up_name(input: &Path, Found { description, .. }: &Found, number: usize) -> PathBuf {
+    let stem = input.file_stem().unwrap_or_default().as_bytes();
+    let extension = EXTENSIONS.get(usize::from(description.image_kind)).unwrap_or(&"");
+    let start = [stem, description.value("triple"), description.value("arch")].join(&b'-');
+    os(&[start.replace("/", "_"), format!(".{number}.{extension}").into()].concat()).into()
+}
