@@ -93,7 +93,9 @@ fn a_compressed_image_cannot_claim_memory() {
     sandbox.ok(&sandbox.upstream_link_line("-shared one.o -Wl,--compress -o good.so"));
     let mut bytes = sandbox.read("good.so");
     let size_at = bytes.find("CCOB\x03").unwrap() + 16;
-    for (claim, message) in [(u64::MAX, "the limit is"), (15 << 30, "does not hold")] {
+    for (claim, message) in
+        [(u64::MAX, "the limit is"), (15 << 30, "the limit is"), (1 << 20, "does not hold")]
+    {
         bytes[size_at..size_at + 8].copy_from_slice(&claim.to_le_bytes());
         sandbox.write("bad.so", &bytes);
         capped(&sandbox, "check bad.so").fails_with(&["bad.so", message]);

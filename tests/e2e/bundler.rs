@@ -283,8 +283,8 @@ fn the_driver_s_separate_steps_give_the_same_files() {
             sandbox.recorder()
         ));
         // Clang 21's old driver drops all but one GPU before it calls any tool.
-let expected = if llvm == 21 { "gfx90a" } else { "gfx1100 gfx90a" };
-assert_eq!(targets(&sandbox, "app"), expected);
+        let expected = if llvm == 21 { "gfx90a" } else { "gfx1100 gfx90a" };
+        assert_eq!(targets(&sandbox, "app"), expected);
     }
 }
 

@@ -214,3 +214,39 @@ fn a_line_too_long_for_the_kernel_works_with_every_linker() {
         assert_eq!(targets(&sandbox, "lib.so"), "gfx90a");
     }
 }
+
+#[test]
+fn llvm_s_own_help_is_lld_s() {
+    let sandbox = Sandbox::new();
+    for option in ["-mllvm --help", "--offload-opt=--help"] {
+        assert!(
+            sandbox.ok(&format!("offlink --linker-path=ld {option}")).contains("--amdgpu-"),
+            "{option}"
+        );
+    }
+}
+
+#[test]
+fn tools_are_found_beside_a_link_to_offlink_only_on_request() {
+    let sandbox = Sandbox::new();
+    crate::support::launcher(&sandbox, "k.hip", "");
+    sandbox.shims();
+    sandbox.script("shims/ld.lld", "echo LLD 22.0.0");
+    let plan = |option| {
+        sandbox.ok(&format!("./shims/clang-linker-wrapper --linker-path=ld --dry-run k.o {option}"))
+    };
+    assert!(
+        plan("--no-canonical-prefixes").contains("shims/ld.lld")
+            && !plan("").contains("shims/ld.lld")
+    );
+}
+
+#[test]
+fn an_offload_binary_of_a_later_version_is_refused_by_its_number() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("offlink package -o k.bin --image=file=gpu.h,triple=amdgcn,arch=gfx90a,kind=hip");
+    let mut bytes = sandbox.read("k.bin");
+    bytes[4] = 3;
+    sandbox.write("k.bin", bytes);
+    sandbox.run("offlink --emit-fatbin-only k.bin -o out").fails_with(&["k.bin", "has version 3"]);
+}

@@ -1,7 +1,9 @@
 //! End-to-end tests, with the real compilers, linkers and CUDA tools. `cargo xtask setup` installs them.
 
+mod as_linker;
 mod bad_input;
 mod bitcode;
+mod build_systems;
 mod bundler;
 mod cache;
 mod check;
@@ -11,7 +13,9 @@ mod differential;
 mod errors;
 mod failure;
 mod foreign;
+mod hosts;
 mod inspect;
+mod launcher;
 mod packager;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
@@ -19,6 +23,7 @@ mod registration;
 mod scheduling;
 mod selection;
 mod size;
+mod spirv;
 mod split;
 mod split_programs;
 mod support;

@@ -233,9 +233,7 @@ fn an_unneeded_member_may_be_damaged_or_foreign() {
     launcher(&sandbox, "old.hip", "--no-offload-new-driver");
     sandbox.ok("ar rc lib/libk.a cut.o old.o main.c");
     assert_eq!(predicted_kernels(&sandbox, "main.o lib/libk.a"), "one_kernel");
-    sandbox
-        .link("main.o -u old lib/libk.a")
-        .fails_with(&["lib/libk.a(old.o)", "--offload-new-driver"]);
+    assert_eq!(predicted_kernels(&sandbox, "main.o -u old lib/libk.a"), "old_kernel one_kernel");
 }
 
 #[test]
@@ -284,7 +282,6 @@ fn weak_definitions_win_in_the_host_s_order() {
 fn objects_that_nvcc_has_device_linked_are_left_alone() {
     let sandbox = Sandbox::new();
     sandbox.write("nv.cu", "extern \"C\" __global__ void nv_kernel() {}");
-    sandbox.write("fatbinary_section.h", "#pragma once\ntypedef struct { int magic, version; const unsigned long long *data; void *more; } __fatBinC_Wrapper_t;");
     let cuda = offlink_tests::toolchains::cuda(12);
     let nvcc =
         format!("nvcc -I. -I{:?} -L{:?} -arch=sm_80", cuda.join("include"), cuda.join("lib64"));
@@ -292,6 +289,6 @@ fn objects_that_nvcc_has_device_linked_are_left_alone() {
     sandbox.ok(&format!("{nvcc} -dlink nv.o -o dlink.o"));
     launcher(&sandbox, "one.cu", "");
     main_calling(&sandbox, &[]);
-    sandbox.link("-shared one.o nv.o").fails_with(&["nv.o", "nvcc -dlink"]);
     assert_eq!(linked_kernels(&sandbox, "main.o one.o nv.o dlink.o"), "nv_kernel one_kernel");
+    assert_eq!(targets(&sandbox, "app"), "sm_80 sm_80");
 }

@@ -2,7 +2,7 @@
 
 use offlink_tests::Sandbox;
 
-use crate::support::{images, launcher, linked_kernels, main_calling};
+use crate::support::{LINKERS, images, launcher, linked_kernels, main_calling, region};
 
 #[test]
 fn compressed_fat_binaries_hold_the_same_images_and_come_from_the_cache() {
@@ -44,5 +44,54 @@ fn compressed_fat_binaries_hold_the_same_images_and_come_from_the_cache() {
             sandbox.ok(&line);
             assert!(sandbox.read("theirs") == packed.1, "{archs}");
         }
+    }
+}
+
+#[test]
+#[ignore = "writes 12 GB"]
+fn images_past_2_gb_link_and_run_in_little_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.write("table.s", ".section .rodata\n.globl table\ntable: .zero 1150000000\n");
+    for arch in ["gfx90a", "gfx908"] {
+        sandbox.ok(&format!("clang --target=amdgcn-amd-amdhsa -mcpu={arch} -nogpulib -c table.s"));
+        crate::support::package(
+            &sandbox,
+            &format!("{arch}.o"),
+            "table.o",
+            &format!("triple=amdgcn-amd-amdhsa,arch={arch},kind=hip"),
+        );
+    }
+    sandbox.ok("rm table.o package.bin");
+    launcher(&sandbox, "k.hip", "--offload-arch=gfx90a,gfx908");
+    region(&sandbox, "cpu", 7, "");
+    // Unwinding shows that the program's own sections are still within reach of each other.
+    let main = "extern \"C\" int k(), cpu(), printf(const char *, ...);
+        int main() { try { throw k() + cpu(); } catch (int sum) { printf(\"caught %d\\n\", sum); } }";
+    sandbox.compile("main.cpp", main, "");
+    // The host linker's parent is offlink, whose peak is known by then.
+    for linker in LINKERS {
+        sandbox.script(
+            "ld",
+            &format!("grep VmHWM /proc/$PPID/status > peak; exec ld.{linker} \"$@\""),
+        );
+        let runtimes = format!("{} {}", sandbox.openmp_runtime(), sandbox.recorder());
+        sandbox
+            .link(&format!(
+                "--ld-path=./ld main.o k.o cpu.o gfx90a.o gfx908.o {runtimes} -lstdc++ -o app"
+            ))
+            .ok();
+        let calls = sandbox.ok("./app");
+        assert!(
+            calls.contains("hip fatbin 0 magic=48495046 version=1 start=4c435f5f")
+                && calls.ends_with("caught 7\nhip unregister 0\n"),
+            "{calls}"
+        );
+        assert!(sandbox.ok("offlink check app").contains("HIP gfx908: 1 of 1"));
+        assert!(sandbox.path("app").metadata().unwrap().len() > 2_300_000_000);
+        let peak = sandbox.ok("cat peak");
+        assert!(
+            peak.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() < 200_000,
+            "{peak}"
+        );
     }
 }

@@ -1,7 +1,6 @@
 //! Small programs, and readings of what was linked.
 
 use offlink_extract::keep;
-use offlink_formats::elf::Elf;
 use offlink_formats::{Image, program};
 use offlink_tests::Sandbox;
 
@@ -62,7 +61,7 @@ pub fn linked_kernels(sandbox: &Sandbox, arguments: &str) -> String {
 
 /// The images in a linked file.
 pub fn images(sandbox: &Sandbox, file: &str) -> Vec<Image<'static>> {
-    program::images(&Elf::parse(keep(sandbox.read(file))).unwrap(), &keep).unwrap()
+    program::images(keep(sandbox.read(file)), &keep).unwrap()
 }
 
 /// The targets of those, in their order.

@@ -38,13 +38,13 @@ pub fn read_as_everything(data: &[u8]) -> usize {
         .unwrap_or_default()
         .iter()
         .for_each(|found| drop(found.images(&keep)));
+    program::registered(data).ok();
     bundle::text::read(data, "#").ok();
     bundle::sections::read(data).ok();
     bundle::sections::remove(data).ok();
     if let Ok(file) = Elf::parse(data) {
-        program::registered(&file).ok();
         file.soname();
-        visit(program::images(&file, &keep));
+        visit(program::images(data, &keep));
         offlink_register::seal(data).map(|sealed| sealed.write_to(&mut sink())).ok();
     }
     if let Ok(file) = Bitcode::parse(data) {

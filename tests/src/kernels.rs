@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use offlink_formats::elf::Elf;
 use offlink_formats::{Family, program};
 
 use crate::Sandbox;
@@ -25,8 +24,7 @@ pub struct Resources {
 /// The kernels in the first image of `file`, which is left in `image`. Panics if one is there twice.
 pub fn kernels(sandbox: &Sandbox, file: &str) -> BTreeMap<String, Resources> {
     let bytes = sandbox.read(file);
-    let images = program::images(&Elf::parse(&bytes).expect("it is ELF"), &|bytes| bytes.leak())
-        .expect("it is whole");
+    let images = program::images(&bytes, &|bytes| bytes.leak()).expect("it is whole");
     sandbox.write("image", images[0].bytes());
     let found = if images[0].target.triple.family() == Family::Amdgpu {
         amdgpu(sandbox)

@@ -277,6 +277,6 @@ pub fn build_offlink(profile: &str) -> &'static Path {
 }
 
 /// Tests use a debug build, which also catches overflows.
-fn offlink() -> &'static Path {
+pub(crate) fn offlink() -> &'static Path {
     build_offlink("dev")
 }

@@ -4,8 +4,13 @@ use std::path::PathBuf;
 
 use crate::{Sandbox, repository};
 
-const HOSTS: [(&str, &str); 1] = [("x86_64", "-fcf-protection=full")];
-const FLAGS: &str = "-O1 -fPIC -ffreestanding -fno-ident -fno-addrsig -fno-jump-tables \
+const HOSTS: [(&str, &str); 4] = [
+    ("x86_64-linux-gnu", "-fPIC -fcf-protection=full"),
+    ("aarch64-linux-gnu", "-fPIC -mbranch-protection=standard"),
+    ("powerpc64le-linux-gnu", "-fPIC"),
+    ("x86_64-pc-windows-msvc", "-mno-incremental-linker-compatible"),
+];
+const FLAGS: &str = "-O1 -ffreestanding -fno-ident -fno-addrsig -fno-jump-tables \
     -fno-stack-protector -fno-asynchronous-unwind-tables -Wall -Werror";
 
 /// Where each stencil belongs, and what it should hold.
@@ -14,12 +19,11 @@ pub fn compile() -> Vec<(PathBuf, Vec<u8>)> {
     std::fs::copy(folder.join("register.c"), sandbox.path("register.c"))
         .expect("the source is there");
     let mut stencils = Vec::new();
-    for (host, protection) in HOSTS {
-        for runtime in ["openmp", "cuda", "hip"] {
+    for (host, own_flags) in HOSTS {
+        for runtime in ["openmp", "cuda", "hip", "sycl"] {
             let define = runtime.to_uppercase();
-            sandbox.ok(&format!(
-                "clang --target={host}-linux-gnu {protection} -D{define} {FLAGS} -c register.c"
-            ));
+            sandbox
+                .ok(&format!("clang --target={host} {own_flags} -D{define} {FLAGS} -c register.c"));
             stencils.push((folder.join(format!("{host}-{runtime}.o")), sandbox.read("register.o")));
         }
     }

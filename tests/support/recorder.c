@@ -2,7 +2,9 @@
 // An address is printed as the symbol that it is, so programs from two linkers can be compared.
 
 #define _GNU_SOURCE
+#ifndef _WIN32
 #include <dlfcn.h>
+#endif
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,10 +13,14 @@ static void *handles[64];
 static int handle_count;
 
 static const char *symbol(const void *address) {
-  Dl_info info;
   if (!address)
     return "null";
+#ifdef _WIN32
+  return "local";
+#else
+  Dl_info info;
   return dladdr(address, &info) && info.dli_saddr == address ? info.dli_sname : "local";
+#endif
 }
 
 static long number(void **handle) { return handle - handles; }
@@ -101,3 +107,38 @@ void __tgt_register_lib(const struct descriptor *d) {
 void __tgt_unregister_lib(const struct descriptor *d) {
   printf("openmp unregister images=%d\n", d->image_count);
 }
+
+struct sycl_entry {
+  uint64_t reserved;
+  uint16_t version, kind;
+  uint32_t flags;
+  const char *address, *name, *rest[3];
+};
+
+struct sycl_descriptor {
+  uint16_t version, image_count;
+  struct sycl_image {
+    uint16_t version;
+    uint8_t offload_kind, image_kind;
+    const char *triple, *compile_options, *link_options;
+    struct span code;
+    const struct sycl_entry *entries, *entries_end;
+    struct span properties;
+  } *images;
+};
+
+void __sycl_register_lib(const struct sycl_descriptor *d) {
+  printf("sycl register version=%d images=%d\n", d->version, d->image_count);
+  for (const struct sycl_image *i = d->images; i < d->images + d->image_count; i++) {
+    uint32_t hash = 0;
+    for (const char *at = i->code.begin; at < i->code.end; at++)
+      hash = hash * 31 + *at;
+    printf("sycl image version=%d kinds=%d,%d %s '%s' '%s' hash=%x properties=%d\n", i->version,
+           i->offload_kind, i->image_kind, i->triple, i->compile_options, i->link_options, hash,
+           i->properties.begin || i->properties.end);
+    for (const struct sycl_entry *e = i->entries; e < i->entries_end; e++)
+      printf("sycl kernel %s version=%d kind=%d flags=%u\n", e->name, e->version, e->kind, e->flags);
+  }
+}
+
+void __sycl_unregister_lib(const struct sycl_descriptor *d) { printf("sycl unregister\n"); }

@@ -19,6 +19,11 @@ enum Task {
     Demo,
     /// Set up, then run all tests
     Test,
+    /// Set up, then run the tests that take minutes or gigabytes, which CI leaves out
+    Slow {
+        /// Run only the tests whose names hold one of these
+        filters: Vec<String>,
+    },
     /// Run a suite of acceptance cases against offlink, with LLVM 22 and 19
     Cases {
         /// The folder of the suite
@@ -51,6 +56,11 @@ fn main() -> Result<()> {
             setup::everything(&shell)?;
             shell.change_dir(repository());
             Ok(cmd!(shell, "cargo test --workspace").run()?)
+        }
+        Task::Slow { filters } => {
+            setup::for_slow_tests(&shell)?;
+            shell.change_dir(repository());
+            Ok(cmd!(shell, "cargo test --package=offlink-tests --test=e2e -- --ignored --test-threads=1 {filters...}").run()?)
         }
         Task::Cases { suite } => {
             setup::everything(&shell)?;

@@ -127,5 +127,9 @@ pub fn cold(sandbox: &Sandbox, line: &WrapperLine, rounds: usize) -> Result<[Cos
 }
 
 pub fn duration(seconds: f64) -> String {
-    if seconds < 1.0 { format!("{:.0} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
+    match seconds {
+        ..0.01 => format!("{:.1} ms", seconds * 1e3),
+        ..1.0 => format!("{:.0} ms", seconds * 1e3),
+        _ => format!("{seconds:.2} s"),
+    }
 }

@@ -11,7 +11,12 @@ use xshell::{Cmd, Shell, cmd};
 
 const DEMO_PACKAGES: &str =
     "clang-22 clang-tools-22 lld-22 llvm-22 libomp-22-dev liboffload-22-dev g++";
-const TEST_PACKAGES: &str = "flang-22 clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace";
+const TEST_PACKAGES: &str = "flang-22 clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace \
+    cmake meson gfortran libopenmpi-dev openmpi-bin spirv-tools mingw-w64-x86-64-dev qemu-user \
+    libc6-dev-arm64-cross libgcc-12-dev-arm64-cross binutils-aarch64-linux-gnu \
+    libc6-dev-ppc64el-cross libgcc-12-dev-ppc64el-cross binutils-powerpc64le-linux-gnu";
+const SLOW_TEST_PACKAGES: &str =
+    "wine wine64 slurmctld slurmd slurm-client munge iproute2 procps man-db";
 const CUDA_PACKAGES: &str = "cuda-nvcc-tools cuda-nvcc-impl cuda-nvvm-impl cuda-cudart-dev \
     cuda-cudart-static cuda-crt cuda-cuobjdump cuda-nvdisasm libcurand-dev cuda-cccl";
 
@@ -32,6 +37,11 @@ pub fn everything(shell: &Shell) -> Result<()> {
         conda(shell, &toolchains::llvm(version), &packages.join(" "))?;
     }
     conda(shell, &toolchains::llvm(23), "clang=23")
+}
+
+pub fn for_slow_tests(shell: &Shell) -> Result<()> {
+    everything(shell)?;
+    debian(shell, SLOW_TEST_PACKAGES)
 }
 
 fn debian(shell: &Shell, packages: &str) -> Result<()> {

@@ -4,6 +4,7 @@
 //!
 //! Invariant: nothing here knows an object format, and only response files are read from disk.
 
+mod coff_options;
 mod linker;
 mod linker_options;
 pub mod response;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use crate::linker_options::{self, Meaning};
-use crate::{Error, script};
+use crate::{Error, coff_options, script};
 
 /// The options that apply to the inputs after them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +72,8 @@ pub struct LinkerLine {
     pub words: Vec<OsString>,
     /// The inputs, in order.
     pub items: Vec<Item>,
+    /// Whether it is a line for `lld-link`.
+    pub is_coff: bool,
     options: Vec<(Meaning, OsString, Range<usize>)>,
     state: State,
     saved_states: Vec<State>,
@@ -90,7 +92,11 @@ impl LinkerLine {
 
     /// Takes one option or operand from the start of `words`, and returns its length.
     pub(crate) fn take_one(&mut self, words: &[OsString]) -> Result<usize, Error> {
-        let parsed = linker_options::parse(words);
+        let parsed = if self.is_coff {
+            coff_options::parse(&words[0])
+        } else {
+            linker_options::parse(words)
+        };
         let span = self.words.len()..self.words.len() + parsed.length;
         self.words.extend_from_slice(&words[..parsed.length]);
         match parsed.value {
@@ -112,10 +118,15 @@ impl LinkerLine {
 
     fn apply(&mut self, meaning: Meaning, value: &OsStr, words: Range<usize>) {
         let state = self.state;
-        let input = |name| Item::Input(Input { name, state, words });
+        let input = |name| Item::Input(Input { name, state, words: words.clone() });
         match meaning {
             Meaning::File if self.inputs_are_raw_data => {}
             Meaning::File => self.items.push(input(InputName::Path(value.into()))),
+            Meaning::WholeLibrary => {
+                let (name, state) =
+                    (InputName::Path(value.into()), State { whole_archive: true, ..state });
+                self.items.push(Item::Input(Input { name, state, words }));
+            }
             Meaning::Library => self.items.push(input(InputName::Library(value.into()))),
             Meaning::Script => self.items.push(input(InputName::Script(value.into()))),
             Meaning::StartGroup => self.items.push(Item::StartGroup),
@@ -186,10 +197,22 @@ impl LinkerLine {
         self.has(Meaning::Chatty) || files.any(|file| file == "-" || file == "/dev/stdout")
     }
 
+    /// The words that make the linker look for `symbol`.
+    pub fn option_to_need(&self, symbol: &OsStr) -> Vec<OsString> {
+        match self.is_coff {
+            true => vec![["-include:".as_ref(), symbol].into_iter().collect()],
+            false => vec!["-u".into(), symbol.into()],
+        }
+    }
+
     /// The words with `extra` ahead of every input, so that all libraries can resolve its
     /// references, and ahead of every option that would change how it is read.
     pub fn with_leading_inputs(&self, extra: &[OsString]) -> Vec<OsString> {
         use Meaning::*;
+        if self.is_coff {
+            // lld-link finds symbols in any order, and may name the output after the first input.
+            return [&self.words, extra].concat();
+        }
         let mut options = self.options.iter();
         let first =
             options.find(|option| matches!(option.0, File | Library | Script | StartLib | Format));

@@ -19,6 +19,8 @@ pub struct CommandLine {
     pub wrapper: WrapperOptions,
     /// Everything else, for the host linker.
     pub host: LinkerLine,
+    /// Whether those are not all words.
+    pub has_wrapper_options: bool,
 }
 
 /// The wrapper's own options. [`options_help`] describes each.
@@ -116,6 +118,9 @@ const ROWS: &[Row] = rows! { |o, v|
     "--wrapper-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
     "--offlink-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
     "--offlink-clang=PATH", "As OFFLINK_CLANG" => o.settings.push(("clang", v.into()));
+    "--offlink-linker=PATH", "As OFFLINK_LINKER" => o.settings.push(("linker", v.into()));
+    "--offlink-launcher=COMMAND", "As OFFLINK_LAUNCHER" => o.settings.push(("launcher", v.into()));
+    "--offlink-launcher-jobs=N", "As OFFLINK_LAUNCHER_JOBS" => o.settings.push(("launcher-jobs", v.into()));
     "--offlink-cache=MODE", "As OFFLINK_CACHE" => o.settings.push(("cache", v.into()));
     "--offlink-cache-dir=DIR", "As OFFLINK_CACHE_DIR" => o.settings.push(("cache-dir", v.into()));
     "--offlink-cache-size=SIZE", "As OFFLINK_CACHE_SIZE" => o.settings.push(("cache-size", v.into()));
@@ -128,10 +133,23 @@ const ALSO_WITH_ONE_DASH: [&str; 3] = ["compress", "compression-level=", "offloa
 
 impl CommandLine {
     /// Splits `words`, whose response files have been expanded.
-    pub fn parse(mut words: &[OsString]) -> Result<Self, Error> {
+    pub fn parse(words: &[OsString]) -> Result<Self, Error> {
+        Self::parse_without(words, &[])
+    }
+
+    /// The same for a line that is meant for a linker, which has some of the wrapper's options too.
+    pub fn parse_as_linker(words: &[OsString]) -> Result<Self, Error> {
+        Self::parse_without(words, &["-mllvm", "--save-temps", "--help-hidden", "--"])
+    }
+
+    fn parse_without(mut words: &[OsString], not_ours: &[&str]) -> Result<Self, Error> {
         let mut line = Self::default();
+        line.host.is_coff = words.iter().any(names_lld_link);
         while let Some(first) = words.first() {
-            let length = match ROWS.iter().find_map(|row| Some((row, row.matches(words)?))) {
+            let may_be_ours =
+                first.as_bytes().starts_with(b"-") && !not_ours.iter().any(|word| first == word);
+            let rows = if may_be_ours { ROWS } else { &[] };
+            let length = match rows.iter().find_map(|row| Some((row, row.matches(words)?))) {
                 Some((row, (value, length))) => {
                     let applied = value.ok_or("missing argument".into());
                     applied.and_then(|value| (row.apply)(&mut line.wrapper, value)).map_err(
@@ -140,16 +158,25 @@ impl CommandLine {
                             problem,
                         },
                     )?;
+                    line.has_wrapper_options = true;
                     length
                 }
                 // Linkers reject it, or stop reading there.
-                None if first == "--" => 1,
+                None if first == "--" && may_be_ours => 1,
                 None => line.host.take_one(words)?,
             };
             words = &words[length..];
         }
         Ok(line)
     }
+}
+
+fn names_lld_link(word: &OsString) -> bool {
+    let value = |option: &str| word.as_bytes().strip_prefix(option.as_bytes()).unwrap_or_default();
+    let name = value("--linker-path=").rsplit_str("/").next().unwrap_or_default();
+    name.starts_with(b"lld-link")
+        || name == b"link.exe"
+        || value("--host-triple=").contains_str("windows-msvc")
 }
 
 impl Row {

@@ -116,6 +116,7 @@ impl<'data> Global<'data> {
     /// A variable's initialiser plus one, or whether a function is only declared.
     const CONTENT: usize = 4;
     const PTX_KERNEL: u64 = 71;
+    const SPIR_KERNEL: u64 = 76;
     const AMDGPU_KERNEL: u64 = 91;
 
     /// `None` if the record declares no global.
@@ -204,7 +205,10 @@ impl<'data> Global<'data> {
     /// Whether its calling convention marks it as a GPU kernel. LLVM 19 does not mark NVPTX kernels.
     pub fn is_kernel(&self) -> bool {
         self.kind == GlobalKind::Function
-            && matches!(self.fields[Self::FLAGS], Self::PTX_KERNEL | Self::AMDGPU_KERNEL)
+            && matches!(
+                self.fields[Self::FLAGS],
+                Self::PTX_KERNEL | Self::SPIR_KERNEL | Self::AMDGPU_KERNEL
+            )
     }
 
     /// Its alignment in bytes, if it has one.

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::{Advice, Mmap, UncheckedAdvice};
 
 /// Below this size, reading costs less than mapping.
 const SMALLEST_MAPPING: u64 = 16 << 10;
@@ -72,8 +72,13 @@ pub struct Streamed<W>(pub W);
 
 impl<W: Write> Write for Streamed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.0.write(&bytes[..bytes.len().min(SMALLEST_RELEASED as usize)])?;
-        release(&bytes[..written]);
+        let stretch = &bytes[..bytes.len().min(SMALLEST_RELEASED as usize)];
+        // The kernel copies twice as fast from pages that are mapped already.
+        if let Some((map, offset)) = large_mapping_of(stretch) {
+            map.advise_range(Advice::PopulateRead, offset, stretch.len()).ok();
+        }
+        let written = self.0.write(stretch)?;
+        release(&stretch[..written]);
         Ok(written)
     }
 
@@ -84,16 +89,17 @@ impl<W: Write> Write for Streamed<W> {
 
 /// As [`release_pages`], for one stretch of bytes.
 pub fn release(bytes: &[u8]) {
-    let large = LARGE_MAPPINGS.lock().ok().filter(|_| bytes.len() as u64 >= SMALLEST_MAPPING);
-    if let Some(map) = large
-        .iter()
-        .flat_map(|large| large.iter())
-        .find(|map| map.as_ptr_range().contains(&bytes.as_ptr()))
-    {
-        let offset = bytes.as_ptr().addr() - map.as_ptr().addr();
+    if let Some((map, offset)) = large_mapping_of(bytes) {
         // SAFETY: the mapping is of a file and read-only, so its bytes stay the same.
         unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, bytes.len()) }.ok();
     }
+}
+
+/// The mapping that `bytes` lie in, and their offset, if that is worth a system call.
+fn large_mapping_of(bytes: &[u8]) -> Option<(&'static Mmap, usize)> {
+    let large = LARGE_MAPPINGS.lock().ok().filter(|_| bytes.len() as u64 >= SMALLEST_MAPPING)?;
+    let map = large.iter().find(|map| map.as_ptr_range().contains(&bytes.as_ptr()))?;
+    Some((map, bytes.as_ptr().addr() - map.as_ptr().addr()))
 }
 
 /// Lets the kernel take back the pages of large files, which a tool is about to need memory for.

@@ -104,6 +104,8 @@ pub struct Inputs {
     pub search_directories: Vec<PathBuf>,
     /// The inputs that were not found, as they were named.
     pub missing: Vec<String>,
+    /// The object that registers the whole table of kernels, if the device link has been done before.
+    pub registration: Option<UnitId>,
     pub(crate) events: Vec<Event>,
     /// What is taken on demand: each archive's members, and each run inside `--start-lib`.
     pub(crate) pools: Vec<Vec<UnitId>>,

@@ -1,22 +1,29 @@
-//! Leaves alone the objects that `nvcc -dlink`, clang's old driver or an earlier `-r` has linked.
+//! Leaves alone the device code that `nvcc -dlink`, clang's old driver or offlink itself has linked.
 //!
-//! Such an object still carries its device code. What shows that it is done is that another object
-//! defines the symbols that it leaves to the device link.
+//! An object still carries its device code then. What shows that it is done is another object, which
+//! defines the symbols that it leaves to the device link, or walks the table of kernels.
 
 use foldhash::HashSet;
+use offlink_formats::entries::SectionName;
 use offlink_formats::{DeviceCode, read_symbols};
 
-use crate::inputs::Unit;
+use crate::inputs::{Unit, UnitId};
 
-pub(crate) fn retire(units: &mut [Unit]) {
-    if units.iter().all(|unit| unit.code.hooks.is_empty()) {
-        return;
+/// Takes away the images that are done with. Returns the object that walks the table, if there is one.
+pub(crate) fn retire(units: &mut [Unit]) -> Option<UnitId> {
+    if !units.iter().any(|unit| unit.code.matters()) {
+        return None;
     }
-    let finished = units.iter().filter(|unit| unit.code.has_finished_code);
-    let symbols =
-        finished.flat_map(|unit| read_symbols(unit.bytes).ok().flatten().unwrap_or_default());
-    let defined: HashSet<_> =
-        symbols.filter(|symbol| symbol.provides()).map(|symbol| symbol.name).collect();
+    let (mut defined, mut registration) = (HashSet::default(), None);
+    for (id, unit) in units.iter().enumerate().filter(|(_, unit)| unit.code.has_finished_code) {
+        for symbol in read_symbols(unit.bytes).ok().flatten().unwrap_or_default() {
+            if symbol.provides() {
+                defined.insert(symbol.name);
+            } else if unit.required && SectionName::bounded_by(symbol.name).is_some() {
+                registration = Some(id);
+            }
+        }
+    }
     for unit in units {
         let required = || unit.code.hooks.iter().filter(|hook| hook.is_required);
         let done = required().filter(|hook| defined.contains(hook.name)).count();
@@ -29,5 +36,9 @@ pub(crate) fn retire(units: &mut [Unit]) {
             hooks.clear();
             *has_finished_code = true;
         }
+        if registration.is_some() {
+            unit.code.images.retain(|image| image.is_foreign);
+        }
     }
+    registration
 }

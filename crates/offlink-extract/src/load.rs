@@ -33,11 +33,23 @@ impl Inputs {
             InputName::Path(path) => Some(path.clone()),
             _ => None,
         }));
-        let mut state = State::default();
+        if line.is_coff {
+            // The C runtime's libraries, which may not be found here, call one of these.
+            let mains = if line.has(Meaning::Shared) {
+                &["DllMain"][..]
+            } else {
+                &["main", "wmain", "WinMain", "wWinMain"]
+            };
+            loader.inputs.undefined.extend(mains.iter().map(|name| name.as_bytes().into()));
+        }
+        let (mut state, all_whole) = (State::default(), line.has(Meaning::AllWholeArchives));
         for item in &line.items {
             match item {
                 Item::Input(input) => {
-                    state = input.state;
+                    state = State {
+                        whole_archive: input.state.whole_archive || all_whole,
+                        ..input.state
+                    };
                     loader.add_named(&input.name, state, None)?;
                 }
                 Item::StartGroup => loader.inputs.events.push(Event::StartGroup),
@@ -64,7 +76,7 @@ impl Inputs {
         for unit in Vec::from_iter(inputs.required()) {
             inputs.units[unit].required = true;
         }
-        linked_already::retire(&mut inputs.units);
+        inputs.registration = linked_already::retire(&mut inputs.units);
         Ok(inputs)
     }
 
@@ -161,6 +173,7 @@ impl<'link> Loader<'link> {
             }
             (InputName::Script(path), _) => self.search.script(path),
             (InputName::Path(path), Some(script)) => self.search.named_by_script(path, script),
+            (InputName::Path(path), None) if self.search.is_coff => self.search.script(path),
             (InputName::Path(path), None) => Some(self.search.rooted(path.as_ref())),
         };
         match (path, name) {
@@ -265,7 +278,9 @@ impl<'link> Loader<'link> {
         while let Some(names) =
             self.inputs.units.get(unit).map(|unit| unit.dependent_libraries.clone())
         {
-            if !names.is_empty() && !self.relocatable && self.search.linker.flavor() == Flavor::Lld
+            if !names.is_empty()
+                && !self.relocatable
+                && (self.search.is_coff || self.search.linker.flavor() == Flavor::Lld)
             {
                 let line_events = std::mem::take(&mut self.inputs.events);
                 for name in names {

@@ -19,15 +19,24 @@ pub(crate) struct Search<'link> {
     pub directories: Vec<PathBuf>,
     sysroot: &'link OsStr,
     use_defaults: bool,
+    pub is_coff: bool,
 }
 
 impl<'link> Search<'link> {
     pub fn new(line: &'link LinkerLine, linker: &'link dyn HostLinker) -> Self {
         let sysroot = line.last(Meaning::Sysroot).unwrap_or_default();
         let use_defaults = !line.has(Meaning::NoDefaultDirectories);
-        let mut search = Self { linker, directories: Vec::new(), sysroot, use_defaults };
+        let mut search =
+            Self { linker, directories: Vec::new(), sysroot, use_defaults, is_coff: line.is_coff };
         // Each -L applies to every -l, also to an earlier one.
         line.values(Meaning::SearchDirectory).for_each(|directory| search.add_directory(directory));
+        if line.is_coff {
+            let listed = std::env::var_os("LIB").unwrap_or_default();
+            listed
+                .as_bytes()
+                .split(|&c| c == b';')
+                .for_each(|directory| search.add_directory(os(directory)));
+        }
         search
     }
 
@@ -39,6 +48,9 @@ impl<'link> Search<'link> {
     pub fn library(&self, name: &OsStr, static_only: bool) -> Option<PathBuf> {
         let named = |suffix: &str| ["lib".as_ref(), name, suffix.as_ref()].into_iter().collect();
         match name.as_bytes().strip_prefix(b":") {
+            _ if self.is_coff => self
+                .script(name.as_ref())
+                .or_else(|| self.script(&Path::new(name).with_added_extension("lib"))),
             Some(exact) => self.in_directories(&[os(exact).into()]),
             None if static_only => self.in_directories(&[named(".a")]),
             None => self.in_directories(&[named(".so"), named(".a")]),

@@ -69,7 +69,7 @@ impl<'data> Reader<'data> {
             .filter(|(header, _)| header.terminator == TERMINATOR)
             .ok_or("bad header")?;
         let field = header.name.trim_ascii_end();
-        let is_table = matches!(field, b"/" | b"//" | b"/SYM64/");
+        let is_table = matches!(field, b"/" | b"//" | b"/SYM64/" | [b'/', b'<', ..]);
         let stored = if thin && !is_table { 0 } else { number(&header.size).ok_or("bad size")? };
         let mut data = rest.get(..stored).ok_or("incomplete member")?;
         self.offset += HEADER_SIZE + stored.next_multiple_of(2);
@@ -131,7 +131,7 @@ pub fn write(members: Vec<NewMember<'_>>) -> Chunks<'_> {
         offsets.extend(own.iter().map(|_| body.size()));
         symbols.extend(own.iter().flat_map(|name| name.iter().chain(&[0])));
         let start = contents.parts().next().unwrap_or_default();
-        has_index |= matches!(Content::of(start), Content::Elf | Content::Bitcode);
+        has_index |= matches!(Content::of(start), Content::Elf | Content::Coff | Content::Bitcode);
         let field = match name.len() < 16 && !name.contains(&b'/') {
             true => [&name[..], b"/"].concat(),
             false => {

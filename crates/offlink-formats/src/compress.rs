@@ -123,9 +123,14 @@ impl<'data> Compressed<'data> {
 }
 
 pub(crate) fn unzstd(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {
-    let mut decoder = zstd::Decoder::with_buffer(packed).map_err(damaged)?.single_frame();
-    decoder.window_log_max(31).map_err(damaged)?;
-    read_claimed(decoder, claimed)
+    // A block of 128 KiB takes four bytes at least. Only what really comes out is touched.
+    check_claim(claimed, MAX_DECOMPRESSED_SIZE.min(packed.len() as u64 * (32 << 10)))?;
+    let mut plain = Vec::new();
+    plain.try_reserve_exact(claimed as usize).map_err(damaged)?;
+    let described = |code| damaged(zstd::zstd_safe::get_error_name(code));
+    let frame = zstd::zstd_safe::find_frame_compressed_size(packed).map_err(described)?;
+    zstd::zstd_safe::decompress(&mut plain, &packed[..frame]).map_err(described)?;
+    check_size(plain, claimed)
 }
 
 pub(crate) fn unlz4(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {
@@ -139,6 +144,10 @@ fn read_claimed(decoder: impl Read, claimed: u64) -> Result<Vec<u8>> {
     check_claim(claimed, MAX_DECOMPRESSED_SIZE)?;
     let mut plain = Vec::new();
     decoder.take(claimed + 1).read_to_end(&mut plain).map_err(damaged)?;
+    check_size(plain, claimed)
+}
+
+fn check_size(plain: Vec<u8>, claimed: u64) -> Result<Vec<u8>> {
     if plain.len() as u64 != claimed {
         return Err(Error(format!(
             "a compressed image does not hold the {claimed} bytes that it claims"

@@ -1,6 +1,5 @@
 //! Finds the containers of device code in any one file, linked or not.
 
-use bstr::ByteSlice;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection};
@@ -9,7 +8,7 @@ use offlink_bitcode::{Bitcode, Module};
 use crate::bundle::{self, Id};
 use crate::elf::{Elf, Identity, Section, is_allocated};
 use crate::offload_binary::SHT_LLVM_OFFLOADING;
-use crate::{Content, Image, Keep, Result, fatbin, label, offload_binary, program};
+use crate::{Content, Image, Keep, Result, coff, fatbin, label, offload_binary, program};
 
 /// The sections of device code that have a fixed name, and whether it is linked already.
 const SECTIONS: [(&str, Format, bool); 5] = [
@@ -131,9 +130,7 @@ pub fn find<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Container
         found.extend(program::large_containers(&file)?);
     } else if bundle::sections::is_object(data) {
         for section in object::File::parse(data)?.sections() {
-            // A COFF linker joins `NAME$SUFFIX` into `NAME`.
-            let name = section.name_bytes()?.split_str("$").next().unwrap_or_default();
-            found.extend(Container::of_section(name, section.data()?));
+            found.extend(Container::of_section(coff::section_name(&section)?, section.data()?));
         }
     }
     Ok(found)

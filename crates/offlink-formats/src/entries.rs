@@ -33,6 +33,11 @@ pub enum Layout {
 }
 
 impl Layout {
+    /// The LLVM that writes it, if only one does.
+    pub(crate) fn llvm_version(self) -> Option<u32> {
+        [Some(19), Some(20), None][self as usize]
+    }
+
     /// The size of an entry.
     pub fn entry_size(self) -> u64 {
         if self == Self::Llvm19 { 32 } else { 56 }
@@ -72,15 +77,30 @@ pub struct SectionName {
 impl SectionName {
     /// `None` if `name` is not that of a section of entries.
     pub fn parse(name: &[u8]) -> Option<Self> {
-        let mut bases = SECTIONS_BY_KIND.iter().map(|(_, name)| *name).chain([SHARED_SECTION]);
-        bases.find_map(|base| match name.strip_prefix(base.as_bytes())? {
+        Self::bases().find_map(|base| match name.strip_prefix(base.as_bytes())? {
             [] => Some(Self { base, sealed: false }),
             [b'_', ..] => Some(Self { base, sealed: true }),
             _ => None,
         })
     }
 
-    /// The same, for entries that are still to be registered.
+    fn bases() -> impl Iterator<Item = &'static str> {
+        SECTIONS_BY_KIND.iter().map(|(_, name)| *name).chain([SHARED_SECTION])
+    }
+
+    /// The same on Windows, where a program keeps eight characters of a name.
+    pub(crate) fn in_coff(name: &[u8]) -> Option<Self> {
+        let base =
+            Self::bases().find(|base| base.as_bytes() == name || base.as_bytes()[..8] == *name)?;
+        Some(Self { base, sealed: false })
+    }
+
+    /// The table whose start or end a linker gives this symbol, unless it is sealed.
+    pub fn bounded_by(symbol: &[u8]) -> Option<Self> {
+        Self::open(symbol.strip_prefix(b"__start_").or(symbol.strip_prefix(b"__stop_"))?)
+    }
+
+    /// As [`Self::parse`], for entries that are still to be registered.
     pub fn open(name: &[u8]) -> Option<Self> {
         Self::parse(name).filter(|name| !name.sealed)
     }
@@ -123,18 +143,30 @@ impl Entry<'_> {
     }
 }
 
-/// Reads one section of entries, of an object or of a linked file.
+/// Reads one section of entries, of an ELF object or of a linked file.
 pub(crate) fn read<'data>(
     file: &Elf<'data>,
     index: SectionIndex,
     name: SectionName,
 ) -> Result<(Table, Vec<Entry<'data>>)> {
     let section = file.sections.section(index)?;
-    let bytes = Fields { data: file.contents(section)?, format: "the table of kernels" };
     let pointers = Pointers::of(file, index, section)?;
+    parse(file.contents(section)?, name, pointers.is_relocated(8), |at, stored| {
+        pointers.follow(at, stored)
+    })
+}
+
+/// The same for any format. `follow` gives what the pointer at an offset, with these bytes, leads to.
+pub(crate) fn parse<'data>(
+    data: &[u8],
+    name: SectionName,
+    second_word_is_relocated: bool,
+    follow: impl Fn(u64, u64) -> Result<&'data [u8]>,
+) -> Result<(Table, Vec<Entry<'data>>)> {
+    let bytes = Fields { data, format: "the table of kernels" };
     // Where a short entry has the address of its name, a long one has the version number 1.
     let is_long =
-        !pointers.is_relocated(8) && bytes.number(0, 8) == Ok(0) && bytes.number(8, 2) == Ok(1);
+        !second_word_is_relocated && bytes.number(0, 8) == Ok(0) && bytes.number(8, 2) == Ok(1);
     let table = name.table(!is_long);
     let size = table.layout.entry_size();
     let (name_at, size_at) = if table.layout == Layout::Llvm19 { (8, 16) } else { (24, 32) };
@@ -142,7 +174,7 @@ pub(crate) fn read<'data>(
     let mut entries = Vec::new();
     for at in (0..bytes.data.len() as u64).step_by(size as usize) {
         let fields = bytes.part(at, size)?;
-        let name = pointers.follow(at + name_at, fields.number(name_at, 8)?)?;
+        let name = follow(at + name_at, fields.number(name_at, 8)?)?;
         let entry = Entry {
             name: Fields { data: name, format: "the name of a kernel" }.c_string(0)?,
             kind: table.kind().or(OffloadKind::from_number(fields.number(10, 2)?)),

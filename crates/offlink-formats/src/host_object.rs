@@ -1,4 +1,4 @@
-//! What one host object, in ELF or bitcode, brings to the device link.
+//! What one host object, in ELF, COFF or bitcode, brings to the device link.
 
 use bstr::ByteSlice;
 use object::LittleEndian as LE;
@@ -6,11 +6,11 @@ use object::elf;
 use object::read::elf::{SectionHeader, Sym};
 use offlink_bitcode::Bitcode;
 
-use crate::containers::{Container, Format};
+use crate::containers::{self, Container, Format};
 use crate::elf::{Elf, Identity};
 use crate::entries::{self, Entry, Layout, SYMBOL_PREFIX, SectionName, Table};
 use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use crate::{Content, Error, Hook, Image, Keep, OffloadKind, Result, program};
+use crate::{Content, Error, Hook, Image, Keep, OffloadKind, Result, coff, program};
 
 /// The result of scanning one object.
 #[derive(Clone, Debug, Default)]
@@ -71,6 +71,12 @@ impl<'data> DeviceCode<'data> {
         !self.images.is_empty() || !self.tables.is_empty()
     }
 
+    /// The major version of the LLVM that compiled it, where that shows.
+    pub fn producer(&self) -> Option<u32> {
+        let by_layout = || self.tables.iter().find_map(|table| table.layout.llvm_version());
+        self.images.first()?.llvm_version().or_else(by_layout)
+    }
+
     /// Its tables, each with every runtime that it may have entries for.
     pub fn tables_by_kind(&self) -> impl Iterator<Item = (OffloadKind, Table)> {
         let is_used = |kind| {
@@ -102,6 +108,7 @@ impl<'data> HostObject<'data> {
             Content::Elf if data.contains_str(offload_binary::SECTION) => {
                 return Err(Error("only 64-bit little-endian hosts can have device code".into()));
             }
+            Content::Coff => object.scan_coff(data, keep)?,
             Content::Bitcode => object.scan_bitcode(&Bitcode::parse(data)?, keep)?,
             Content::OffloadBinary => object.code.images = offload_binary::read(data)?,
             Content::Bundle => {
@@ -197,6 +204,19 @@ impl<'data> HostObject<'data> {
         Ok(())
     }
 
+    fn scan_coff(&mut self, data: &'data [u8], keep: Keep<'data>) -> Result<()> {
+        let file = object::File::parse(data)?;
+        self.dependent_libraries = coff::default_libraries(&file);
+        for container in containers::find(data, keep)? {
+            self.add_container(container, keep)?;
+        }
+        for (table, entries) in coff::tables(&file)? {
+            self.code.tables.push(table);
+            self.code.entries.extend(entries);
+        }
+        Ok(())
+    }
+
     fn scan_bitcode(&mut self, file: &Bitcode<'data>, keep: Keep<'data>) -> Result<()> {
         self.dependent_libraries = file.dependent_libraries()?;
         let is_ours = |name: &[u8]| name.contains_str("offload") || name.ends_with(b"fatbin");
@@ -210,7 +230,10 @@ impl<'data> HostObject<'data> {
             }
             let code = &mut self.code;
             for global in module.globals.iter().filter(|global| global.is_definition()) {
-                let Some(section) = module.section_of(global).and_then(SectionName::open) else {
+                let Some(section) = module
+                    .section_of(global)
+                    .and_then(|name| SectionName::open(name.strip_suffix(b"$OE").unwrap_or(name)))
+                else {
                     continue;
                 };
                 let table = section.table(short_entries);

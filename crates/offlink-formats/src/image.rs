@@ -221,7 +221,7 @@ pub enum Presence {
     NotAKernel,
     /// It would not.
     Absent,
-    /// The image is in a format that offlink does not read, such as SPIR-V.
+    /// The image is in a format that offlink does not read.
     Unknown,
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{bundle, compress, fatbin, offload_binary, ptx};
+use crate::{bundle, coff, compress, fatbin, offload_binary, ptx, spirv};
 
 /// The programming model, and so the runtime, that device code is registered with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,6 +56,7 @@ impl fmt::Display for OffloadKind {
 #[allow(missing_docs)]
 pub enum Content {
     Elf,
+    Coff,
     Bitcode,
     Archive,
     OffloadBinary,
@@ -82,7 +83,8 @@ impl Content {
             () if starts(offload_binary::MAGIC) => Self::OffloadBinary,
             () if starts(bundle::MAGIC) || starts(compress::MAGIC) => Self::Bundle,
             () if starts(fatbin::MAGIC) => Self::Fatbin,
-            () if starts(b"\x03\x02\x23\x07") => Self::Spirv,
+            () if starts(spirv::MAGIC) => Self::Spirv,
+            () if coff::is_object(data) => Self::Coff,
             () if ptx::is_ptx(data) => Self::Ptx,
             () => Self::Other,
         }

@@ -6,7 +6,7 @@ use crate::bytes::Fields;
 use crate::containers::{self, Container};
 use crate::elf::{Elf, Pointers};
 use crate::entries::{self, Entry, SectionName};
-use crate::{Image, Keep, Result};
+use crate::{Image, Keep, Result, coff};
 
 /// Very large containers have to lie in a section that other data shares. This one then holds the
 /// address and the size of each.
@@ -21,22 +21,31 @@ pub struct Registered<'data> {
     pub sealed: Vec<Entry<'data>>,
 }
 
-/// What the tables of `file` list.
-pub fn registered<'data>(file: &Elf<'data>) -> Result<Registered<'data>> {
+/// What the tables of `data` list; `None` if it is no ELF or Windows file with sections.
+pub fn registered(data: &[u8]) -> Result<Option<Registered<'_>>> {
     let mut found = Registered::default();
+    if data.starts_with(b"MZ")
+        && let Ok(file) = object::File::parse(data)
+    {
+        found.own.extend(coff::tables(&file)?.into_iter().flat_map(|table| table.1));
+        return Ok(Some(found));
+    }
+    let Some(file) = Elf::parse(data).ok().filter(|file| !file.sections.is_empty()) else {
+        return Ok(None);
+    };
     for (index, section) in file.sections.enumerate() {
         if let Some(name) = SectionName::parse(file.name(section)?) {
             let list = if name.sealed { &mut found.sealed } else { &mut found.own };
-            list.extend(entries::read(file, index, name)?.1);
+            list.extend(entries::read(&file, index, name)?.1);
         }
     }
-    Ok(found)
+    Ok(Some(found))
 }
 
-/// The images that `file` hands to runtimes.
-pub fn images<'data>(file: &Elf<'data>, keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
+/// The images that `data` hands to runtimes.
+pub fn images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
     let mut images = Vec::new();
-    for container in containers::find(file.data, keep)?.iter().filter(|found| found.is_linked) {
+    for container in containers::find(data, keep)?.iter().filter(|found| found.is_linked) {
         images.extend(container.images(keep)?);
     }
     Ok(images)

@@ -2,7 +2,9 @@
 //! each registers its own, by way of symbols that the device link has to define.
 
 use crate::entries::Entry;
-use crate::{DeviceCode, Image, Result, SymbolState, read_symbols};
+use crate::{DeviceCode, Image, OffloadKind, Result, SymbolState, read_symbols};
+
+const CUDA_MODULE: &str = "__cudaRegisterLinkedBinary";
 
 /// What a [`Hook`] has to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,11 +33,16 @@ impl<'data> Hook<'data> {
     fn kind_of(name: &[u8]) -> Option<HookKind> {
         let starts = |start: &str| name.starts_with(start.as_bytes());
         match () {
-            () if starts("__cudaRegisterLinkedBinary") => Some(HookKind::CudaModule),
+            () if starts(CUDA_MODULE) => Some(HookKind::CudaModule),
             () if starts("__hip_gpubin_handle") => Some(HookKind::HipHandle),
             () if starts("__hip_fatbin") => Some(HookKind::HipFatBinary),
             () => None,
         }
+    }
+
+    /// The symbol by which a linker finds the object of a CUDA module.
+    pub fn module_record(&self) -> Option<Vec<u8>> {
+        Some([b"__fatbinwrap", self.name.strip_prefix(CUDA_MODULE.as_bytes())?].concat())
     }
 
     pub(crate) fn needed_by(object: &'data [u8]) -> Result<Vec<Self>> {
@@ -52,17 +59,21 @@ impl<'data> Hook<'data> {
 impl<'data> DeviceCode<'data> {
     /// Whether the program will look up any kernel or variable on its behalf.
     pub fn registers_anything(&self) -> bool {
-        !self.entries.is_empty() || !self.hooks.is_empty()
+        // SYCL's runtime takes the names of the kernels from the image.
+        let has_sycl = || self.images.iter().any(|image| image.kind == Some(OffloadKind::Sycl));
+        !self.entries.is_empty() || !self.hooks.is_empty() || has_sycl()
     }
 
     /// The kernels and variables that it registers by its own calls, as one of its images shows them.
     pub fn self_registered(&self, image: &Image<'data>) -> Vec<Entry<'data>> {
-        if self.hooks.is_empty() || !image.is_foreign {
+        let is_sycl = image.kind == Some(OffloadKind::Sycl);
+        if !is_sycl && (self.hooks.is_empty() || !image.is_foreign) {
             return Vec::new();
         }
         let entry = |name, is_kernel| Entry { name, kind: image.kind, is_kernel: Some(is_kernel) };
         let variables = image.symbols().unwrap_or_default().iter().filter(|symbol| {
-            symbol.state == SymbolState::Defined
+            !is_sycl
+                && symbol.state == SymbolState::Defined
                 && !(symbol.function || symbol.hidden || symbol.weak)
         });
         let kernels =

@@ -1,4 +1,4 @@
-//! One description of a symbol for ELF, bitcode and PTX, for host and device code alike.
+//! One description of a symbol for ELF, COFF, bitcode, PTX and SPIR-V, for host and device code alike.
 
 use object::LittleEndian as LE;
 use object::elf::{self, SectionType};
@@ -6,7 +6,7 @@ use object::read::elf::{FileHeader, Sym};
 use offlink_bitcode::Bitcode;
 
 use crate::elf::Elf;
-use crate::{Content, Result, ptx};
+use crate::{Content, Result, coff, ptx, spirv};
 
 /// In a cubin's `st_other`: the function is a kernel.
 const STO_CUDA_ENTRY: u8 = 0x10;
@@ -22,7 +22,7 @@ pub enum SymbolState {
     Common,
     /// It defines it.
     Defined,
-    /// It defines it for itself. Listed for NVIDIA code only, whose driver finds such names too.
+    /// It defines it for itself. Listed only for NVIDIA code and SPIR-V, whose drivers find such names too.
     Local,
 }
 
@@ -41,7 +41,7 @@ pub struct Symbol<'data> {
     pub omittable: bool,
     /// Whether it is code.
     pub function: bool,
-    /// Whether it is marked as a kernel, which only cubins and PTX do here.
+    /// Whether it is marked as a kernel, which only cubins, PTX and SPIR-V do here.
     pub kernel: bool,
 }
 
@@ -82,11 +82,16 @@ pub fn read_symbols(data: &[u8]) -> Result<Option<Vec<Symbol<'_>>>> {
     Ok(Some(match Content::of(data) {
         Content::Elf => {
             let file = Elf::parse(data)?;
+            if let Some(module) = spirv::inside(&file) {
+                return spirv::symbols(module).map(Some);
+            }
             let shared = file.header.e_type(LE) == elf::ET_DYN;
             elf_symbols(&file, if shared { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB })?
         }
         Content::Bitcode => Bitcode::parse(data)?.symbols()?.iter().map(from_bitcode).collect(),
         Content::Ptx => ptx::symbols(data),
+        Content::Coff => coff::symbols(data)?,
+        Content::Spirv => spirv::symbols(data)?,
         Content::Empty => Vec::new(),
         _ => return Ok(None),
     }))

@@ -61,6 +61,15 @@ impl Triple {
         Self { spelling: text.to_owned(), identity }
     }
 
+    /// The architecture that offlink runs on.
+    pub fn native_architecture() -> &'static str {
+        if cfg!(all(target_arch = "powerpc64", target_endian = "little")) {
+            "powerpc64le"
+        } else {
+            std::env::consts::ARCH
+        }
+    }
+
     /// The triple as tools and runtimes are given it.
     pub fn as_str(&self) -> &str {
         &self.spelling
@@ -79,6 +88,11 @@ impl Triple {
             arch if Self::CPUS.contains(&arch) => Family::Cpu,
             _ => Family::Other,
         }
+    }
+
+    /// Whether its objects are COFF.
+    pub fn is_windows(&self) -> bool {
+        ["windows", "mingw"].iter().any(|os| self.spelling.contains(os))
     }
 
     /// Whether the first part names an architecture, so that the text is meant as a triple.

@@ -94,6 +94,11 @@ pub fn plan_jobs<'link>(
 }
 
 impl<'link> Job<'link> {
+    /// The bytes of its images.
+    pub fn size(&self) -> u64 {
+        self.inputs.iter().map(|input| input.image.size()).sum()
+    }
+
     /// Returns the images of the other sources, by source, those that fit as they are first.
     fn add_what_the_host_takes(&mut self, sources: &[Source<'link>]) -> Vec<Vec<JobInput<'link>>> {
         let mut candidates = Vec::new();

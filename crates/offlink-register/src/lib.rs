@@ -6,17 +6,19 @@
 //!
 //! Invariant: no tool runs here, and the same registrations give the same bytes.
 
+mod coff;
 mod object_file;
 mod seal;
 mod stencil;
+mod sycl;
 mod unit;
 
 use offlink_formats::entries::Table;
-use offlink_formats::{Chunks, Hook, ManagedVariable, OffloadKind, Target};
+use offlink_formats::{Chunks, Hook, ManagedVariable, OffloadKind, Result, Target};
 
 pub use object_file::ObjectFile;
 pub use seal::seal;
-pub use stencil::Host;
+pub use stencil::{HOSTS, Host};
 
 /// Everything that a registration object says.
 #[derive(Debug)]
@@ -33,8 +35,23 @@ pub struct Registration<'data> {
     pub managed: Vec<ManagedVariable<'data>>,
     /// The symbols that objects which register themselves leave to the device link.
     pub hooks: Vec<Hook<'data>>,
+    /// Whether the host linker is to be made to take each of those objects that is counted.
+    pub needs_modules: bool,
     /// Whether the host link is a relocatable one.
     pub relocatable: bool,
+    /// Where the images go if they are too large to lie between the code and its data.
+    pub large_section: LargeSection,
+}
+
+/// A section that a linker puts before or after everything that code reaches by an offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LargeSection {
+    /// The ABI's own, for GNU ld and lld.
+    ReadOnly,
+    /// gold crashes on that one.
+    Writable,
+    /// mold knows no large sections, but sorts by name.
+    FirstByName,
 }
 
 /// The device code for one runtime.
@@ -44,6 +61,13 @@ pub enum Payload<'data> {
     OpenMp(Vec<(&'data Target, &'data [u8])>),
     /// CUDA and HIP take one fat binary.
     FatBinary(OffloadKind, Chunks<'data>),
+    /// SYCL takes what its linker writes.
+    Sycl {
+        /// The offload binaries.
+        binaries: Vec<&'data [u8]>,
+        /// Whether the runtime wants a descriptor of them, as that of LLVM 22 does.
+        described: bool,
+    },
 }
 
 impl Payload<'_> {
@@ -51,6 +75,7 @@ impl Payload<'_> {
         match self {
             Self::OpenMp(images) => images.iter().map(|image| image.1.len() as u64).sum(),
             Self::FatBinary(_, contents) => contents.size(),
+            Self::Sycl { binaries, .. } => binaries.iter().map(|bytes| bytes.len() as u64).sum(),
         }
     }
 
@@ -59,11 +84,12 @@ impl Payload<'_> {
         match self {
             Self::OpenMp(_) => OffloadKind::OpenMp,
             Self::FatBinary(kind, _) => *kind,
+            Self::Sycl { .. } => OffloadKind::Sycl,
         }
     }
 }
 
 /// Builds the object.
-pub fn build(registration: Registration) -> ObjectFile {
+pub fn build(registration: Registration) -> Result<ObjectFile> {
     unit::build(registration)
 }

@@ -1,17 +1,16 @@
-//! A relocatable ELF object under construction.
+//! A relocatable object under construction, in ELF's terms, and its bytes as ELF.
 //!
 //! The `object` crate's own builder wants each section as one buffer. Here a section is a list of
 //! borrowed parts, so that images of any size go from their mappings straight to the file.
 
 use std::fmt;
-use std::io::{self, Write};
 
 use indexmap::IndexMap;
 use object::LittleEndian;
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther};
 use object::write::elf::{Encoder, FileHeader, Rel, SectionHeader, Sym};
-use offlink_formats::Chunks;
 use offlink_formats::elf::lay_out;
+use offlink_formats::{Chunks, Result};
 
 use crate::Host;
 
@@ -53,6 +52,19 @@ pub(crate) struct Local {
     pub size: u64,
 }
 
+impl Local {
+    pub fn label(name: String, section: SectionId, value: u64) -> Self {
+        Self {
+            name,
+            info: elf::STB_LOCAL | elf::STT_OBJECT,
+            other: SymbolOther(0),
+            section,
+            value,
+            size: 0,
+        }
+    }
+}
+
 /// How the object refers to a symbol of another file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reference {
@@ -70,8 +82,8 @@ pub(crate) enum Reference {
 pub struct ObjectFile<'data> {
     pub(crate) host: &'static Host,
     pub(crate) sections: Vec<Section<'data>>,
-    locals: Vec<Local>,
-    externals: IndexMap<Vec<u8>, Reference>,
+    pub(crate) locals: Vec<Local>,
+    pub(crate) externals: IndexMap<Vec<u8>, Reference>,
 }
 
 impl<'data> ObjectFile<'data> {
@@ -105,9 +117,7 @@ impl<'data> ObjectFile<'data> {
 
     /// A name for the present end of `section`.
     pub(crate) fn label(&mut self, section: SectionId, name: String) -> SymbolId {
-        let (info, value) =
-            (elf::STB_LOCAL | elf::STT_OBJECT, self.sections[section].contents.size());
-        self.add_local(Local { name, info, other: SymbolOther(0), section, value, size: 0 })
+        self.add_local(Local::label(name, section, self.sections[section].contents.size()))
     }
 
     pub(crate) fn external(&mut self, name: &[u8], reference: Reference) -> SymbolId {
@@ -144,8 +154,11 @@ impl<'data> ObjectFile<'data> {
             .push(Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())));
     }
 
-    /// Writes the object.
-    pub fn write_to(self, out: &mut impl Write) -> io::Result<()> {
+    /// The object's bytes.
+    pub fn encode(self) -> Result<Chunks<'data>> {
+        if self.host.is_coff {
+            return crate::coff::encode(self);
+        }
         let encoder = Encoder::new(LittleEndian, true, self.host.machine);
         let mut strings = vec![0];
         let mut string = |text: &[u8]| {
@@ -202,9 +215,10 @@ impl<'data> ObjectFile<'data> {
             os_abi: elf::ELFOSABI_GNU,
             e_type: elf::ET_REL,
             e_machine: self.host.machine,
+            e_flags: elf::FileFlags(self.host.file_flags),
             ..FileHeader::default()
         };
-        lay_out(&header, parts, symbols_index + 1).map_err(io::Error::other)?.write_to(out)
+        lay_out(&header, parts, symbols_index + 1)
     }
 
     fn encode_symbols(

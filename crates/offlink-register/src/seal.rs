@@ -14,19 +14,19 @@ use offlink_formats::{Chunks, Result, bundle, offload_binary};
 pub fn seal(data: &[u8]) -> Result<Chunks<'_>> {
     let mut editor = Editor::new(&Elf::parse(data)?)?;
     let suffix = format!("_{}", &blake3::hash(data).to_hex()[..16]);
-    let is_open_table = |name: &[u8]| SectionName::open(name).is_some();
     for section in &mut editor.sections {
         let holds_images = *section.name == *offload_binary::SECTION.as_bytes()
             || section.name.starts_with(bundle::MAGIC);
-        if is_open_table(&section.name) {
+        if SectionName::open(&section.name).is_some() {
             section.name.to_mut().extend(suffix.bytes());
         } else if holds_images && section.header.sh_flags.0 & SHF_ALLOC.0 == 0 {
             section.discard();
         }
     }
     for (name, symbol) in &mut editor.symbols {
-        let section = name.strip_prefix(b"__start_").or(name.strip_prefix(b"__stop_"));
-        if section.is_some_and(is_open_table) && symbol.st_shndx.get(LE) == object::elf::SHN_UNDEF {
+        if SectionName::bounded_by(name).is_some()
+            && symbol.st_shndx.get(LE) == object::elf::SHN_UNDEF
+        {
             name.to_mut().extend(suffix.bytes());
         }
     }

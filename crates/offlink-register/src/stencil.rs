@@ -9,49 +9,102 @@ use offlink_formats::{OffloadKind, Result, Triple};
 use crate::object_file::{Local, ObjectFile, Reference, Relocation, SymbolId};
 
 /// The symbol by which the code finds its data.
-const UNIT_SYMBOL: &[u8] = b"offlink_unit";
+pub(crate) const UNIT_SYMBOL: &[u8] = b"offlink_unit";
 
-/// A processor that programs run on.
+/// A processor and a system that programs run on.
 #[derive(Debug)]
 pub struct Host {
-    architecture: &'static str,
+    /// A triple for it, as GNU's cross tools spell it.
+    pub triple: &'static str,
+    /// What GNU linkers call it after `-m`.
+    pub emulation: &'static str,
     /// Its number in ELF files.
     pub machine: Machine,
+    /// Whether its objects are COFF.
+    pub is_coff: bool,
+    pub(crate) file_flags: u32,
     pub(crate) pointer_relocation: RelocationType,
     /// The property that says which control-flow protections all code supports, and its value.
-    pub(crate) protection: [u32; 2],
+    pub(crate) protection: Option<[u32; 2]>,
     /// The flag of a section that code does not reach by an offset, if there is one.
     pub(crate) large_flag: u64,
-    /// For OpenMP, CUDA and HIP.
-    stencils: [&'static [u8]; 3],
+    /// For each [`OffloadKind`].
+    stencils: [&'static [u8]; 4],
 }
 
-static HOSTS: [Host; 1] = [Host {
-    architecture: "x86_64",
+macro_rules! stencils {
+    ($triple:literal) => {
+        stencils!($triple, "openmp", "cuda", "hip", "sycl")
+    };
+    ($triple:literal, $($kind:literal),*) => {
+        [$(include_bytes!(concat!("../stencils/", $triple, "-", $kind, ".o"))),*]
+    };
+}
+
+const X86_64: Host = Host {
+    triple: "x86_64-linux-gnu",
+    emulation: "elf_x86_64",
     machine: elf::EM_X86_64,
+    is_coff: false,
+    file_flags: 0,
     pointer_relocation: elf::R_X86_64_64,
-    protection: [0xc000_0002, 0b11], // IBT and shadow stack
+    protection: Some([0xc000_0002, 0b11]), // IBT and shadow stack
     large_flag: 0x1000_0000,
-    stencils: [
-        include_bytes!("../stencils/x86_64-openmp.o"),
-        include_bytes!("../stencils/x86_64-cuda.o"),
-        include_bytes!("../stencils/x86_64-hip.o"),
-    ],
-}];
+    stencils: stencils!("x86_64-linux-gnu"),
+};
+
+/// All hosts that offlink has code for.
+pub static HOSTS: [Host; 4] = [
+    X86_64,
+    Host {
+        triple: "aarch64-linux-gnu",
+        emulation: "aarch64linux",
+        machine: elf::EM_AARCH64,
+        pointer_relocation: elf::R_AARCH64_ABS64,
+        protection: Some([0xc000_0000, 0b111]), // BTI, PAC and GCS
+        large_flag: 0,
+        stencils: stencils!("aarch64-linux-gnu"),
+        ..X86_64
+    },
+    Host {
+        triple: "powerpc64le-linux-gnu",
+        emulation: "elf64lppc",
+        machine: elf::EM_PPC64,
+        file_flags: 2, // the version of the ABI
+        pointer_relocation: elf::R_PPC64_ADDR64,
+        protection: None,
+        large_flag: 0,
+        stencils: stencils!("powerpc64le-linux-gnu"),
+        ..X86_64
+    },
+    Host {
+        triple: "x86_64-pc-windows-msvc",
+        emulation: "i386pep",
+        is_coff: true,
+        pointer_relocation: RelocationType(object::pe::IMAGE_REL_AMD64_ADDR64.0 as u32),
+        protection: None,
+        stencils: stencils!("x86_64-pc-windows-msvc"),
+        ..X86_64
+    },
+];
 
 impl Host {
     /// `None` if offlink has no code for `triple`.
     pub fn of(triple: &Triple) -> Option<&'static Self> {
-        let is_elf_64 =
-            !["windows", "darwin", "mingw", "gnux32"].iter().any(|os| triple.as_str().contains(os));
-        HOSTS.iter().find(|host| is_elf_64 && host.architecture == triple.architecture())
+        let is_other =
+            ["darwin", "macos", "gnux32", "ilp32"].iter().any(|os| triple.as_str().contains(os));
+        let fits = |host: &&Self| {
+            host.is_coff == triple.is_windows()
+                && Triple::new(host.triple).architecture() == triple.architecture()
+        };
+        HOSTS.iter().find(fits).filter(|_| !is_other)
     }
 }
 
 /// Adds the code that registers `unit` with the runtime for `kind`.
-pub(crate) fn add_code(object: &mut ObjectFile, kind: OffloadKind, unit: SymbolId) {
+pub(crate) fn add_code(object: &mut ObjectFile, kind: OffloadKind, unit: SymbolId) -> Result<()> {
+    let copy = if object.host.is_coff { crate::coff::copy } else { copy };
     copy(object, object.host.stencils[kind as usize], unit)
-        .expect("the stencils are tested to be objects");
 }
 
 fn copy(object: &mut ObjectFile, stencil: &'static [u8], unit: SymbolId) -> Result<()> {

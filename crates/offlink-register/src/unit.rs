@@ -5,21 +5,30 @@ use offlink_formats::entries::{Layout, Table};
 use offlink_formats::offload_binary::{self, SHT_LLVM_OFFLOADING};
 use offlink_formats::program::LARGE_INDEX;
 use offlink_formats::{
-    Chunks, Hook, HookKind, ManagedVariable, OffloadKind, Target, bundle, fatbin,
+    Chunks, Hook, HookKind, ManagedVariable, OffloadKind, Result, Target, bundle, fatbin,
 };
 
 use crate::object_file::{ObjectFile, Reference, SectionId, SymbolId};
-use crate::{Payload, Registration, stencil};
+use crate::{LargeSection, Payload, Registration, stencil};
 
 const READ_ONLY: u64 = elf::SHF_ALLOC.0;
-const WRITABLE: u64 = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
+pub(crate) const WRITABLE: u64 = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
 
 /// Code reaches its data with offsets of 32 bits, and the program needs its share of that range.
 const SMALLEST_LARGE: u64 = 1 << 30;
 
-pub(crate) fn build(registration: Registration) -> ObjectFile {
-    let Registration { host, payloads, tables, entry_symbols, managed, hooks, relocatable } =
-        registration;
+pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
+    let Registration {
+        host,
+        payloads,
+        tables,
+        entry_symbols,
+        managed,
+        hooks,
+        needs_modules,
+        relocatable,
+        large_section,
+    } = registration;
     let mut object = ObjectFile::new(host);
     // Nothing refers to entries but the symbols at their section's ends, which lld does not count
     // as a use. Pointers from a retained section keep them under --gc-sections with every linker.
@@ -29,16 +38,17 @@ pub(crate) fn build(registration: Registration) -> ObjectFile {
         WRITABLE | elf::SHF_GNU_RETAIN.0,
         8,
     );
-    for name in entry_symbols {
+    // A Windows linker drops only sections that are marked as optional.
+    for name in entry_symbols.into_iter().filter(|_| !host.is_coff) {
         let symbol = object.external(name, Reference::WeakHidden);
         object.push_pointer(retained, symbol, 0);
     }
     let data = object.add_section(".data.rel.ro", SHT_PROGBITS, WRITABLE, 8);
     let size: u64 = payloads.iter().map(Payload::size).sum();
-    let large_index = (size >= SMALLEST_LARGE).then(|| {
+    let large_index = (size >= SMALLEST_LARGE && !host.is_coff).then(|| {
         object.add_section(LARGE_INDEX, SHT_PROGBITS, WRITABLE | elf::SHF_GNU_RETAIN.0, 8)
     });
-    let mut builder = Builder { object, data, retained, large_index };
+    let mut builder = Builder { object, data, retained, large_index, large_section };
 
     for payload in payloads {
         let kind = payload.kind();
@@ -56,31 +66,41 @@ pub(crate) fn build(registration: Registration) -> ObjectFile {
                 let record = builder.openmp_descriptor(&images, own.first(), relocatable);
                 builder.unit(kind, record, gathered, &[], 0)
             }
+            Payload::Sycl { binaries, described } => {
+                let record = builder.sycl_record(&binaries, described, relocatable)?;
+                builder.unit(kind, record, &[], &[], 0)
+            }
             Payload::FatBinary(_, contents) => {
                 let record = builder.fat_binary_record(kind, contents, modules);
                 builder.unit(kind, record, &own, &managed, modules)
             }
         };
-        stencil::add_code(&mut builder.object, kind, unit);
+        stencil::add_code(&mut builder.object, kind, unit)?;
     }
-    for Hook { kind, name, .. } in hooks {
+    for hook @ Hook { kind, name, .. } in hooks {
         let local = builder.object.local(match kind {
             HookKind::HipFatBinary => "offlink.hip.fatbin",
             HookKind::HipHandle => "offlink.hip.state",
             HookKind::CudaModule => "offlink_join_module",
         });
         local.into_iter().for_each(|local| builder.object.export(name, local));
+        if let Some(record) = hook.module_record().filter(|_| needs_modules) {
+            builder.object.external(&record, Reference::Ordinary);
+        }
     }
-    builder.add_notes();
-    builder.object
+    if !host.is_coff {
+        builder.add_notes();
+    }
+    Ok(builder.object)
 }
 
-struct Builder<'data> {
-    object: ObjectFile<'data>,
+pub(crate) struct Builder<'data> {
+    pub object: ObjectFile<'data>,
     data: SectionId,
     retained: SectionId,
     /// Set if the images are too large to lie between the code and its data.
     large_index: Option<SectionId>,
+    large_section: LargeSection,
 }
 
 impl<'data> Builder<'data> {
@@ -91,9 +111,7 @@ impl<'data> Builder<'data> {
         table: Option<&Table>,
         relocatable: bool,
     ) -> SymbolId {
-        let name =
-            if relocatable { offload_binary::RELOCATABLE_SECTION } else { offload_binary::SECTION };
-        let section = self.image_section(name, SHT_LLVM_OFFLOADING, 8);
+        let section = self.offload_binary_section(relocatable);
         let data = self.object.add_section(".data", SHT_PROGBITS, WRITABLE, 8);
         let list = self.object.label(data, "offlink.openmp.images".into());
         let push_entries = |builder: &mut Self| match table {
@@ -138,20 +156,28 @@ impl<'data> Builder<'data> {
         record
     }
 
+    pub fn offload_binary_section(&mut self, relocatable: bool) -> SectionId {
+        // In COFF nothing but the name says that these are finished.
+        let is_marked = relocatable || self.object.host.is_coff;
+        let name =
+            if is_marked { offload_binary::RELOCATABLE_SECTION } else { offload_binary::SECTION };
+        self.image_section(name, SHT_LLVM_OFFLOADING, 8)
+    }
+
     fn image_section(&mut self, name: &str, kind: elf::SectionType, alignment: u64) -> SectionId {
-        match self.large_index {
-            Some(_) => self.object.add_section(
-                ".lrodata",
-                SHT_PROGBITS,
-                READ_ONLY | self.object.host.large_flag,
-                alignment,
-            ),
-            None => self.object.add_section(name, kind, READ_ONLY, alignment),
-        }
+        let (name, flags) = match self.large_section {
+            _ if self.large_index.is_none() => {
+                return self.object.add_section(name, kind, READ_ONLY, alignment);
+            }
+            LargeSection::ReadOnly => (".lrodata", READ_ONLY),
+            LargeSection::Writable => (".ldata", WRITABLE),
+            LargeSection::FirstByName => (".device_images", READ_ONLY),
+        };
+        self.object.add_section(name, SHT_PROGBITS, flags | self.object.host.large_flag, alignment)
     }
 
     /// Appends `contents`, which `start` names.
-    fn push_container(&mut self, section: SectionId, start: SymbolId, contents: Chunks<'data>) {
+    pub fn push_container(&mut self, section: SectionId, start: SymbolId, contents: Chunks<'data>) {
         if let Some(index) = self.large_index {
             self.object.push_pointer(index, start, 0);
             self.object.sections[index].contents.push(contents.size().to_le_bytes().to_vec());
@@ -198,6 +224,21 @@ impl<'data> Builder<'data> {
 
     /// Appends the addresses of both ends of `table`, as the host linker will have joined it.
     fn push_bounds(&mut self, data: SectionId, table: &Table) {
+        if self.object.host.is_coff {
+            // The linker sorts the parts of a section by their suffixes, and the entries have `$OE`.
+            for suffix in ["$OA", "$OZ"] {
+                let section = self.object.add_section(
+                    &format!("{}{suffix}", table.section),
+                    SHT_PROGBITS,
+                    READ_ONLY,
+                    8,
+                );
+                let bound =
+                    self.object.label(section, format!("offlink.{}{suffix}", table.section));
+                self.object.push_pointer(data, bound, 0);
+            }
+            return;
+        }
         // The linker defines the bounds only if the section exists.
         if self.object.sections.iter().all(|section| section.name != table.section) {
             let section = self.object.add_section(table.section, SHT_PROGBITS, WRITABLE, 1);
@@ -215,9 +256,9 @@ impl<'data> Builder<'data> {
     /// Without these, a linker makes the stack executable and turns control-flow protection off.
     fn add_notes(&mut self) {
         self.object.add_section(".note.GNU-stack", SHT_PROGBITS, 0, 1);
+        let Some([property, value]) = self.object.host.protection else { return };
         let note = self.object.add_section(".note.gnu.property", elf::SHT_NOTE, READ_ONLY, 8);
-        let ([property, value], owner) =
-            (self.object.host.protection, u32::from_le_bytes(*b"GNU\0"));
+        let owner = u32::from_le_bytes(*b"GNU\0");
         self.object.push_words(
             note,
             &[4, 16, elf::NT_GNU_PROPERTY_TYPE_0.0, owner, property, 4, value, 0],

@@ -66,7 +66,7 @@ enum { EXTERN = 8, CONSTANT = 16, NORMALIZED = 32 };
 enum { KIND_OPENMP = 1 };
 
 // Calls `visit` with each of this runtime's entries, in the long form.
-static void for_each_entry(void (*visit)(struct entry *)) {
+__attribute__((unused)) static void for_each_entry(void (*visit)(struct entry *)) {
   for (const struct table *t = offlink_unit.tables; t != offlink_unit.tables_end; t++)
     for (const u8 *at = t->begin; at < t->end; at += t->entry_size) {
       const struct short_entry *s = (const void *)at;
@@ -126,6 +126,27 @@ static void register_images(void) {
 static void unregister_images(void) {
   __tgt_unregister_lib(offlink_unit.record);
   free(gathered);
+}
+
+#elif defined(SYCL)
+
+// LLVM 22's runtime takes a descriptor alone, and 23's the offload binaries with their size.
+struct span {
+  void *data;
+  u64 size;
+};
+
+void __sycl_register_lib(void *data, u64 size);
+void __sycl_unregister_lib(void *data, u64 size);
+
+__attribute__((constructor(1))) static void offlink_register(void) {
+  const struct span *s = offlink_unit.record;
+  __sycl_register_lib(s->data, s->size);
+}
+
+__attribute__((destructor(1))) static void offlink_unregister(void) {
+  const struct span *s = offlink_unit.record;
+  __sycl_unregister_lib(s->data, s->size);
 }
 
 #else
@@ -200,6 +221,8 @@ static void unregister_images(void) {
 
 #endif
 
+#ifndef SYCL
+
 // `exit` runs its handlers newest first. With this order the program's destructors run while the
 // images are still registered, and the runtime's own run after they are withdrawn.
 static void offlink_register(void) {
@@ -220,6 +243,11 @@ __attribute__((used)) static void offlink_join_module(void *callback, const stru
 }
 #endif
 
-// GNU ld and gold sort equal priorities by name, and GCC pads its own to five digits.
-__attribute__((used, section(".init_array.00101"))) static void (*const constructor)(void) =
-    offlink_register;
+#ifdef _WIN32
+#define CONSTRUCTORS ".CRT$XCA00101"
+#else // GNU ld and gold sort equal priorities by name, and GCC pads its own to five digits.
+#define CONSTRUCTORS ".init_array.00101"
+#endif
+__attribute__((used, section(CONSTRUCTORS))) static void (*const constructor)(void) = offlink_register;
+
+#endif

@@ -25,9 +25,22 @@ impl Invocation {
         Self { program, args, directory: None, options_file_prefix: "@" }
     }
 
+    pub(crate) fn of_tool(tool: Tool, program: PathBuf, args: Vec<OsString>) -> Self {
+        let options_file_prefix = if tool == Tool::Nvlink { "--options-file=" } else { "@" };
+        Self { options_file_prefix, ..Self::new(program, args) }
+    }
+
     /// The command for `step`, whose work files are in `folder`.
     pub fn of_step(step: &Step, steps: &Steps, program: &Path, folder: &Path) -> Self {
-        let in_folder = step.tool.is_nvidia();
+        Self::placed(step, steps, program, folder, step.tool.is_nvidia())
+    }
+
+    /// The same, to be run in that folder.
+    pub(crate) fn in_folder(step: &Step, steps: &Steps, program: &Path, folder: &Path) -> Self {
+        Self::placed(step, steps, program, folder, true)
+    }
+
+    fn placed(step: &Step, steps: &Steps, program: &Path, folder: &Path, in_folder: bool) -> Self {
         let work_file =
             |id: usize| if in_folder { Path::new("") } else { folder }.join(&steps.files[id].name);
         let external = |path: &Path| {
@@ -42,11 +55,14 @@ impl Invocation {
             Arg::Output(prefix) => word(prefix, work_file(step.output)),
         });
         Self {
-            program: program.into(),
-            args: args.collect(),
             directory: in_folder.then(|| folder.into()),
-            options_file_prefix: if step.tool == Tool::Nvlink { "--options-file=" } else { "@" },
+            ..Self::of_tool(step.tool, program.into(), args.collect())
         }
+    }
+
+    /// lld's output does not depend on its threads, and a later option of the user's wins.
+    pub(crate) fn limit_threads(&mut self, tool: Tool, threads: usize) {
+        self.args.splice(..0, (tool == Tool::Lld).then(|| format!("--threads={threads}").into()));
     }
 
     /// The same as `clang -###` prints it, with every word in quotes.

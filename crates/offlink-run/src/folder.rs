@@ -17,13 +17,25 @@ const PREFIX: &str = "offlink-";
 #[derive(Debug)]
 pub struct WorkFolder {
     kept: Option<PathBuf>,
+    /// Where a temporary one goes, if not into `TMPDIR`.
+    parent: Option<PathBuf>,
     made: OnceLock<(PathBuf, Option<TempDir>)>,
 }
 
 impl WorkFolder {
-    /// The folder `kept`, or else a temporary one.
-    pub fn new(kept: Option<PathBuf>) -> Self {
-        Self { kept, made: OnceLock::new() }
+    /// One that stays.
+    pub fn kept(path: PathBuf) -> Self {
+        Self { kept: Some(path), ..Self::temporary(None) }
+    }
+
+    /// A temporary one in `parent`, or else in `TMPDIR`.
+    pub fn temporary(parent: Option<PathBuf>) -> Self {
+        Self { kept: None, parent, made: OnceLock::new() }
+    }
+
+    fn parent(&self) -> PathBuf {
+        let usual = || Some(std::env::temp_dir()).filter(|path| *path != *"");
+        self.parent.clone().or_else(usual).unwrap_or("/tmp".into())
     }
 
     /// Its absolute path. Makes it if need be.
@@ -36,7 +48,7 @@ impl WorkFolder {
                 .and_then(|()| Ok((std::path::absolute(path)?, None)))
                 .map_err(Error::io("cannot make the folder", path))?,
             None => {
-                let parent = temporary_root();
+                let parent = self.parent();
                 let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent);
                 let folder = folder
                     .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?;
@@ -48,7 +60,7 @@ impl WorkFolder {
 
     /// What its path would be like, without making it.
     pub fn planned_path(&self) -> PathBuf {
-        self.kept.clone().unwrap_or_else(|| temporary_root().join(format!("{PREFIX}XXXXXX")))
+        self.kept.clone().unwrap_or_else(|| self.parent().join(format!("{PREFIX}XXXXXX")))
     }
 
     /// Its path, if it exists and will be removed.
@@ -59,7 +71,7 @@ impl WorkFolder {
     /// Makes the file `name` with what `write` writes, and returns its path.
     pub fn write(
         &self,
-        name: &str,
+        name: impl AsRef<Path>,
         write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> Result<PathBuf, Error> {
         let path = self.path()?.join(name);
@@ -90,6 +102,9 @@ impl WorkFolder {
     }
 }
 
-fn temporary_root() -> PathBuf {
-    Some(std::env::temp_dir()).filter(|path| !path.as_os_str().is_empty()).unwrap_or("/tmp".into())
+/// Has the file system allocate `size` bytes of a large file at once, which halves the time to write it.
+pub fn reserve(file: &File, size: u64) {
+    if size >= 1 << 20 {
+        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size).ok();
+    }
 }

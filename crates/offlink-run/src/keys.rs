@@ -49,11 +49,12 @@ impl<'link> Keys<'link> {
     /// `None` if the step is not to be cached, which is counted and logged.
     pub fn of(&self, step: &Step, files: &WorkFiles) -> Option<StepKey> {
         let external_stamps = Stamps::of(externals(step).map(PathBuf::from).collect());
-        let size =
-            step.inputs().map(|id| files.size(id)).sum::<u64>() + external_stamps.total_size();
+        let size = step.inputs().map(|id| files.size(id)).sum::<u64>();
         let mut key = Key::new(step.name(), &self.steps.files[step.output].name);
-        let added = match step.weight == 0 && size > MAX_COPIED {
-            true => Err("large inputs with nothing to compile".into()),
+        let only_copies = step.weight == 0 && size + external_stamps.total_size() > MAX_COPIED;
+        let mostly_copies = size > 8 * MAX_COPIED && step.weight < size / 16;
+        let added = match only_copies || mostly_copies {
+            true => Err("large inputs with little to compile".into()),
             false => self.add_step(&mut key, step, &|id| files.digest(id)),
         };
         added.inspect_err(|reason| self.cache.count_uncached(&step.name(), reason)).ok()?;

@@ -9,6 +9,8 @@ mod folder;
 mod keys;
 mod memory;
 mod process;
+pub mod real_linker;
+mod remote;
 mod schedule;
 pub mod signals;
 mod toolchain;
@@ -19,8 +21,9 @@ use std::process::ExitStatus;
 
 pub use cache::{Cache, CacheSettings, Key, Part, Stats, Summary};
 pub use command::Invocation;
-pub use folder::WorkFolder;
+pub use folder::{WorkFolder, reserve};
 pub use process::{Capture, Finished, ask};
+pub use remote::{Launcher, run_step};
 pub use schedule::{Run, join_jobserver};
 pub use toolchain::{Found, Hints, Toolchain};
 pub use work_files::Output;
@@ -34,6 +37,8 @@ pub enum Error {
     /// `output` is the tool's own words, with the user's names for the files.
     #[error("a step failed")]
     Step { step: usize, status: ExitStatus, output: Vec<u8> },
+    #[error("the launcher could not run {step}")]
+    Launcher { step: String, problems: Vec<String> },
     #[error("interrupted")]
     Interrupted,
 }

@@ -8,9 +8,10 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use offlink_args::response;
+use offlink_plan::Step;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::{Error, Invocation, WorkFolder, signals};
+use crate::{Error, Invocation, WorkFolder, real_linker, signals};
 
 /// Which of a tool's output offlink reads. The rest goes where offlink's own goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub enum Capture {
     Separately,
     /// Both as messages. The tool also gets no input, and keeps its temporary files in the work folder.
     Together,
+    /// Both, apart, and the command gets no input.
+    Launcher,
 }
 
 /// What a command left.
@@ -95,10 +98,12 @@ impl Invocation {
         let sink = |wanted: bool| {
             wanted.then(|| memfd_create("output", MemfdFlags::CLOEXEC).map(File::from)).transpose()
         };
-        let (output, messages) =
-            (sink(capture == Capture::Separately)?, sink(capture != Capture::Nothing)?);
+        let (output, messages) = (
+            sink(matches!(capture, Capture::Separately | Capture::Launcher))?,
+            sink(capture != Capture::Nothing)?,
+        );
         let mut command = Command::new(&self.program);
-        command.args(args);
+        real_linker::mark(command.args(args), &self.program);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
@@ -111,13 +116,28 @@ impl Invocation {
             command.stdout(file.try_clone()?);
         }
         if let Some(folder) = temporary {
-            command.stdin(Stdio::null()).env("TMPDIR", folder);
+            command.env("TMPDIR", folder);
+        }
+        if matches!(capture, Capture::Together | Capture::Launcher) {
+            command.stdin(Stdio::null());
         }
         Ok(Running { child: command.spawn()?, output, messages })
     }
 }
 
 impl Running {
+    /// As [`Self::finish`], with a lane for `step` in the time trace.
+    pub fn finish_step(
+        self,
+        step: &Step,
+        command: &Invocation,
+        folder: &WorkFolder,
+    ) -> Result<Finished, Error> {
+        let (tool, pid) = (step.tool.name(), self.child.id());
+        tracing::info_span!("process", tool, target = step.label, pid)
+            .in_scope(|| self.finish(command, folder))
+    }
+
     pub fn finish(mut self, command: &Invocation, folder: &WorkFolder) -> Result<Finished, Error> {
         let read = |file: Option<File>| {
             let mut bytes = Vec::new();
@@ -142,6 +162,11 @@ impl Running {
 
 /// What `program` prints when asked `option`, such as `--version`. Nothing if it cannot be run.
 pub fn ask(program: &Path, option: &str) -> Vec<u8> {
-    let asked = Command::new(program).arg(option).env("LC_ALL", "C").stdin(Stdio::null()).output();
+    let mut command = Command::new(program);
+    let asked = real_linker::mark(&mut command, program)
+        .arg(option)
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .output();
     asked.map(|answer| answer.stdout).unwrap_or_default()
 }

@@ -17,6 +17,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 /// How long a tool gets to remove its own unfinished output.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// How long a launcher gets to cancel what it has started elsewhere.
+const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
+
+static HAS_LAUNCHER: AtomicBool = AtomicBool::new(false);
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 /// Held shared while a tool starts, so that none starts unseen while they are being stopped.
 pub(crate) static STARTING: RwLock<()> = RwLock::new(());
@@ -39,6 +43,10 @@ pub fn watch() -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new(wanted)?;
     thread::Builder::new().spawn(move || signals.forever().for_each(|_| stop_tools()))?;
     Ok(())
+}
+
+pub(crate) fn allow_for_launcher() {
+    HAS_LAUNCHER.store(true, Ordering::SeqCst);
 }
 
 /// As under `nohup`.
@@ -69,14 +77,15 @@ pub fn resend() {
 pub(crate) fn stop_tools() {
     let _no_starts = STARTING.write();
     let (start, mut asked) = (Instant::now(), Vec::new());
+    let grace = if HAS_LAUNCHER.load(Ordering::SeqCst) { LAUNCHER_GRACE } else { GRACE };
     // A process in an uninterruptible wait cannot be ended, so the waiting has to end.
-    while start.elapsed() < 10 * GRACE {
+    while start.elapsed() < grace + 10 * GRACE {
         let alive = descendants(process::getpid());
         if alive.is_empty() {
             return;
         }
         for pid in alive {
-            if start.elapsed() > GRACE {
+            if start.elapsed() > grace {
                 process::kill_process(pid, Signal::KILL).ok();
             } else if !asked.contains(&pid) {
                 process::kill_process(pid, Signal::TERM).ok();

@@ -13,6 +13,7 @@ use bstr::ByteSlice;
 use offlink_plan::Tool;
 
 use crate::process::ask;
+use crate::real_linker::is_offlink;
 use crate::signals::parent_if_running;
 
 /// The LLVM versions whose Debian-style folders are looked for.
@@ -127,7 +128,7 @@ impl Toolchain {
         let of_version = |version| {
             let beside_clang =
                 || in_folder(&real_folder(&on_path(&format!("clang-{version}"))?)?, name);
-            in_folder(format!("/usr/lib/llvm-{version}/bin").as_ref(), name).or_else(beside_clang)
+            in_folder(&debian_folder(version), name).or_else(beside_clang)
         };
         let paths = (beside.chain(producer.and_then(of_version)))
             .chain(on_path("clang").and_then(|clang| in_folder(&real_folder(&clang)?, name)))
@@ -153,16 +154,28 @@ impl Toolchain {
     }
 }
 
+/// The programs of offlink's parent, its parent, and so on.
+pub(crate) fn ancestors(count: usize) -> impl Iterator<Item = PathBuf> {
+    let pids = std::iter::successors(rustix::process::getppid(), |&pid| parent_if_running(pid));
+    pids.take(count)
+        .filter_map(|pid| fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok())
+}
+
 /// The compiler driver that ran offlink, perhaps through a script.
-fn calling_driver() -> Option<PathBuf> {
-    let ancestors =
-        std::iter::successors(rustix::process::getppid(), |&pid| parent_if_running(pid)).take(2);
-    let mut programs = ancestors
-        .filter_map(|pid| fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok());
-    programs.find(|program| {
+pub(crate) fn calling_driver() -> Option<PathBuf> {
+    ancestors(2).find(|program| {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("clang") || name.starts_with("flang") || name == "llvm"
     })
+}
+
+/// Where Debian would have each LLVM, the newest first.
+pub(crate) fn debian_folders() -> impl Iterator<Item = PathBuf> {
+    VERSIONS.rev().map(debian_folder)
+}
+
+fn debian_folder(version: u32) -> PathBuf {
+    format!("/usr/lib/llvm-{version}/bin").into()
 }
 
 /// The version in the name of clang's resource folder, which costs no process; else the tool's word.
@@ -188,9 +201,11 @@ fn real_folder(program: &Path) -> Option<PathBuf> {
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
-    std::path::absolute(which::which(name).ok()?).ok()
+    env::split_paths(&env::var_os("PATH")?).find_map(|folder| in_folder(&folder, name))
 }
 
-fn in_folder(folder: &Path, name: &str) -> Option<PathBuf> {
-    which::which(std::path::absolute(folder.join(name)).ok()?).ok()
+/// The program `name`, unless it is offlink's stand-in for it.
+pub(crate) fn in_folder(folder: &Path, name: impl AsRef<Path>) -> Option<PathBuf> {
+    let path = Some(std::path::absolute(folder.join(name)).ok()?).filter(|path| path.is_file())?;
+    which::which(path).ok().filter(|path| !is_offlink(path))
 }

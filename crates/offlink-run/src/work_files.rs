@@ -10,7 +10,7 @@ use offlink_plan::{FileId, Step, Steps};
 use rayon::prelude::*;
 
 use crate::cache::Entry;
-use crate::{Error, WorkFolder};
+use crate::{Error, WorkFolder, reserve};
 
 /// How much of a large file is written before its memory is given back.
 const STRIDE: usize = 32 << 20;
@@ -83,6 +83,7 @@ impl<'link> WorkFiles<'link> {
                 self.files[id].is_on_disk.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             if let Some(bytes) = self.bytes(id).filter(|_| !*is_on_disk) {
                 self.folder.write(&self.steps.files[id].name, |file| {
+                    reserve(file.get_ref(), bytes.len() as u64);
                     bytes.chunks(STRIDE).try_for_each(|stretch| {
                         file.write_all(stretch).inspect(|()| {
                             if stretch.len() == STRIDE {

@@ -19,7 +19,9 @@ use crate::names::readable;
 pub struct Contents<'a>(IndexMap<(Option<OffloadKind>, &'a Target), Vec<Exports<'static>>>);
 
 impl<'a> Contents<'a> {
-    pub fn of(images: &'a [Image<'static>]) -> offlink_formats::Result<Self> {
+    pub fn of(
+        images: impl IntoIterator<Item = &'a Image<'static>>,
+    ) -> offlink_formats::Result<Self> {
         let mut contents: IndexMap<_, Vec<_>> = IndexMap::new();
         for image in images {
             contents.entry((image.kind, &image.target)).or_default().push(image.exports()?);
@@ -88,19 +90,16 @@ fn judge(path: &Path) -> std::result::Result<Verdict, Box<dyn std::error::Error>
         return Err("it is not a regular file".into());
     }
     let bytes = map_file(path)?;
-    if Content::of(bytes) != Content::Elf {
-        return Err("it is not an ELF program or shared library".into());
-    }
-    let file = Elf::parse(bytes)?;
-    let registered = program::registered(&file)?;
-    if file.sections.is_empty() {
+    if Content::of(bytes) == Content::Elf && Elf::parse(bytes)?.sections.is_empty() {
         return Err("it has no section headers, so its kernels cannot be found".into());
     }
-    if file.is_relocatable() && !registered.own.is_empty() {
+    let registered = program::registered(bytes)?
+        .ok_or("it is not an ELF or Windows program or shared library")?;
+    if Elf::parse(bytes).is_ok_and(|file| file.is_relocatable()) && !registered.own.is_empty() {
         return Err("it is an object whose device code has not been linked yet".into());
     }
     let entries: IndexSet<_> = registered.own.into_iter().chain(registered.sealed).collect();
-    let images = program::images(&file, &keep)?;
+    let images = program::images(bytes, &keep)?;
     let contents = Contents::of(&images)?;
     let targets = contents.0.iter().map(|(&(kind, target), exports)| {
         let own = || entries.iter().filter(|entry| serves(kind, entry));

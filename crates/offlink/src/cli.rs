@@ -10,7 +10,9 @@ use offlink_args::{CommandLine, Meaning, response};
 use crate::diagnostic::{Diagnostic, Result, SPEAKER, print};
 use crate::settings::Settings;
 use crate::shims::Role;
-use crate::{bundler, cache, check, doctor, inspect, link, packager, shims};
+use crate::{
+    as_linker, bundler, cache, check, device_link, doctor, inspect, link, packager, shims,
+};
 
 /// Links the GPU code inside object files, in place of clang-linker-wrapper.
 #[derive(Parser)]
@@ -35,7 +37,13 @@ enum Command {
     Shims {
         /// The folder; it is made if need be
         dir: PathBuf,
+        /// Also stand in for ld, ld.lld and the like, for gcc, gfortran, mpicc, rustc and CMake
+        #[arg(long)]
+        linker: bool,
     },
+    /// Link only the device code, into one object for any linker
+    #[command(disable_help_flag = true)]
+    DeviceLink(Words),
     /// Say whether each kernel that a program or library registers is in its images
     Check {
         /// Finished programs or shared libraries
@@ -65,6 +73,16 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+    /// What a launcher runs on another machine
+    #[command(hide = true)]
+    RunStep { order: PathBuf, digest: String, result: PathBuf },
 }
 
 /// The arguments of a command that has a parser of its own.
@@ -101,18 +119,22 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
         (words.get(1).is_some_and(is_link) && !asks_about_offlink).then_some(Role::Wrapper);
     if let Some(role) = role.or(unnamed_link) {
         let words = words.split_off(1.min(words.len()));
-        if role != Role::Wrapper {
+        if matches!(role, Role::Bundler | Role::Packager) {
             SPEAKER.set(program.to_string_lossy().into()).ok();
         }
         return match role {
             Role::Wrapper => run_wrapper(&program, words),
+            Role::Linker => as_linker::run(&program, words),
             Role::Bundler => bundler::run(words),
             Role::Packager => packager::run(words),
         }
         .map(|()| ExitCode::SUCCESS);
     }
     match Cli::parse_from(words).command {
-        Command::Shims { dir } => shims::install(&dir).map(|()| ExitCode::SUCCESS),
+        Command::Shims { dir, linker } => shims::install(&dir, linker).map(|()| ExitCode::SUCCESS),
+        Command::DeviceLink(Words { words }) => {
+            device_link::run(&program, words).map(|()| ExitCode::SUCCESS)
+        }
         Command::Check { files, json } => check::run(&files, json),
         Command::Inspect(options) => inspect::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Bundle(Words { words }) => bundler::run(words).map(|()| ExitCode::SUCCESS),
@@ -129,8 +151,44 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
             }
             Ok(ExitCode::SUCCESS)
         }
+        Command::Completions { shell } => {
+            let mut text = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "offlink", &mut text);
+            print(text);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::RunStep { order, digest, result } => {
+            print(offlink_run::run_step(&order, &digest, &result));
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Man => {
+            print(man_page()?);
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Doctor { cuda_path, json } => doctor::run(&Settings::new(&[])?, cuda_path, json),
     }
+}
+
+/// One page for offlink and all its commands.
+fn man_page() -> std::io::Result<Vec<u8>> {
+    let (command, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    let man = clap_mangen::Man::new(command.clone());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    let own = [("SYNOPSIS".to_owned(), command.clone().render_help())];
+    let commands = command.get_subcommands().filter(|part| !part.is_hide_set()).map(|part| {
+        let name = format!("offlink {}", part.get_name());
+        (name.to_uppercase(), part.clone().bin_name(name).render_help())
+    });
+    for (title, help) in own.into_iter().chain(commands) {
+        let mut text = clap_mangen::roff::Roff::new();
+        text.control("SH", [&*title])
+            .control("nf", [])
+            .text([clap_mangen::roff::roman(help.to_string())])
+            .control("fi", []);
+        page.extend(text.to_roff().bytes());
+    }
+    Ok(page)
 }
 
 fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<()> {
@@ -145,7 +203,7 @@ fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<()> {
     } else if asks(&["--version", "-version"]) || asks(&["-v"]) && !line.host.has(Meaning::File) {
         print(Cli::command().render_version());
     } else {
-        link::run(program, &line)?;
+        link::run(program, &line, link::Purpose::Wrapper)?;
     }
     Ok(())
 }

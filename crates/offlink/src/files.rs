@@ -64,8 +64,14 @@ fn write_aside(path: &Path, contents: &Chunks) -> io::Result<Option<(TempPath, P
     // The library's message would name the temporary file.
     let (file, aside) =
         aside.map_err(|error| folder.metadata().err().unwrap_or(error.kind().into()))?.into_parts();
-    write(file, contents)?;
+    write_file(&file, contents)?;
     Ok(Some((aside, path)))
+}
+
+/// Fills a new file.
+pub fn write_file(file: &fs::File, contents: &Chunks) -> io::Result<()> {
+    offlink_run::reserve(file, contents.size());
+    write(file, contents)
 }
 
 fn write(file: impl Write, contents: &Chunks) -> io::Result<()> {

@@ -1,9 +1,11 @@
 //! offlink links the GPU code inside a program's object files, in place of `clang-linker-wrapper`.
 
+mod as_linker;
 mod bundler;
 mod cache;
 mod check;
 mod cli;
+mod device_link;
 mod diagnostic;
 mod doctor;
 mod files;

@@ -7,18 +7,21 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use etcetera::BaseStrategy;
 use offlink_plan::split::SplitMode;
-use offlink_run::CacheSettings;
+use offlink_run::{CacheSettings, Launcher};
 
 use crate::diagnostic::{Diagnostic, Result};
 
 pub const HELP: &str = "\
 Environment:
   OFFLINK_CLANG       The clang whose device tools are used (default: the one that runs offlink)
+  OFFLINK_LINKER      The real linker, when offlink runs as one (default: the next of its name)
   OFFLINK_JOBS        Processes at once (default: make's job slots, or the usable cores)
   OFFLINK_CACHE       on (default), off or read-only
   OFFLINK_CACHE_DIR   The cache's folder (default: ~/.cache/offlink)
   OFFLINK_CACHE_SIZE  Its limit, such as 500MB or 20GiB (default: 2GiB)
   OFFLINK_SPLIT       auto (default) cuts jobs into pieces where that pays; off; max
+  OFFLINK_LAUNCHER    A command such as srun that runs long steps on other machines
+  OFFLINK_LAUNCHER_JOBS  Those at once (default: the allocation's CPUs, or 64)
   OFFLINK_LOG         `info` explains cache misses and whole jobs; `debug` also lists hits";
 
 const DEFAULT_CACHE_SIZE: ByteSize = ByteSize::gib(2);
@@ -26,10 +29,12 @@ const DEFAULT_CACHE_SIZE: ByteSize = ByteSize::gib(2);
 #[derive(Debug)]
 pub struct Settings {
     pub clang: Option<PathBuf>,
+    pub linker: Option<PathBuf>,
     /// `None` leaves it to the machine.
     pub jobs: Option<NonZeroUsize>,
     /// `None` if there is no folder for it.
     pub cache: Option<CacheSettings>,
+    pub launcher: Option<Launcher>,
     pub use_cache: bool,
     pub split: SplitMode,
     pub log: Option<tracing_subscriber::filter::Targets>,
@@ -58,11 +63,15 @@ impl Settings {
             });
         let modes = [("off", SplitMode::Off), ("auto", SplitMode::Auto), ("max", SplitMode::Max)];
         let split = |text: &str| modes.iter().find(|mode| mode.0 == text).map(|mode| mode.1);
+        let limit = given.parsed("launcher-jobs", "a number above 0", |text| text.parse().ok())?;
+        let launcher = |text: &str| Launcher::new(text.as_bytes(), limit);
         Ok(Self {
+            launcher: given.parsed("launcher", "a command, quoted as for a shell", launcher)?,
             split: given.parsed("split", "auto, off or max", split)?.unwrap_or(SplitMode::Auto),
             cache,
             use_cache: mode != Some("off"),
             clang: given.text("clang").map(Into::into),
+            linker: given.text("linker").map(Into::into),
             jobs: given.parsed("jobs", "a number above 0, or `jobserver`", jobs)?.flatten(),
             log: given.parsed("log", "a filter such as `debug`", |text| text.parse().ok())?,
         })

@@ -7,6 +7,7 @@ use std::path::Path;
 use offlink_run::Error;
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::files;
 
 /// Whose job offlink does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,7 @@ pub enum Role {
     Wrapper,
     Bundler,
     Packager,
+    Linker,
 }
 
 const NAMES: [(&str, Role); 4] = [
@@ -23,18 +25,28 @@ const NAMES: [(&str, Role); 4] = [
     ("llvm-offload-binary", Role::Packager),
 ];
 
+const LINKERS: [&str; 5] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
+const CMAKE_MODULE: &str = "offlink.cmake";
+
 impl Role {
     /// The role of a program of this name, which may have a triple before it and a version behind.
     pub fn of(program: &Path) -> Option<Self> {
         let name = program.file_name()?.to_string_lossy();
-        NAMES.iter().find(|known| name.contains(known.0)).map(|known| known.1)
+        let is_linker = name.split('-').any(|part| LINKERS.contains(&part));
+        NAMES
+            .iter()
+            .find(|known| name.contains(known.0))
+            .map(|known| known.1)
+            .or(is_linker.then_some(Self::Linker))
     }
 }
 
-pub fn install(folder: &Path) -> Result<()> {
+pub fn install(folder: &Path, as_linker: bool) -> Result<()> {
     let offlink = std::env::current_exe().map_err(Error::io("cannot find", "offlink itself"))?;
     let mut missing = Vec::new();
-    for shim in NAMES.map(|(name, _)| folder.join(name)) {
+    let linkers = LINKERS.into_iter().filter(|_| as_linker);
+    for shim in NAMES.into_iter().map(|known| known.0).chain(linkers).map(|name| folder.join(name))
+    {
         match fs::read_link(&shim) {
             Ok(target) if target == offlink => {}
             Ok(target) if target.ends_with("offlink") => missing.push(shim),
@@ -52,6 +64,11 @@ pub fn install(folder: &Path) -> Result<()> {
     for shim in missing {
         fs::remove_file(&shim).ok();
         std::os::unix::fs::symlink(&offlink, &shim).map_err(Error::io("cannot make", &shim))?;
+    }
+    // Left alone if it is current, or every build that includes it would be configured again.
+    let (module, text) = (folder.join(CMAKE_MODULE), include_bytes!("offlink.cmake"));
+    if as_linker && !fs::read(&module).is_ok_and(|old| old == text) {
+        files::replace(&module, &text.into())?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod cold;
 mod inputs;
 mod quality;
 mod split;
+mod tools;
 
 use anyhow::Result;
 use offlink_tests::{Sandbox, build_offlink, target_folder};
@@ -30,6 +31,11 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("thrust", split::thrust),
     ("unsuited", split::unsuited),
     ("tenfold", split::tenfold),
+    ("tools-small", tools::small_files),
+    ("tools-large", tools::large_files),
+    ("tools-archives", tools::archives),
+    ("old-driver", tools::old_driver),
+    ("inspect", tools::inspect),
 ];
 
 pub fn run(filters: &[String]) -> Result<()> {

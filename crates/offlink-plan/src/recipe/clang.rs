@@ -1,6 +1,6 @@
 //! The way for what has no direct recipe: let clang choose and run the linker, as upstream does.
 
-use offlink_formats::{Arch, Family};
+use offlink_formats::{Arch, Family, OffloadKind};
 
 use super::{InputFile, Recipe, args, bitcode_size, input_args};
 use crate::step::{Arg, FileId, Tool};
@@ -29,12 +29,17 @@ pub(super) fn link(recipe: &mut Recipe, files: &[InputFile], for_linker: Vec<Arg
                 Arg::Text(["--cuda-path=".as_ref(), path.as_os_str()].into_iter().collect())
             }));
         }
+        Family::Other if recipe.job.kinds.contains(&OffloadKind::Sycl) => {
+            let [triple, arch] =
+                [format!("-triple={}", target.triple), format!("-arch={}", target.arch)];
+            args.extend(args!["--sycl-link", "-Xlinker", triple, "-Xlinker", arch]);
+        }
         Family::Other => {}
     }
     args.extend(options.compiler.iter().map(Arg::from));
 
     let mut linker: Vec<Arg> = Vec::new();
-    // Clang would compile a file that is named `.bc`, and not link it.
+    // It would compile a file that is named `.bc`. For SPIR-V it has to see the inputs itself.
     match recipe.family() {
         Family::Other => args.extend(input_args(files)),
         _ => linker.extend(input_args(files)),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use offlink_formats::Arch;
+use offlink_formats::{Arch, Triple};
 
 use super::{Recipe, args, bitcode_size, clang, external, input_args};
 use crate::Error;
@@ -21,6 +21,8 @@ pub struct HostRuntime {
     pub libraries: Vec<PathBuf>,
     /// The libraries that were found by `-l` and have no name of their own recorded in them.
     pub nameless: Vec<PathBuf>,
+    /// Where libomp is, if the line is not that of a program or a shared library.
+    pub openmp_folder: Option<PathBuf>,
     /// The values of `-rpath`.
     pub rpaths: Vec<OsString>,
     /// Why the contents of the libraries do not settle what the linker makes of them.
@@ -33,7 +35,11 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     let is_host = recipe.job.target.triple == environment.host;
     if !is_host || environment.host_runtime.start_files.is_none() || options.untranslated.is_some()
     {
-        let libraries = if is_host { libraries(&environment.host_runtime) } else { Vec::new() };
+        let mut libraries = if is_host { libraries(&environment.host_runtime) } else { Vec::new() };
+        // A line that is not a whole program's lacks what compiled OpenMP code calls.
+        if let Some(folder) = environment.host_runtime.openmp_folder.as_ref().filter(|_| is_host) {
+            libraries.extend(args!["-L", folder, "--as-needed", "-lomp", "-lm"]);
+        }
         return Ok(clang::link(
             recipe,
             &files,
@@ -41,7 +47,9 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
         ));
     }
     let weight = bitcode_size(&files);
-    let tool = if weight > 0 || options.lto { Tool::Lld } else { Tool::SystemLinker };
+    // The system's linker knows only the processor that it runs on.
+    let is_cross = environment.host.architecture() != Triple::native_architecture();
+    let tool = if weight > 0 || options.lto || is_cross { Tool::Lld } else { Tool::SystemLinker };
     let mut args = Vec::from_iter(input_args(&files).chain(recipe.linker_files()));
     if tool == Tool::Lld {
         args.extend(code_generation(recipe).into_iter().chain(recipe.lto_options()));

@@ -59,6 +59,8 @@ impl Recipe<'_> {
         for (number, (input, bytes)) in inputs.iter().zip(contents).enumerate() {
             let (content, size) = (input.image.content(), input.image.size());
             let extension = match content {
+                // Clang would compile a file that is named `.bc`, and not link it.
+                _ if self.family() == Family::Other => "o",
                 Content::Bitcode => "bc",
                 Content::Ptx => "ptx",
                 // nvlink silently ignores a cubin under most other names.
@@ -86,7 +88,7 @@ impl Recipe<'_> {
         machine_code_names: &HashSet<&[u8]>,
     ) -> Result<Cow<'static, [u8]>, Error> {
         let bytes = input.image.bytes();
-        if input.image.content() != Content::Bitcode {
+        if input.image.content() != Content::Bitcode || self.family() == Family::Other {
             return Ok(bytes.into());
         }
         let is_nvptx = self.family() == Family::Nvptx;

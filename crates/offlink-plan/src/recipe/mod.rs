@@ -135,7 +135,7 @@ impl Planner<'_> {
             .iter()
             .zip(&plan.images)
             .filter(|((job, _), _)| job.kinds.contains(&OffloadKind::Cuda));
-        let cubins = cuda.map(|((job, _), &image)| (&job.target, image)).collect();
+        let cubins = cuda.map(|((job, _), &image)| (&job.target, image, job.size())).collect();
         plan.cuda_fatbins = plan.steps.add_fatbins(cubins, environment.compress);
         Ok(plan)
     }
@@ -169,12 +169,6 @@ impl<'a> Recipe<'a> {
     }
 
     fn link_whole(&mut self) -> Result<FileId, Error> {
-        if self.job.kinds.contains(&OffloadKind::Sycl) {
-            return Err(Error(format!(
-                "{}: offlink cannot link SYCL device code",
-                self.job.inputs[0].source.name
-            )));
-        }
         self.check_contents()?;
         match self.family() {
             Family::Amdgpu => amdgpu::link(self),

@@ -202,16 +202,16 @@ fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str, for_debugging: bo
 }
 
 impl Steps {
-    /// Adds the steps that pack `cubins` for the CUDA runtime, and returns their fat binaries, to be
+    /// Adds the steps that pack `cubins`, each with a guess at its size, and returns their fat binaries, to be
     /// joined. With one each, they are compressed in parallel and cached apart.
     pub fn add_fatbins(
         &mut self,
-        mut cubins: Vec<(&Target, FileId)>,
+        mut cubins: Vec<(&Target, FileId, u64)>,
         compress: bool,
     ) -> Vec<FileId> {
         // Upstream's order.
-        cubins.sort_by_cached_key(|(target, _)| std::cmp::Reverse(target.to_string()));
-        let pack = |(target, cubin): (&Target, FileId)| {
+        cubins.sort_by_cached_key(|(target, ..)| std::cmp::Reverse(target.to_string()));
+        let pack = |(target, cubin, size): (&Target, FileId, u64)| {
             let mut args = args!["-64", "--create", Arg::Output("")];
             args.extend(compress.then(|| "--compress-all".into()));
             // CUDA 13 dropped the older `--image`.
@@ -219,8 +219,8 @@ impl Steps {
             args.push(Arg::Input(format!("--image3=kind=elf,sm={sm},file="), cubin));
             let name = format!("{}.fatbin", self.files[cubin].name);
             let output = self.produced(name, format!("the CUDA fat binary for {target}"));
-            // Its size is not known yet, and any weight says that this is more than a copy.
-            let weight = compress.into();
+            // Compressing a byte takes a small part of the work of compiling one.
+            let weight = if compress { size.div_ceil(8) } else { 0 };
             self.steps.push(Step {
                 weight,
                 ..Step::new(target.to_string(), Tool::Fatbinary, args, output)

@@ -27,7 +27,7 @@ use self::program::Program;
 use crate::{Environment, Job, JobSettings};
 
 /// A job with less bitcode than this is linked before its pieces would have started.
-const SMALLEST_JOB: usize = 48 << 10;
+const SMALLEST_JOB: u64 = 48 << 10;
 /// How much more code all pieces may have together than the job, for the copies in them.
 const MAX_GROWTH_PERCENT: u64 = 150;
 
@@ -79,8 +79,7 @@ pub fn may_cut(
         return Err("OFFLINK_SPLIT is off".into());
     }
     hazards::in_job(job, settings, environment)?;
-    let size: usize = job.inputs.iter().map(|input| input.image.size() as usize).sum();
-    if job.inputs.len() < 2 || mode == SplitMode::Auto && size < SMALLEST_JOB {
+    if job.inputs.len() < 2 || mode == SplitMode::Auto && job.size() < SMALLEST_JOB {
         return Err("it is small".into());
     }
     Ok(())

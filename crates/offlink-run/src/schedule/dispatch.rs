@@ -1,7 +1,8 @@
 //! The loop that moves each step from ready, through the cache or a tool, to done.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
+use std::ops::ControlFlow;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering;
@@ -16,7 +17,7 @@ use rustix::process::{Pid, Signal};
 use super::Worker;
 use super::order::Order;
 use super::progress::{Progress, Stage};
-use super::slots::Slots;
+use super::slots::{Slots, memory_estimate};
 use crate::cache::{Claim, Watch};
 use crate::keys::StepKey;
 use crate::{Error, memory, signals};
@@ -52,11 +53,15 @@ struct Dispatcher<'link> {
     ready: Vec<usize>,
     /// Steps that are not in the cache.
     runnable: BinaryHeap<(u64, Reverse<usize>)>,
+    /// The same for the launcher.
+    launchable: BinaryHeap<(u64, Reverse<usize>)>,
     /// Steps that another link is doing.
     elsewhere: Vec<usize>,
     watches: Vec<Watch>,
     /// Oldest first.
     active: Vec<Active>,
+    /// The steps that the launcher has, which take neither slots nor memory here.
+    launched: HashMap<usize, Option<Claim>>,
 }
 
 /// Returns each step's messages.
@@ -77,11 +82,13 @@ pub(super) fn run(worker: &Worker) -> Result<Vec<Vec<u8>>, Error> {
         elsewhere: Vec::new(),
         watches: steps.iter().map(|_| Watch::default()).collect(),
         active: Vec::new(),
+        launchable: BinaryHeap::new(),
+        launched: HashMap::new(),
     };
     dispatcher.look_up_ready();
-    if !dispatcher.runnable.is_empty() {
+    if !dispatcher.is_idle() {
         // Two threads more than tools, so that work files are written in parallel beside them.
-        let threads = dispatcher.slots.limit.min(steps.len() + 2);
+        let threads = (dispatcher.slots.limit + dispatcher.launch_limit()).min(steps.len() + 2);
         let pool = ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| {
             Error::io("cannot start threads for", "the device link")(std::io::Error::other(error))
@@ -104,11 +111,7 @@ impl<'link> Dispatcher<'link> {
             self.look_up_ready();
             self.start_what_fits(scope, &sender);
             self.slots.hold(self.used_slots());
-            if self.active.is_empty()
-                && self.runnable.is_empty()
-                && self.elsewhere.is_empty()
-                && self.ready.is_empty()
-            {
+            if self.is_idle() {
                 return Ok(());
             }
             match events.recv_timeout(if self.ready.is_empty() { TICK } else { Duration::ZERO }) {
@@ -144,17 +147,41 @@ impl<'link> Dispatcher<'link> {
                 self.keys[index] = key.map(Arc::new);
                 match messages {
                     Some(messages) => self.finish(index, messages),
-                    None => self.runnable.push(self.order.rank(index)),
+                    None => self.queue(index),
                 }
             }
         }
     }
 
+    fn queue(&mut self, index: usize) {
+        let is_remote = self.worker.remote_for(&self.steps[index]).is_some();
+        if is_remote { &mut self.launchable } else { &mut self.runnable }
+            .push(self.order.rank(index));
+    }
+
+    fn is_idle(&self) -> bool {
+        let waiting =
+            self.ready.len() + self.runnable.len() + self.launchable.len() + self.elsewhere.len();
+        waiting + self.active.len() + self.launched.len() == 0
+    }
+
+    fn launch_limit(&self) -> usize {
+        self.worker.remote.as_ref().map_or(0, |remote| remote.launcher.limit)
+    }
+
     fn start_what_fits(&mut self, scope: &Scope<'link>, sender: &mpsc::Sender<Event>) {
+        while self.launched.len() < self.launch_limit()
+            && let Some((_, Reverse(index))) = self.launchable.pop()
+        {
+            if let ControlFlow::Continue(claim) = self.claim(index) {
+                self.launched.insert(index, claim);
+                self.start(index, 1, scope, sender);
+            }
+        }
         while let Some(&(_, Reverse(index))) = self.runnable.peek() {
             let (step, used) = (&self.steps[index], self.used_slots());
             let to_grow = |tool: &Active| {
-                Slots::estimate(&self.steps[tool.step])
+                memory_estimate(&self.steps[tool.step])
                     .saturating_sub(tool.pid.map_or(0, memory::used_by))
             };
             if !self
@@ -164,37 +191,49 @@ impl<'link> Dispatcher<'link> {
                 return;
             }
             self.runnable.pop();
-            let mut claim = None;
-            if let Some((keys, key)) = self.worker.keys.as_ref().zip(self.keys[index].clone()) {
-                claim = keys.cache.claim(&key.key, &mut self.watches[index]);
-                // The other link may have finished at any moment up to here.
-                if self.take_from_cache(index) {
-                    continue;
-                } else if claim.is_none() {
-                    self.stages[index] = Stage::Elsewhere;
-                    self.elsewhere.push(index);
-                    continue;
-                }
-                keys.cache.count_miss(&key.key);
-            }
-
+            let ControlFlow::Continue(claim) = self.claim(index) else { continue };
             let threads =
                 self.slots.threads(step, used, self.active.len() + self.runnable.len() + 1);
             let had_company = !self.active.is_empty();
             self.active.iter_mut().for_each(|tool| tool.had_company = true);
             self.active.push(Active { step: index, pid: None, slots: threads, claim, had_company });
-            self.stages[index] = Stage::Running;
-            let (worker, key, sender) = (self.worker, self.keys[index].clone(), sender.clone());
-            scope.spawn(move |_| {
-                let started = |pid| drop(sender.send(Event::Started(index, pid)));
-                sender
-                    .send(Event::Ended(
-                        index,
-                        worker.run_tool(index, key.as_deref(), threads, started),
-                    ))
-                    .ok();
-            });
+            self.start(index, threads, scope, sender);
         }
+    }
+
+    /// Breaks if the step is not this link's to run after all.
+    fn claim(&mut self, index: usize) -> ControlFlow<(), Option<Claim>> {
+        let Some((keys, key)) = self.worker.keys.as_ref().zip(self.keys[index].clone()) else {
+            return ControlFlow::Continue(None);
+        };
+        let claim = keys.cache.claim(&key.key, &mut self.watches[index]);
+        // The other link may have finished at any moment up to here.
+        if self.take_from_cache(index) {
+            return ControlFlow::Break(());
+        }
+        if claim.is_none() {
+            self.stages[index] = Stage::Elsewhere;
+            self.elsewhere.push(index);
+            return ControlFlow::Break(());
+        }
+        keys.cache.count_miss(&key.key);
+        ControlFlow::Continue(claim)
+    }
+
+    fn start(
+        &mut self,
+        index: usize,
+        threads: usize,
+        scope: &Scope<'link>,
+        sender: &mpsc::Sender<Event>,
+    ) {
+        self.stages[index] = Stage::Running;
+        let (worker, key, sender) = (self.worker, self.keys[index].clone(), sender.clone());
+        scope.spawn(move |_| {
+            let started = |pid| drop(sender.send(Event::Started(index, pid)));
+            let ended = worker.run_tool(index, key.as_deref(), threads, started);
+            sender.send(Event::Ended(index, ended)).ok();
+        });
     }
 
     fn take_from_cache(&mut self, index: usize) -> bool {
@@ -219,12 +258,9 @@ impl<'link> Dispatcher<'link> {
         index: usize,
         (status, messages): (ExitStatus, Vec<u8>),
     ) -> Result<(), Error> {
-        let position = self
-            .active
-            .iter()
-            .position(|tool| tool.step == index)
-            .expect("only a started step ends");
-        let had_company = self.active.remove(position).had_company;
+        self.launched.remove(&index);
+        let position = self.active.iter().position(|tool| tool.step == index);
+        let had_company = position.is_some_and(|position| self.active.remove(position).had_company);
         let step = &self.steps[index];
         if status.success() {
             self.finish(index, messages);
@@ -237,7 +273,7 @@ impl<'link> Dispatcher<'link> {
                 self.slots.limit
             );
             self.stages[index] = Stage::Queued;
-            self.runnable.push(self.order.rank(index));
+            self.queue(index);
         } else {
             return Err(Error::Step {
                 step: index,
@@ -249,10 +285,12 @@ impl<'link> Dispatcher<'link> {
     }
 
     fn tick(&mut self) {
-        self.active.iter_mut().filter_map(|tool| tool.claim.as_mut()).for_each(Claim::keep_alive);
+        let claims =
+            self.active.iter_mut().map(|tool| &mut tool.claim).chain(self.launched.values_mut());
+        claims.flatten().for_each(Claim::keep_alive);
         for index in std::mem::take(&mut self.elsewhere) {
             if !self.take_from_cache(index) {
-                self.runnable.push(self.order.rank(index));
+                self.queue(index);
             }
         }
         if let [_, .., Active { pid: Some(newest), .. }] = self.active[..]

@@ -33,6 +33,10 @@ pub unsafe fn join_jobserver() {
     JOBSERVER.get_or_init(|| unsafe { Client::from_env_ext(true) }.client.ok());
 }
 
+pub(crate) fn memory_estimate(step: &Step) -> u64 {
+    BASE_MEMORY + step.weight * MEMORY_PER_BYTE
+}
+
 pub(super) struct Slots {
     /// The most tools at once.
     pub limit: usize,
@@ -52,10 +56,6 @@ impl Slots {
         Self { limit, jobserver, memory: OnceCell::new(), tokens: Vec::new() }
     }
 
-    pub fn estimate(step: &Step) -> u64 {
-        BASE_MEMORY + step.weight * MEMORY_PER_BYTE
-    }
-
     /// Whether `step` may join `running` tools that use `used` slots and will grow by `growth` bytes.
     pub fn admit(
         &mut self,
@@ -66,7 +66,7 @@ impl Slots {
     ) -> bool {
         running == 0
             || running < self.limit
-                && self.memory().headroom() >= self.reserve() + growth() + Self::estimate(step)
+                && self.memory().headroom() >= self.reserve() + growth() + memory_estimate(step)
                 && self.hold(used + 1) > used
     }
 

@@ -17,7 +17,7 @@ const TOOL: &str = "llvm-objcopy";
 /// Bundles the inputs, of which `host` is the object.
 pub fn add(request: &Request, host: usize) -> Result<()> {
     signals::watch()?;
-    let folder = WorkFolder::new(None);
+    let folder = WorkFolder::temporary(None);
     let placeholder = folder.write("host", |file| file.write_all(sections::HOST_PLACEHOLDER))?;
     let mut args = Vec::new();
     for (index, (target, input)) in request.targets.iter().zip(&request.inputs).enumerate() {
@@ -32,7 +32,7 @@ pub fn add(request: &Request, host: usize) -> Result<()> {
 /// The host object inside `bundle`.
 pub fn remove(bundle: &[u8], request: &Request) -> Result<Chunks<'static>> {
     signals::watch()?;
-    let folder = WorkFolder::new(None);
+    let folder = WorkFolder::temporary(None);
     let copy = folder.write("host.o", |file| file.write_all(bundle))?;
     let args = vec![
         "--regex".into(),

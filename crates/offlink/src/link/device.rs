@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use offlink_extract::{keep, map_file, release_pages};
-use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
+use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label, offload_binary};
 use offlink_plan::{
     Environment, FileId, Job, JobInput, Plan, Planner, Steps, Tool, Way, duplicates,
 };
@@ -35,6 +35,10 @@ pub struct DeviceLink<'a> {
 pub struct Linked {
     /// One for each job and runtime.
     pub images: Vec<Image<'static>>,
+    /// Those of a registration object that is among the inputs.
+    pub earlier: Vec<Image<'static>>,
+    /// What SYCL's linker has written for each job. Its images are also among the others.
+    pub sycl_binaries: Vec<&'static [u8]>,
     /// A fat binary for each of CUDA's.
     pub cuda_fatbins: Vec<&'static [u8]>,
 }
@@ -87,7 +91,11 @@ impl<'a> DeviceLink<'a> {
         let cubins =
             self.overrides.iter().filter(|image| image.kind == Some(OffloadKind::Cuda)).enumerate();
         let cubins = cubins.map(|(n, image)| {
-            (&image.target, steps.given(format!("{n}.cubin"), "the override", image.bytes().into()))
+            (
+                &image.target,
+                steps.given(format!("{n}.cubin"), "the override", image.bytes().into()),
+                image.size(),
+            )
         });
         let cubins = cubins.collect();
         self.whole.cuda_fatbins.extend(steps.add_fatbins(cubins, self.link.options.compress));
@@ -158,6 +166,7 @@ impl<'a> DeviceLink<'a> {
             folder: &link.folder,
             cache: link.cache(),
             jobs: link.settings.jobs,
+            launcher: link.settings.launcher.as_ref(),
             verbose: link.options.verbose,
             show_progress: !link.options.verbose && link.settings.log.is_none(),
             release_memory: release_pages,
@@ -194,9 +203,17 @@ impl<'a> DeviceLink<'a> {
             };
             Some(produced[&file]).filter(|bytes| !bytes.is_empty()).ok_or_else(missing)
         };
-        let mut images = self.overrides.clone();
+        let (mut images, mut sycl_binaries) = (self.overrides.clone(), Vec::new());
         for (job, &file) in self.selection.jobs.iter().zip(&plan.images) {
             let bytes = read(file)?;
+            if job.kinds.contains(&OffloadKind::Sycl) {
+                let parts = offload_binary::read(bytes)?.into_iter();
+                images.extend(parts.map(|part| {
+                    Image::new(Some(OffloadKind::Sycl), job.target.clone(), part.stored)
+                }));
+                sycl_binaries.push(bytes);
+                continue;
+            }
             label::check(bytes, &job.target).map_err(|problem| {
                 Diagnostic::new(format!("the image that was linked for {} is wrong: {problem}", job.target))
                     .note(explain::linked_from(job))
@@ -208,6 +225,8 @@ impl<'a> DeviceLink<'a> {
         }
         Ok(Linked {
             images,
+            earlier: Vec::new(),
+            sycl_binaries,
             cuda_fatbins: plan.cuda_fatbins.iter().copied().map(read).collect::<Result<_>>()?,
         })
     }
@@ -251,7 +270,7 @@ fn planner<'a>(
                 .and_then(|_| link.toolchain().ok()?.cuda_root()),
             host: link.host.clone(),
             host_runtime: if has_cpu_job {
-                host_runtime::of(link.line, selection.inputs)
+                host_runtime::of(link, selection)
             } else {
                 Default::default()
             },

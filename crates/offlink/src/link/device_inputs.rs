@@ -11,7 +11,7 @@ use offlink_extract::{Flavor, HostLinker, Inputs, map_file};
 use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
 use offlink_plan::{DeviceOptions, JobSettings, Role, Source};
 
-use super::Link;
+use super::{Link, Purpose, device_runtime};
 use crate::diagnostic::{Diagnostic, Result, listed};
 
 #[derive(Default)]
@@ -44,6 +44,22 @@ impl DeviceInputs {
                 Role::Taken,
             );
         }
+        let mut runtimes = Vec::new();
+        if link.purpose != Purpose::Wrapper {
+            runtimes = device_runtime::find(link, inputs)?;
+            runtimes.retain(|path| {
+                inputs.libraries.iter().all(|named| named.path.file_name() != path.file_name())
+            });
+        }
+        for path in
+            runtimes.extract_if(.., |path| !path.ends_with(device_runtime::FOR_DEVICE_LINKER))
+        {
+            for unit in
+                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units
+            {
+                loaded.sources.push((unit.origin, unit.code, Role::Available));
+            }
+        }
         let codes = inputs
             .units
             .iter()
@@ -63,6 +79,14 @@ impl DeviceInputs {
                 options: DeviceOptions::new(link.options, &triple)?,
                 ..Default::default()
             };
+            let own = runtimes.iter().filter(|path| {
+                path.parent().is_some_and(|folder| folder.ends_with(triple.as_str()))
+            });
+            for path in own {
+                settings.options.linker = LinkerLine::parse(
+                    &[&settings.options.linker.words[..], &[path.into()]].concat(),
+                )?;
+            }
             if settings.options.linker.has(Meaning::File)
                 || settings.options.linker.has(Meaning::Library)
             {

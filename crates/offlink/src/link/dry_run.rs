@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::device::DeviceLink;
 use super::payloads::REGISTRATION_OBJECT;
 use super::selection::Selection;
-use super::splitting;
+use super::{Purpose, splitting};
 use crate::diagnostic::{Result, listed, print, printable};
 use crate::names::readable;
 
@@ -42,7 +42,7 @@ pub fn print_plan(device: &DeviceLink) -> Result<()> {
     };
     let has_images = !selection.jobs.is_empty() || !device.overrides.is_empty();
     let registration = has_images.then(|| folder.join(REGISTRATION_OBJECT));
-    let host = (!link.options.emit_fatbin_only)
+    let host = (!link.options.emit_fatbin_only && link.purpose != Purpose::DeviceOnly)
         .then(|| link.linker.command(link, selection, registration.as_deref()));
 
     if link.options.json {

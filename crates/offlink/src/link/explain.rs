@@ -15,7 +15,15 @@ use crate::diagnostic::{Diagnostic, MAX_LISTED, ending, listed};
 use crate::names::{base_name, readable};
 
 pub fn failed_step(error: Error, steps: &Steps, selection: &Selection) -> Diagnostic {
-    let Error::Step { step, status, output } = error else { return error.into() };
+    let (step, status, output) = match error {
+        Error::Step { step, status, output } => (step, status, output),
+        Error::Launcher { ref problems, .. } => {
+            let diagnostic =
+                problems.iter().fold(Diagnostic::new(error.to_string()), Diagnostic::note);
+            return diagnostic.help("unset OFFLINK_LAUNCHER to link on this machine");
+        }
+        other => return other.into(),
+    };
     let step = &steps.steps[step];
     let message =
         format!("device link failed for {} ({})", step.label, ending(step.tool.name(), status));

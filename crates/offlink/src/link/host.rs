@@ -6,22 +6,57 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use offlink_args::script::{self, Command};
-use offlink_args::{Meaning, WrapperOptions};
-use offlink_extract::{Flavor, HostLinker as _, Inputs, Trace};
-use offlink_formats::Triple;
-use offlink_register::Host;
-use offlink_run::{Capture, Invocation, ask};
+use offlink_args::{CommandLine, LinkerLine, Meaning};
+use offlink_extract::{Flavor, HostLinker as _, Inputs, Trace, Unit};
+use offlink_formats::elf::Identity;
+use offlink_formats::{Content, Triple};
+use offlink_register::{HOSTS, Host};
+use offlink_run::{Capture, Invocation, ask, real_linker};
 
 use super::selection::Selection;
-use super::{Attempt, Link};
+use super::{Attempt, Link, Purpose};
+use crate::as_linker;
 use crate::diagnostic::{Diagnostic, Result, ending, print_messages};
 
-/// A function that each runtime has, and the option that links that runtime.
-const RUNTIMES: [(&str, &str); 3] = [
-    ("__tgt_register_lib", "-lomptarget"),
-    ("__cudaRegisterFatBinary", "-lcudart"),
-    ("__hipRegisterFatBinary", "-lamdhip64"),
+/// A function that each runtime has, and the library that has it.
+const RUNTIMES: [(&str, &str); 5] = [
+    ("__tgt_register_lib", "omptarget"),
+    ("__kmpc_", "omp"),
+    ("__cudaRegisterFatBinary", "cudart"),
+    ("__hipRegisterFatBinary", "amdhip64"),
+    ("__sycl_register_lib", "sycl"),
 ];
+
+/// The host that a linker's `-m` names.
+pub fn host_of_emulation(line: &LinkerLine) -> Option<Triple> {
+    let emulation = line.last(Meaning::Emulation)?;
+    let known = HOSTS.iter().find(|host| emulation == host.emulation).map(|host| host.triple);
+    Some(Triple::new(known.unwrap_or(if emulation == "elf_i386" {
+        "i686-linux-gnu"
+    } else {
+        emulation.to_str()?
+    })))
+}
+
+/// The host of a line that names none.
+pub fn of_inputs(inputs: &Inputs, line: &LinkerLine) -> Triple {
+    let host_of = |unit: &Unit| match Content::of(unit.bytes) {
+        Content::Coff => HOSTS.iter().find(|host| host.is_coff),
+        _ => HOSTS
+            .iter()
+            .find(|host| Identity::of(unit.bytes).is_some_and(|id| id.machine == host.machine)),
+    };
+    let found = inputs
+        .units
+        .iter()
+        .find_map(host_of)
+        .or(HOSTS.iter().find(|host| line.is_coff && host.is_coff));
+    found.map_or_else(native, |host| Triple::new(host.triple))
+}
+
+fn native() -> Triple {
+    Triple::new(&format!("{}-unknown-linux-gnu", Triple::native_architecture()))
+}
 
 pub struct HostLinker {
     path: PathBuf,
@@ -31,23 +66,27 @@ pub struct HostLinker {
 }
 
 impl HostLinker {
-    pub fn new(options: &WrapperOptions, host: &Triple) -> Result<Self> {
-        let (path, flavor) = match &options.linker_path {
+    pub fn new(line: &CommandLine, host: Option<&Triple>, purpose: Purpose) -> Result<Self> {
+        let path = match &line.wrapper.linker_path {
             // The driver then names the bundler here, which is never run.
-            _ if options.emit_fatbin_only => (PathBuf::new(), Flavor::Unknown.into()),
-            Some(path) => (path.clone(), OnceCell::new()),
+            _ if line.wrapper.emit_fatbin_only || purpose == Purpose::DeviceOnly => PathBuf::new(),
+            Some(path) if which::which(path).is_ok_and(|path| real_linker::is_offlink(&path)) => {
+                as_linker::find(path, line)?
+            }
+            Some(path) => path.clone(),
             None => {
                 return Err(Diagnostic::new("no host linker is given")
                     .help("pass --linker-path=LD, or see `offlink --help`"));
             }
         };
-        if host.as_str().contains("windows") {
-            return Err(Diagnostic::new(format!("offlink cannot link programs for {host}")));
-        }
+        // lld has other options for Windows, and no trace.
+        let is_unknown = path == *"" || line.host.is_coff || host.is_some_and(Triple::is_windows);
         Ok(Self {
             path,
-            machine: Host::of(host).map(|host| host.machine),
-            flavor,
+            machine: Host::of(host.unwrap_or(&native()))
+                .filter(|_| host.is_some() || purpose != Purpose::DeviceOnly)
+                .map(|host| host.machine),
+            flavor: if is_unknown { Flavor::Unknown.into() } else { OnceCell::new() },
             directories: OnceCell::new(),
         })
     }
@@ -59,8 +98,11 @@ impl HostLinker {
         selection: &Selection,
         registration: Option<&Path>,
     ) -> Invocation {
-        let extra: Vec<_> =
-            registration.map(Into::into).into_iter().chain(selection.forcing_options()).collect();
+        let extra: Vec<_> = registration
+            .map(Into::into)
+            .into_iter()
+            .chain(selection.forcing_options(link.line))
+            .collect();
         Invocation::new(self.path.clone(), link.line.with_leading_inputs(&extra))
     }
 
@@ -97,8 +139,11 @@ impl HostLinker {
                 .quote(&finished.messages);
         let missing =
             RUNTIMES.iter().filter(|(function, _)| finished.messages.contains_str(function));
-        Err(missing.fold(diagnostic, |diagnostic, (_, option)| {
-            diagnostic.help(format!("the offload runtime is missing; link with {option}"))
+        Err(missing.fold(diagnostic, |diagnostic, (_, library)| {
+            let folder = runtime_folder(link, selection, library)
+                .map_or(String::new(), |folder| format!(" -L{}", folder.display()));
+            diagnostic
+                .help(format!("the offload runtime is missing; link with -l{library}{folder}"))
         }))
     }
 
@@ -126,6 +171,17 @@ impl HostLinker {
         let finished = command.run("probe", Capture::Separately, &link.folder).ok()?;
         finished.status.success().then_some(finished.output)
     }
+}
+
+/// Where a runtime is installed beside the device tools.
+pub fn runtime_folder(link: &Link, selection: &Selection, library: &str) -> Option<PathBuf> {
+    let (toolchain, producer) = (link.toolchain().ok()?, selection.producer());
+    let folders = [
+        toolchain.llvm_libraries(producer),
+        toolchain.cuda_root().map(|root| root.join("lib64")),
+        Some("/opt/rocm/lib".into()),
+    ];
+    folders.into_iter().flatten().find(|folder| folder.join(format!("lib{library}.so")).exists())
 }
 
 impl offlink_extract::HostLinker for HostLinker {

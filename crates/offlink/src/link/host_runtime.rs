@@ -3,16 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use offlink_args::{InputName, LinkerLine, Meaning};
-use offlink_extract::{Inputs, Library};
+use offlink_extract::Library;
 use offlink_plan::HostRuntime;
 
-pub fn of(line: &LinkerLine, inputs: &Inputs) -> HostRuntime {
+use super::Link;
+use super::host::runtime_folder;
+use super::selection::Selection;
+
+pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
+    let (line, inputs) = (link.line, selection.inputs);
+    let start_files = start_files(line);
     let nameless = inputs
         .libraries
         .iter()
         .filter(|library| library.shared && library.searched && library.soname().is_none());
     HostRuntime {
-        start_files: start_files(line),
+        openmp_folder: start_files
+            .is_none()
+            .then(|| runtime_folder(link, selection, "omp"))
+            .flatten(),
+        start_files,
         libraries: inputs.libraries.iter().map(|library| library.path.clone()).collect(),
         nameless: nameless.map(|library| library.path.clone()).collect(),
         doubt: inputs.libraries.iter().find_map(doubt_about),

@@ -8,6 +8,7 @@ mod compatibility;
 mod dependency_file;
 mod device;
 mod device_inputs;
+mod device_runtime;
 mod dry_run;
 mod explain;
 mod host;
@@ -24,24 +25,29 @@ use std::path::Path;
 
 use foldhash::HashSet;
 use offlink_args::{CommandLine, LinkerLine, Meaning, WrapperOptions};
-use offlink_extract::{HostLinker as _, Inputs, Trace, Unit, release_pages};
-use offlink_formats::Triple;
-use offlink_run::{Cache, Hints, Toolchain, WorkFolder, signals};
+use offlink_extract::{HostLinker as _, Inputs, Trace, Unit, keep, release_pages};
+use offlink_formats::{Triple, program};
+use offlink_plan::Tool;
+use offlink_run::{
+    Cache, Capture, Hints, Invocation, Launcher, Toolchain, WorkFolder, real_linker, signals,
+};
 
 use self::device::DeviceLink;
 use self::device_inputs::DeviceInputs;
 use self::host::HostLinker;
+pub use self::host::host_of_emulation;
 use self::output::PendingOutput;
 use self::selection::{Corrections, Selection};
 use crate::diagnostic::{Diagnostic, Result, listed, print, print_messages};
-use crate::logging;
 use crate::settings::Settings;
+use crate::{files, logging};
 
 /// One correction can uncover another, as members need members; real links need none or one.
 const MAX_ATTEMPTS: usize = 5;
 
 /// What stays the same throughout a link.
 struct Link<'a> {
+    purpose: Purpose,
     program: &'a Path,
     options: &'a WrapperOptions,
     line: &'a LinkerLine,
@@ -54,34 +60,69 @@ struct Link<'a> {
     cache: OnceCell<Option<Cache>>,
 }
 
-pub fn run(
-    program: &Path,
-    CommandLine { wrapper: options, host: line }: &CommandLine,
-) -> Result<()> {
+/// Why offlink links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Clang's driver has asked it to.
+    Wrapper,
+    /// It stands in for the linker, under a driver that may know nothing of device code.
+    Linker,
+    /// The output is the registration object, for a host link that offlink does not see.
+    DeviceOnly,
+    /// The output is one object with the host code too, or an archive of that.
+    Library,
+}
+
+/// How a link has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// Nothing has been done, as the real linker alone will do. Only for [`Purpose::Linker`].
+    NotNeeded,
+}
+
+pub fn run(program: &Path, command_line: &CommandLine, purpose: Purpose) -> Result<Outcome> {
+    let CommandLine { wrapper: options, host: line, has_wrapper_options } = command_line;
     let settings = Settings::new(&options.settings)?;
     let time_trace = logging::start(&settings, options);
-    let native = || format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
-    let host = Triple::new(&options.host_triple.clone().unwrap_or_else(native));
-    let kept = options.save_temps.then(|| match line.output() {
-        output if output.starts_with("/dev") => "a.out.offlink".into(),
-        output => output.with_added_extension("offlink"),
-    });
-    let linker = HostLinker::new(options, &host)?;
+    let stated_host =
+        options.host_triple.as_deref().map(Triple::new).or_else(|| host_of_emulation(line));
+    let linker = HostLinker::new(command_line, stated_host.as_ref(), purpose)?;
+    let inputs = match line.has(Meaning::Query) {
+        true => Inputs::default(),
+        false => Inputs::load(line, &linker)?,
+    };
+    let is_needed = || {
+        (*has_wrapper_options || inputs.units.iter().any(Unit::matters))
+            && !real_linker::is_below_upstream()
+    };
+    if purpose == Purpose::Linker && !is_needed() {
+        return Ok(Outcome::NotNeeded);
+    }
+    let host = stated_host.unwrap_or_else(|| host::of_inputs(&inputs, line));
+    let folder = match line.output() {
+        output if !options.save_temps => {
+            WorkFolder::temporary(settings.launcher.as_ref().map(|_| Launcher::work_parent(output)))
+        }
+        output if output.starts_with("/dev") => WorkFolder::kept("a.out.offlink".into()),
+        output => WorkFolder::kept(output.with_added_extension("offlink")),
+    };
     let link = Link {
+        purpose,
         program,
         options,
         line,
         settings,
         host,
         linker,
-        folder: WorkFolder::new(kept),
+        folder,
         output: PendingOutput::new(line.output()),
         toolchain: OnceCell::new(),
         cache: OnceCell::new(),
     };
-    let result = tracing::info_span!("link").in_scope(|| link.run());
+    let result = tracing::info_span!("link").in_scope(|| link.run(inputs));
     Link::finish_cache(link.cache.get());
-    result.and(time_trace.map_or(Ok(()), |trace| trace.write()))
+    result.and(time_trace.map_or(Ok(()), |trace| trace.write())).map(|()| Outcome::Done)
 }
 
 /// One pass from the inputs to the output.
@@ -104,13 +145,26 @@ struct Attempt {
 }
 
 impl Link<'_> {
-    fn run(&self) -> Result<()> {
-        let mut inputs = match self.line.has(Meaning::Query) {
-            true => Inputs::default(),
-            false => Inputs::load(self.line, &self.linker)?,
-        };
+    fn run(&self, mut inputs: Inputs) -> Result<()> {
+        if self
+            .options
+            .llvm_options
+            .iter()
+            .any(|option| option.to_string_lossy().trim_start_matches('-').starts_with("help"))
+        {
+            return self.print_llvm_help();
+        }
         signals::watch()?;
         let mut corrections = Corrections::default();
+        if self.purpose == Purpose::DeviceOnly {
+            // Any member may turn out to be taken, and an image too many does no harm.
+            let units = inputs.units.iter().enumerate();
+            corrections.extend(
+                units
+                    .filter(|(_, unit)| !unit.required && unit.code.registers_anything())
+                    .map(|(id, _)| (id, true)),
+            );
+        }
         let mut traced = inputs.has_optional_device_code() && !self.line.uses_standard_output();
         for _ in 0..MAX_ATTEMPTS {
             let mut attempt = Attempt::default();
@@ -142,9 +196,10 @@ impl Link<'_> {
             print(other_output);
             print_messages(attempt.warnings);
             result.and(dependency_file::clean(self))?;
-            return self
-                .output
-                .finish(attempt.has_registration && self.line.has(Meaning::Relocatable));
+            let seal = attempt.has_registration && self.line.has(Meaning::Relocatable);
+            let is_archive =
+                self.line.output().extension().is_some_and(|extension| extension == "a");
+            return self.output.finish(seal, is_archive && self.purpose == Purpose::Library);
         }
         Err(Diagnostic::new(
             "the host linker keeps taking other archive members than offlink expects",
@@ -163,15 +218,18 @@ impl Link<'_> {
         let selection =
             Selection::new(self, inputs, &device_inputs, corrections, &mut attempt.expected);
         let linked = selection.and_then(|selection| {
-            attempt.forced = selection.forcing_options().collect();
+            attempt.forced = selection.forcing_options(self.line).collect();
             let device = DeviceLink::plan(self, &selection, &device_inputs)?;
             if self.options.dry_run {
                 dry_run::print_plan(&device)?;
                 return Ok(None);
             }
-            let linked = device.run(&mut attempt.warnings)?;
+            let mut linked = device.run(&mut attempt.warnings)?;
             drop(device);
-            verify::images(self, &selection, &linked.images)?;
+            if let Some(unit) = inputs.registration {
+                linked.earlier = program::images(inputs.units[unit].bytes, &keep)?;
+            }
+            verify::images(self, &selection, &linked)?;
             Ok(Some((selection, linked)))
         });
         let (selection, linked) = match linked {
@@ -190,7 +248,13 @@ impl Link<'_> {
             }
         };
         if self.options.emit_fatbin_only {
-            return payloads::write_fat_binary(self, &linked);
+            return payloads::write_fat_binary(self, &selection, &linked);
+        }
+        if self.purpose == Purpose::DeviceOnly {
+            return files::replace(
+                self.line.output(),
+                &payloads::registration(self, &selection, &linked)?,
+            );
         }
         let registration = payloads::write_registration(self, &selection, &linked)?;
         attempt.has_registration = registration.is_some();
@@ -207,7 +271,20 @@ impl Link<'_> {
             release_pages();
             self.linker.link(self, inputs, &selection, registration, traced, attempt)
         })?;
-        verify::output(self, &selection, &linked.images, attempt)
+        verify::output(self, &selection, &linked, attempt)
+    }
+
+    /// `-mllvm --help`.
+    fn print_llvm_help(&self) -> Result<()> {
+        let lld = self.toolchain()?.find(Tool::Lld, None).map_err(Diagnostic::new)?.path;
+        let args =
+            self.options.llvm_options.iter().flat_map(|option| ["-mllvm".into(), option.clone()]);
+        Invocation::new(lld, args.collect()).run(
+            Tool::Lld.name(),
+            Capture::Nothing,
+            &self.folder,
+        )?;
+        Ok(())
     }
 
     /// The cache, unless it is off or unusable. Saved files have to be real, so they do without it.

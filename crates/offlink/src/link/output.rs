@@ -6,10 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use offlink_extract::map_file;
+use offlink_formats::archive;
 use offlink_run::{Error, signals};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::replace;
+use crate::llvm_tool::archive_member;
 
 /// An output that is removed when this is dropped, unless it is finished or was never touched.
 pub struct PendingOutput<'a> {
@@ -38,12 +40,18 @@ impl<'a> PendingOutput<'a> {
     }
 
     /// Keeps the output. With `seal`, it is a relocatable one that registers device code.
-    pub fn finish(&self, seal: bool) -> Result<()> {
+    pub fn finish(&self, seal: bool, as_archive: bool) -> Result<()> {
         if seal && self.is_written() {
             let _span = tracing::info_span!("seal").entered();
             let sealed = offlink_register::seal(self.contents()?)
                 .map_err(|error| Diagnostic::new(format!("{}: {error}", self.path.display())))?;
             replace(self.path, &sealed)?;
+        }
+        if as_archive && self.is_written() {
+            let name = Path::new(self.path.file_name().unwrap_or_default()).with_extension("o");
+            let member =
+                archive_member(name.into_os_string().into_encoded_bytes(), self.contents()?);
+            replace(self.path, &archive::write(vec![member]))?;
         }
         if signals::interrupted() {
             return Err(Error::Interrupted.into());

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 use offlink_args::Meaning;
-use offlink_extract::{Streamed, release, release_pages};
+use offlink_extract::{Flavor, HostLinker as _, keep, release, release_pages};
 use offlink_formats::{
-    Chunks, DeviceCode, OffloadKind, Target, bundle, compress, fatbin, offload_binary,
+    Chunks, Content, DeviceCode, OffloadKind, Target, bundle, compress, fatbin, offload_binary,
+    spirv,
 };
-use offlink_register::{Host, Payload, Registration};
+use offlink_register::{Host, LargeSection, Payload, Registration};
 use offlink_run::{Key, Part};
 
-use super::Link;
 use super::device::Linked;
 use super::selection::Selection;
+use super::{Link, Purpose};
 use crate::diagnostic::{Diagnostic, Result, print_messages};
 use crate::files;
 
@@ -31,6 +32,19 @@ pub fn write_registration(
     if linked.images.is_empty() {
         return Ok(None);
     }
+    let contents = registration(link, selection, linked)?;
+    Ok(Some(
+        link.folder
+            .write(REGISTRATION_OBJECT, |file| files::write_file(file.get_ref(), &contents))?,
+    ))
+}
+
+/// The registration object.
+pub fn registration<'a>(
+    link: &Link,
+    selection: &Selection,
+    linked: &'a Linked,
+) -> Result<Chunks<'a>> {
     let host = Host::of(&link.host);
     let codes = || selection.units().map(|unit| &unit.code);
     let object = offlink_register::build(Registration {
@@ -40,24 +54,31 @@ pub fn write_registration(
                 link.host
             ))
         })?,
-        payloads: payloads(link, linked)?,
+        payloads: payloads(link, selection, linked)?,
         tables: distinct(codes().flat_map(DeviceCode::tables_by_kind)),
         entry_symbols: distinct(codes().flat_map(|code| code.entry_symbols.iter().copied())),
         managed: distinct(codes().flat_map(|code| code.managed.iter().copied())),
         hooks: distinct(codes().flat_map(|code| code.hooks.iter().copied())),
+        needs_modules: link.purpose == Purpose::DeviceOnly,
         relocatable: link.line.has(Meaning::Relocatable),
-    });
+        large_section: match link.linker.flavor() {
+            Flavor::Gold => LargeSection::Writable,
+            Flavor::Mold => LargeSection::FirstByName,
+            _ => LargeSection::ReadOnly,
+        },
+    })?;
     if link.options.print_wrapped_module {
         print_messages(object.to_string());
     }
-    Ok(Some(link.folder.write(REGISTRATION_OBJECT, |file| object.write_to(&mut Streamed(file)))?))
+    Ok(object.encode()?)
 }
 
 /// `--emit-fatbin-only`.
-pub fn write_fat_binary(link: &Link, linked: &Linked) -> Result<()> {
-    let contents = match &payloads(link, linked)?[..] {
+pub fn write_fat_binary(link: &Link, selection: &Selection, linked: &Linked) -> Result<()> {
+    let contents = match &payloads(link, selection, linked)?[..] {
         [] => return Err(Diagnostic::new("--emit-fatbin-only: the inputs have no device code")),
         [Payload::FatBinary(_, contents)] => contents.clone(),
+        [Payload::Sycl { binaries, .. }] => binaries.concat().into(),
         [Payload::OpenMp(images)] => {
             images.iter().fold(Chunks::default(), |mut all, &(target, bytes)| {
                 all.append(offload_binary::write(OffloadKind::OpenMp, target, bytes).0);
@@ -73,7 +94,11 @@ pub fn write_fat_binary(link: &Link, linked: &Linked) -> Result<()> {
     files::replace(link.line.output(), &contents)
 }
 
-fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
+fn payloads<'a>(
+    link: &Link,
+    selection: &Selection,
+    linked: &'a Linked,
+) -> Result<Vec<Payload<'a>>> {
     let images_for = |kind| {
         let images = linked.images.iter().filter(|image| image.kind == Some(kind));
         let mut images: Vec<(&Target, &[u8])> =
@@ -84,7 +109,21 @@ fn payloads<'a>(link: &Link, linked: &'a Linked) -> Result<Vec<Payload<'a>>> {
         });
         Some(images).filter(|images| !images.is_empty())
     };
-    let mut payloads = Vec::from_iter(images_for(OffloadKind::OpenMp).map(Payload::OpenMp));
+    let mut payloads = Vec::new();
+    if let Some(mut images) = images_for(OffloadKind::OpenMp) {
+        for (target, bytes) in &mut images {
+            if target.triple.as_str().starts_with("spirv64-intel")
+                && Content::of(bytes) == Content::Spirv
+            {
+                *bytes = keep(spirv::wrap_for_intel(bytes)?.to_vec());
+            }
+        }
+        payloads.push(Payload::OpenMp(images));
+    }
+    if !linked.sycl_binaries.is_empty() {
+        let described = selection.producer().is_none_or(|llvm| llvm < 23);
+        payloads.push(Payload::Sycl { binaries: linked.sycl_binaries.clone(), described });
+    }
     if !linked.cuda_fatbins.is_empty() {
         payloads.push(Payload::FatBinary(OffloadKind::Cuda, fatbin::join(&linked.cuda_fatbins)?));
     }

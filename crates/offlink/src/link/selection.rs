@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use foldhash::HashSet;
 use indexmap::IndexSet;
-use offlink_args::{Meaning, os};
+use offlink_args::{LinkerLine, Meaning, os};
 use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
 use offlink_formats::Target;
 use offlink_plan::{Job, Role, Source, plan_jobs};
@@ -113,9 +113,14 @@ impl<'link> Selection<'link> {
         self.taken.iter().map(|&(unit, _)| unit)
     }
 
+    /// The newest LLVM that the inputs are known to be from.
+    pub fn producer(&self) -> Option<u32> {
+        self.units().filter_map(|unit| unit.code.producer()).max()
+    }
+
     /// The host linker's options for [`Self::forced`].
-    pub fn forcing_options(&self) -> impl Iterator<Item = OsString> {
-        self.forced.iter().flat_map(|name| ["-u".into(), os(name).into()])
+    pub fn forcing_options(&self, line: &LinkerLine) -> impl Iterator<Item = OsString> {
+        self.forced.iter().flat_map(|name| line.option_to_need(os(name)))
     }
 }
 

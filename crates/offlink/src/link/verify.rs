@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 use offlink_extract::Unit;
-use offlink_formats::elf::Elf;
 use offlink_formats::entries::Entry;
-use offlink_formats::{Image, SymbolState, program};
+use offlink_formats::{SymbolState, program};
 
+use super::device::Linked;
 use super::explain::rebuild_for;
 use super::selection::Selection;
 use super::{Attempt, Link};
@@ -14,12 +14,12 @@ use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
 use crate::names::readable;
 
 /// Checks the linked images against the entries of the objects that the host linker will take.
-pub fn images(link: &Link, selection: &Selection, images: &[Image<'static>]) -> Result<()> {
+pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()> {
     let _span = tracing::info_span!("check images").entered();
     if !link.options.override_images.is_empty() {
         return Ok(());
     }
-    let contents = Contents::of(images)?;
+    let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
     for job in &selection.jobs {
         for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
             for entry in input.registered().filter(|entry| !contents.hold_for(&job.target, entry)) {
@@ -39,12 +39,12 @@ pub fn images(link: &Link, selection: &Selection, images: &[Image<'static>]) -> 
         }
     }
 
-    let linked: HashSet<_> =
+    let in_jobs: HashSet<_> =
         selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
     let mut lost = Vec::new();
     for (index, unit) in selection.units().enumerate() {
         // What an object registers by its own calls has been checked above, if it is in any job.
-        let left_out = unit.code.images.first().filter(|_| !linked.contains(&index));
+        let left_out = unit.code.images.first().filter(|_| !in_jobs.contains(&index));
         let by_calls = left_out.into_iter().flat_map(|image| unit.code.self_registered(image));
         let entries = unit.code.entries.iter().copied().chain(by_calls);
         lost.extend(entries.filter(|entry| !contents.hold(entry)).map(|entry| (unit, entry)));
@@ -88,6 +88,12 @@ fn add_cause(
         .filter(|job| entry.kind.is_none_or(|kind| job.kinds.contains(&kind)))
         .peekable();
     match jobs.peek() {
+        _ if let Some(earlier) = selection.inputs.registration => {
+            let earlier = &selection.inputs.units[earlier].origin;
+            diagnostic
+                .note(format!("{earlier} is the result of a device link, which did not have this version of {origin}"))
+                .help(format!("make {earlier} again from all inputs, or leave it out"))
+        }
         _ if unit.code.images.is_empty() => diagnostic
             .note(format!("{origin} has no device code: it was compiled for the host only, or its .llvm.offloading section was removed"))
             .help(format!("rebuild {origin} with --offload-arch=, and without --offload-host-only")),
@@ -109,26 +115,21 @@ fn add_cause(
 pub fn output(
     link: &Link,
     selection: &Selection,
-    images: &[Image<'static>],
+    linked: &Linked,
     attempt: &mut Attempt,
 ) -> Result<()> {
     let _span = tracing::info_span!("check output").entered();
     let path = link.line.output();
+    let registered = program::registered(link.output.contents()?)
+        .map_err(|error| Diagnostic::new(format!("{}: {error}", path.display())))?;
     // The output may be a device, raw binary, or without section headers. Then there is no table to read.
-    let Some(file) =
-        Elf::parse(link.output.contents()?).ok().filter(|file| !file.sections.is_empty())
-    else {
+    let Some(registered) = registered.filter(|_| link.options.override_images.is_empty()) else {
         return Ok(());
     };
-    if !link.options.override_images.is_empty() {
-        return Ok(());
-    }
-    let registered = program::registered(&file)
-        .map_err(|error| Diagnostic::new(format!("{}: {error}", path.display())))?;
     attempt.registered =
         registered.own.iter().chain(&registered.sealed).map(|entry| entry.name).collect();
 
-    let contents = Contents::of(images)?;
+    let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
     if let Some(entry) = registered.own.iter().find(|entry| !contents.hold(entry)) {
         attempt.has_strangers = true;
         return Err(Diagnostic::new(format!("{} is in no device image", describe(entry)))

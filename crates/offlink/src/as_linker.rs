@@ -1,0 +1,59 @@
+//! offlink under the name of a linker, for link drivers that know nothing of offloading.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use offlink_args::{CommandLine, Meaning, response};
+use offlink_formats::Triple;
+use offlink_run::{Error, real_linker};
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::link::{self, Outcome, Purpose};
+use crate::settings::Settings;
+
+/// Reading a link's inputs is soon done, and starting a thread for each core of a large machine is not.
+const MAX_THREADS: usize = 8;
+
+pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
+    // The real linker has the better words for a line that is wrong.
+    let parsed =
+        response::expand(words.clone()).and_then(|words| CommandLine::parse_as_linker(&words));
+    let mut line = parsed.unwrap_or_default();
+    let linker = find(program, &line)?;
+    // A relocatable link only joins files, and their device code with them.
+    let is_final = !line.host.has(Meaning::Query) && !line.host.has(Meaning::Relocatable);
+    if is_final && !real_linker::is_below_offlink() {
+        let threads = std::thread::available_parallelism().map_or(1, Into::into).min(MAX_THREADS);
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .use_current_thread()
+            .build_global()
+            .ok();
+        line.wrapper.linker_path = Some(linker.clone());
+        if link::run(program, &line, Purpose::Linker)? == Outcome::Done {
+            return Ok(());
+        }
+    }
+    let words = if line.has_wrapper_options { line.host.words } else { words };
+    let mut command = Command::new(&linker);
+    let error = real_linker::mark(command.args(words), &linker).exec();
+    Err(Error::io("cannot run", linker)(error).into())
+}
+
+/// The linker that would have run if offlink did not stand at `program`.
+pub fn find(program: &Path, line: &CommandLine) -> Result<PathBuf> {
+    let chosen = Settings::new(&line.wrapper.settings)?.linker;
+    let name = chosen.as_deref().or(program.file_name().map(Path::new)).unwrap_or(program);
+    let cross = link::host_of_emulation(&line.host)
+        .filter(|host| host.architecture() != Triple::native_architecture());
+    real_linker::find(name, cross.as_ref().map(Triple::as_str)).ok_or_else(|| {
+        Diagnostic::new(format!(
+            "offlink runs as {}, and finds no real {}",
+            program.display(),
+            name.display()
+        ))
+        .help("install it, put it on PATH, or name it in OFFLINK_LINKER")
+    })
+}

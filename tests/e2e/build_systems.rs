@@ -1,0 +1,117 @@
+//! Builds each project under `examples/`, runs it, edits it and builds it again.
+
+use offlink_tests::{Sandbox, build_offlink, repository, toolchains};
+
+use crate::support::targets;
+
+const SQUARES: &str = "the sum is 333833500";
+const CUBES: &str = "the sum is 250500250000";
+
+/// A copy of the examples, with offlink's folder beside it. Also returns that folder's path.
+fn examples() -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!("cp -r {:?} .", repository().join("examples/.")));
+    sandbox.ok("offlink shims --linker offlink");
+    let folder = sandbox.path("offlink").display().to_string();
+    (sandbox, folder)
+}
+
+fn edit(sandbox: &Sandbox, file: &str, from: &str, to: &str) {
+    sandbox.write(file, String::from_utf8(sandbox.read(file)).unwrap().replace(from, to));
+}
+
+/// Builds, runs, edits the device function, and does both again. Returns what the last build said.
+#[track_caller]
+fn builds_and_rebuilds(sandbox: &Sandbox, build: &str, run: &str) -> String {
+    sandbox.ok(build);
+    assert!(sandbox.ok(run).starts_with(SQUARES));
+    edit(sandbox, "openmp/square.c", "x * x", "x * x * x");
+    let said = sandbox.ok(build);
+    assert!(sandbox.ok(run).starts_with(CUBES));
+    // Only offlink keeps counts in this cache.
+    let stats = sandbox.ok("offlink cache stats");
+    assert!(!stats.contains("misses      0") || !stats.contains("not cached  0"), "{stats}");
+    said
+}
+
+fn runtime_path() -> String {
+    let lib = toolchains::llvm(22).join("lib");
+    format!("-L{0} -Wl,-rpath,{0}", lib.display())
+}
+
+#[test]
+fn cmake_links_openmp_hip_and_separable_cuda() {
+    let (sandbox, offlink) = examples();
+    sandbox.recorder();
+    let nvcc = toolchains::cuda(12).join("bin/nvcc").canonicalize().unwrap();
+    sandbox.ok(&format!(
+        "cmake -S cmake -B build -G Ninja -DCMAKE_PROJECT_INCLUDE={offlink}/offlink.cmake -DCMAKE_C_COMPILER=clang \
+         -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CUDA_COMPILER={nvcc:?} -DCMAKE_EXE_LINKER_FLAGS='{}' -DHIP_RUNTIME={:?} \
+         -DCMAKE_CXX_FLAGS='-nogpuinc -nogpulib -Wno-unused-command-line-argument -include {}'",
+        runtime_path(),
+        sandbox.path("librecorder.so"),
+        sandbox.path("gpu.h").display(),
+    ));
+    let said = builds_and_rebuilds(&sandbox, "ninja -C build", "./build/openmp");
+    assert!(said.contains("square.c.o") && !said.contains("main.c"), "{said}");
+    assert!(sandbox.ok("./build/hip").contains("hip kernel _Z9scale_allPfi"));
+    assert_eq!(
+        [targets(&sandbox, "build/hip"), targets(&sandbox, "build/cuda")],
+        ["gfx90a", "sm_90 sm_80"]
+    );
+
+    let code = || [sandbox.read("build/hip"), sandbox.ok("cuobjdump -sass build/cuda").into()];
+    let before = code();
+    edit(&sandbox, "gpu/scale.cpp", "factor * x", "factor + x");
+    let said = sandbox.ok("ninja -C build");
+    assert!(!said.contains("device_link") && !said.contains("main."), "{said}");
+    assert!(code().iter().zip(before).all(|(now, before)| *now != before));
+    assert!(sandbox.ok("ninja -C build").contains("no work to do"));
+}
+
+#[test]
+fn meson_links_its_thin_archives() {
+    let (sandbox, offlink) = examples();
+    sandbox.ok(&format!(
+        "CC=clang meson setup build meson '-Dc_link_args=-B{offlink} {}'",
+        runtime_path()
+    ));
+    let said = builds_and_rebuilds(&sandbox, "ninja -C build", "./build/openmp");
+    assert!(said.contains("square.c.o") && !said.contains("main.c"), "{said}");
+    assert!(sandbox.read("build/libsquare.a").starts_with(b"!<thin>"));
+    assert!(sandbox.ok("ninja -C build").contains("no work to do"));
+}
+
+#[test]
+fn make_links_with_gxx_and_gfortran() {
+    let (sandbox, offlink) = examples();
+    let make = format!("make -C make OFFLINK={offlink}");
+    builds_and_rebuilds(&sandbox, &make, "./make/openmp");
+    assert_eq!(sandbox.ok("./make/fortran").trim(), SQUARES);
+    edit(&sandbox, "make/sum.f90", "i * i", "i");
+    sandbox.ok(&make);
+    assert_eq!(sandbox.ok("./make/fortran"), "the sum is 500500\n");
+    sandbox.ok(&format!("{make} --question"));
+}
+
+#[test]
+fn open_mpi_s_wrapper_links() {
+    let (sandbox, offlink) = examples();
+    // The ranks talk through shared memory, and Open MPI's own daemons over loopback.
+    let mpirun = "HOME=. mpirun --allow-run-as-root --oversubscribe --mca plm isolated --mca pml ob1 --mca btl self,vader \
+        --mca oob_tcp_if_include lo -n 2 mpi/ranks";
+    builds_and_rebuilds(&sandbox, &format!("make -C mpi OFFLINK={offlink}"), mpirun);
+}
+
+#[test]
+fn cargo_links() {
+    let (sandbox, _) = examples();
+    let cargo = std::path::Path::new(env!("CARGO"));
+    let folders = [cargo, build_offlink("dev")]
+        .map(|program| program.parent().unwrap().display().to_string());
+    let path = format!("{}:{}/bin:/usr/bin", folders.join(":"), toolchains::llvm(22).display());
+    let build = format!(
+        "PATH={path} CARGO_HOME=home cargo build --offline --manifest-path cargo/Cargo.toml"
+    );
+    builds_and_rebuilds(&sandbox, &build, "./cargo/target/debug/example");
+}
