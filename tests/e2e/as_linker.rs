@@ -35,6 +35,17 @@ fn gcc_links_device_code_with_every_linker() {
         .run("gcc -Bas main.o one.o lib.a")
         .fails_with(&[&format!("link with -lomptarget -L{}", lib.display()), "-lamdhip64"]);
     assert!(sandbox.ok("gcc -Bas one.o -Wl,--dry-run").contains("# job x86_64"));
+    // Nothing but the archive shows that there is device code, with an index or without.
+    launcher(&sandbox, "old.hip", "--no-offload-new-driver");
+    sandbox.nvcc("n", "extern \"C\" __global__ void n() {}", "-arch=sm_80");
+    for (flags, member) in
+        [("rc", "two"), ("rc", "k"), ("rc", "old"), ("rc", "n"), ("rcT", "k"), ("rcS", "k")]
+    {
+        sandbox.ok(&format!("llvm-ar {flags} {flags}{member}.a {member}.o"));
+        sandbox
+            .ok(&format!("gcc -Bas -fuse-ld=lld -shared -u {member} {flags}{member}.a -o lib.so"));
+        assert_eq!(images(&sandbox, "lib.so").len(), 1, "{flags} {member}");
+    }
     // `ld -r` only joins.
     sandbox.ok("./as/ld -r one.o two.o -o both.o");
     assert!(sandbox.ok("offlink inspect both.o").contains("2 images"));

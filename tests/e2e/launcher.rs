@@ -133,7 +133,7 @@ fn slurm_runs_steps_inside_and_outside_an_allocation() {
 #[ignore = "needs Slurm and root"]
 fn slurm_survives_a_lost_node_and_forgets_an_interrupted_link() {
     let sandbox = Sandbox::new();
-    let link = inputs(&sandbox, 8, 2500);
+    let link = inputs(&sandbox, 8, 2000);
     sandbox.ok(&format!("{link} -o local"));
     let cluster = Cluster::start(&sandbox, "");
     let ask = |command: &str| sandbox.run(&cluster.line(command)).output;
@@ -159,8 +159,11 @@ fn slurm_survives_a_lost_node_and_forgets_an_interrupted_link() {
 
     for around in ["", "salloc -N3 -n6"] {
         let mut child = start(around);
-        ask("pkill -INT -f ^/[^\\ ]*offlink.--offlink-cache");
-        assert!(!child.wait().unwrap().success());
+        // A terminal's Ctrl-C reaches srun too, which only prints its state.
+        ask("pkill -INT -o ^offlink$");
+        ask("pkill -INT ^srun$");
+        // salloc hides that its command was interrupted.
+        assert!(!child.wait().unwrap().success() || !around.is_empty());
         let stopped = std::time::Instant::now();
         wait_for("an empty queue", || ask("squeue -h").is_empty() && ask("pgrep lld").is_empty());
         assert!(stopped.elapsed().as_secs() < 5 && !sandbox.path("remote").exists());

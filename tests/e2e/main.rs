@@ -15,6 +15,7 @@ mod failure;
 mod foreign;
 mod hosts;
 mod inspect;
+mod install;
 mod launcher;
 mod packager;
 #[path = "../fuzz/parsers.rs"]

@@ -121,6 +121,59 @@ fn openmp_pieces_each_get_the_runtime_and_share_its_variables() {
 }
 
 #[test]
+fn a_huge_file_is_sliced_and_an_edit_compiles_one_slice() {
+    for (llvm, file, flags) in [
+        (22, "huge.hip", ""),
+        (22, "huge.cu", "-foffload-lto"),
+        (19, "huge.omp", "--offload-arch=gfx90a -nogpuinc"),
+    ] {
+        let sandbox = Sandbox::with_llvm(llvm);
+        let compile = |edited: usize| {
+            let kernel = |n: usize| match (file, n * 3 + usize::from(n == 7) * edited) {
+                ("huge.omp", k) => format!(
+                    "void k{n}(float *p) {{\n#pragma omp target teams distribute parallel for\nfor (int i = 0; i < 99; i++) p[i] += {k}.5f + shared_state; }}\n"
+                ),
+                (_, k) => format!(
+                    "__global__ void k{n}(float *p) {{ *p = tiled(constant_state[{n} % 4] + ticket() + serial() + shared_state++ + {k}.5f); }}\n"
+                ),
+            };
+            let start = if llvm == 19 {
+                "int shared_state;\n#pragma omp declare target(shared_state)\n".into()
+            } else {
+                format!("{HEADER}{SUPPORT}")
+            };
+            sandbox.compile(
+                file,
+                &(start + &String::from_iter((0..300).map(kernel))),
+                &format!("-O2 {flags} {}", toolchains::rocm_flags()),
+            );
+        };
+        compile(0);
+        let runtime = if llvm == 19 {
+            format!("-L{:?} -lomptarget.devicertl", toolchains::llvm(19).join("lib"))
+        } else {
+            String::new()
+        };
+        let line = format!("-shared huge.o {runtime} -o lib.so");
+        let [whole, cut] = ["off", "auto"].map(|mode| {
+            let log = link_logged(&sandbox, mode, &line);
+            assert_eq!(log.contains("cut into"), mode == "auto", "{file}: {log}");
+            let kernels = kernels(&sandbox, "lib.so").into_iter();
+            (
+                Vec::from_iter(kernels.map(|(name, used)| (name, used.shared, used.scratch))),
+                variables(&sandbox),
+            )
+        });
+        assert_eq!((whole.0.len(), &whole), (300, &cut), "{file}");
+        if file == "huge.hip" {
+            compile(1);
+            let log = link_logged(&sandbox, "auto", &line);
+            assert_eq!(log.matches("(huge.o): ld.lld: cache miss").count(), 1, "{log}");
+        }
+    }
+}
+
+#[test]
 fn hostcall_printf_does_not_keep_a_job_whole() {
     let sandbox = Sandbox::new();
     for n in 0..2 {

@@ -111,7 +111,7 @@ fn programs_in_pieces_compute_what_whole_ones_do() {
         threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });
     println!("{cut} of {programs} programs were cut");
-    assert!(cut * 10 > programs * 6, "only {cut} of {programs} were cut");
+    assert!(cut * 10 > programs * 7, "only {cut} of {programs} were cut");
 }
 
 /// Returns how many of the programs were really cut.

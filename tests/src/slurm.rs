@@ -80,7 +80,7 @@ impl<'sandbox> Cluster<'sandbox> {
         let (namespaces, root) = (format!("/proc/{}/ns", self.keeper.id()), self.sandbox.path(""));
         format!(
             "SLURM_CONF={:?} nsenter --net={namespaces}/net --uts={namespaces}/uts --mount={namespaces}/mnt \
-             --pid={namespaces}/pid_for_children --wd={root:?} env {}",
+             --pid={namespaces}/pid_for_children --wd={root:?} env --default-signal=INT {}",
             self.sandbox.path("slurm/slurm.conf"),
             command.replacen(" offlink ", &format!(" {:?} ", crate::sandbox::offlink()), 1),
         )

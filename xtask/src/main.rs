@@ -2,6 +2,8 @@
 
 mod bench;
 mod demo;
+mod dist;
+mod gpu_pack;
 mod measure;
 mod setup;
 
@@ -31,9 +33,13 @@ enum Task {
     },
     /// Time offlink beside clang-linker-wrapper
     Bench {
-        /// Run only the workloads whose names hold one of these
+        /// Run only the workloads whose names start with one of these; `chart` runs those of docs/speed.svg
         filters: Vec<String>,
     },
+    /// Build a tarball and a Debian package into target/dist
+    Dist,
+    /// Build target/gpu-pack, a folder of self-checking programs to run on a GPU
+    GpuPack,
     /// Fuzz the parsers, starting from tests/fuzz/corpus
     Fuzz {
         /// For how long
@@ -67,8 +73,13 @@ fn main() -> Result<()> {
             run_cases(&shell, &suite)
         }
         Task::Bench { filters } => {
-            setup::everything(&shell)?;
+            setup::for_slow_tests(&shell)?;
             bench::run(&filters)
+        }
+        Task::Dist => dist::run(&shell),
+        Task::GpuPack => {
+            setup::everything(&shell)?;
+            gpu_pack::run()
         }
         Task::Fuzz { seconds } => fuzz(&shell, seconds),
         Task::Stencils => {

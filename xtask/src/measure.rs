@@ -126,6 +126,14 @@ pub fn cold(sandbox: &Sandbox, line: &WrapperLine, rounds: usize) -> Result<[Cos
     )
 }
 
+/// The seconds of each tool in a time trace, in the order in which they ended.
+pub fn tool_times(trace: &[u8]) -> Result<Vec<f64>> {
+    let trace: serde_json::Value = serde_json::from_slice(trace)?;
+    let events = trace["traceEvents"].as_array().context("the trace has no events")?;
+    let tools = events.iter().filter(|event| event["args"]["pid"].is_u64());
+    Ok(tools.filter_map(|event| Some(event["dur"].as_f64()? / 1e6)).collect())
+}
+
 pub fn duration(seconds: f64) -> String {
     match seconds {
         ..0.01 => format!("{:.1} ms", seconds * 1e3),

@@ -24,6 +24,14 @@ pub use open::{Part, parts};
 pub use resolve::{Resolver, Why};
 pub use trace::Trace;
 
+/// For each offload runtime, a function that it has, and its name after `-l`.
+pub const RUNTIMES: [(&str, &str); 4] = [
+    ("__tgt_register_lib", "omptarget"),
+    ("__cudaRegisterFatBinary", "cudart"),
+    ("__hipRegisterFatBinary", "amdhip64"),
+    ("__sycl_register_lib", "sycl"),
+];
+
 /// A family of host linkers with the same rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {

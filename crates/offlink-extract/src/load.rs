@@ -10,11 +10,13 @@ use offlink_args::{InputName, Item, LinkerLine, Meaning, State, os};
 use rayon::prelude::*;
 
 use crate::files::FileId;
-use crate::inputs::{Event, Inputs, Known, Library, UnitId};
-use crate::open::{Opened, open};
+use crate::inputs::{Event, Inputs, Known, Library, Unit, UnitId};
+use crate::open::{Depth, Opened, open};
 use crate::search::Search;
-use crate::{Error, Flavor, HostLinker, linked_already};
+use crate::{Error, Flavor, HostLinker, RUNTIMES, linked_already};
 
+/// Fewer files are read sooner than threads start.
+const FEWEST_OPENED_AHEAD: usize = 16;
 /// How deep linker scripts may name other scripts.
 const MAX_SCRIPT_DEPTH: usize = 64;
 /// How many inputs all scripts of a link may name, counting each time that one is read.
@@ -24,7 +26,23 @@ impl Inputs {
     /// Finds, opens and scans everything that `line` refers to.
     pub fn load(line: &LinkerLine, linker: &dyn HostLinker) -> Result<Self, Error> {
         let _span = tracing::info_span!("read inputs").entered();
-        let mut loader = Loader::new(Self::default(), line, linker);
+        Self::load_to(Depth::AllMembers, line, linker)
+    }
+
+    /// False if `line` has no device code to link. This costs far less than [`Self::load`], as it
+    /// judges archives by their indexes, unless the line has an offload runtime.
+    pub fn may_have_device_code(line: &LinkerLine, linker: &dyn HostLinker) -> bool {
+        let is_runtime = |library: &Library| {
+            let name = library.path.file_name().unwrap_or_default().to_string_lossy();
+            RUNTIMES.iter().any(|(_, runtime)| name.contains(runtime))
+        };
+        Self::load_to(Depth::MarkedMembers, line, linker).ok().is_none_or(|inputs| {
+            inputs.units.iter().any(Unit::matters) || inputs.libraries.iter().any(is_runtime)
+        })
+    }
+
+    fn load_to(depth: Depth, line: &LinkerLine, linker: &dyn HostLinker) -> Result<Self, Error> {
+        let mut loader = Loader::new(depth, line, linker);
         loader
             .inputs
             .undefined
@@ -83,7 +101,7 @@ impl Inputs {
     /// Reads a file that the linker used although no rule here found it. Nothing in it is required.
     pub(crate) fn discover(&mut self, path: &Path, id: FileId) -> Result<(), Error> {
         if !self.known.contains_key(&id) {
-            self.record(path, id, open(path, id)?, false);
+            self.record(path, id, open(path, id, Depth::AllMembers)?, false);
         }
         Ok(())
     }
@@ -119,6 +137,7 @@ impl Inputs {
 
 struct Loader<'link> {
     inputs: Inputs,
+    depth: Depth,
     search: Search<'link>,
     /// Files that have been opened in parallel, and await their turn.
     ahead: HashMap<FileId, Result<Opened, Error>>,
@@ -132,9 +151,10 @@ struct Loader<'link> {
 }
 
 impl<'link> Loader<'link> {
-    fn new(inputs: Inputs, line: &'link LinkerLine, linker: &'link dyn HostLinker) -> Self {
+    fn new(depth: Depth, line: &'link LinkerLine, linker: &'link dyn HostLinker) -> Self {
         Self {
-            inputs,
+            inputs: Inputs::default(),
+            depth,
             search: Search::new(line, linker),
             ahead: HashMap::default(),
             ids: HashMap::default(),
@@ -147,6 +167,9 @@ impl<'link> Loader<'link> {
 
     fn open_ahead(&mut self, paths: impl Iterator<Item = PathBuf>) {
         let paths: Vec<_> = paths.filter(|path| !self.ids.contains_key(path)).collect();
+        if paths.len() < FEWEST_OPENED_AHEAD {
+            return;
+        }
         let ids: Vec<_> = paths.par_iter().with_min_len(16).map(|path| FileId::of(path)).collect();
         let mut files = IndexMap::new();
         for (path, id) in paths.iter().zip(&ids) {
@@ -155,8 +178,9 @@ impl<'link> Loader<'link> {
             }
         }
         let files: Vec<_> = files.into_iter().collect();
+        let depth = self.depth;
         self.ahead.par_extend(
-            files.into_par_iter().with_min_len(8).map(|(id, path)| (id, open(path, id))),
+            files.into_par_iter().with_min_len(8).map(|(id, path)| (id, open(path, id, depth))),
         );
         self.ids.extend(paths.into_iter().zip(ids));
     }
@@ -203,7 +227,7 @@ impl<'link> Loader<'link> {
                 None
             }
             Some(&known) => Some(known),
-            None => match self.ahead.remove(&id).unwrap_or_else(|| open(path, id))? {
+            None => match self.ahead.remove(&id).unwrap_or_else(|| open(path, id, self.depth))? {
                 Opened::Script(text) => return self.add_script(path, id, text, state),
                 opened => self.inputs.record(path, id, opened, searched),
             },

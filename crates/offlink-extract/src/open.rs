@@ -28,10 +28,40 @@ pub(crate) enum Opened {
     Script(&'static [u8]),
 }
 
-pub(crate) fn open(path: &Path, id: FileId) -> Result<Opened, Error> {
+/// Which archives are looked into.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    AllMembers,
+    /// Only those whose index has one of [`MARKS`].
+    MarkedMembers,
+}
+
+/// Each object that registers a kernel or a variable defines a symbol with one of these in its name.
+const MARKS: [&str; 3] = ["offloading.entry.", "__hip_", "__fatbinwrap"];
+
+/// As much of an index as stays in the processor's cache.
+const STRETCH: usize = 128 << 10;
+
+fn may_be_marked(archive: &[u8]) -> bool {
+    let Some(index) = archive::index_bytes(archive) else { return true };
+    let has_mark = |start: usize| {
+        // Stretches overlap, so that no mark is cut in two.
+        let stretch = &index[start..index.len().min(start + STRETCH + MARKS[0].len())];
+        MARKS.iter().any(|mark| stretch.contains_str(mark))
+    };
+    match index.len() < 16 * STRETCH {
+        true => (0..index.len()).step_by(STRETCH).any(has_mark),
+        false => (0..index.len()).into_par_iter().step_by(STRETCH).any(has_mark),
+    }
+}
+
+pub(crate) fn open(path: &Path, id: FileId, depth: Depth) -> Result<Opened, Error> {
     let origin = path.display().to_string();
     let bytes = map_file(path).map_err(|error| Error::new(&origin, error))?;
     Ok(match Content::of(bytes) {
+        Content::Archive if depth == Depth::MarkedMembers && !may_be_marked(bytes) => {
+            Opened::Archive(bytes, Vec::new())
+        }
         Content::Archive => {
             let scan = |part: Part| Unit::scan(part.origin, part.bytes, part.places);
             Opened::Archive(

@@ -1,9 +1,11 @@
 //! Turns the name of an input into a path, as the host linker does.
 
+use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
 use object::elf;
 use offlink_args::script::{self, Command};
 use offlink_args::{LinkerLine, Meaning, os};
@@ -20,14 +22,21 @@ pub(crate) struct Search<'link> {
     sysroot: &'link OsStr,
     use_defaults: bool,
     pub is_coff: bool,
+    found: RefCell<HashMap<Vec<OsString>, PathBuf>>,
 }
 
 impl<'link> Search<'link> {
     pub fn new(line: &'link LinkerLine, linker: &'link dyn HostLinker) -> Self {
         let sysroot = line.last(Meaning::Sysroot).unwrap_or_default();
         let use_defaults = !line.has(Meaning::NoDefaultDirectories);
-        let mut search =
-            Self { linker, directories: Vec::new(), sysroot, use_defaults, is_coff: line.is_coff };
+        let mut search = Self {
+            linker,
+            directories: Vec::new(),
+            sysroot,
+            use_defaults,
+            is_coff: line.is_coff,
+            found: RefCell::default(),
+        };
         // Each -L applies to every -l, also to an earlier one.
         line.values(Meaning::SearchDirectory).for_each(|directory| search.add_directory(directory));
         if line.is_coff {
@@ -41,6 +50,7 @@ impl<'link> Search<'link> {
     }
 
     pub fn add_directory(&mut self, directory: &OsStr) {
+        self.found.get_mut().clear();
         self.directories.push(self.rooted(directory));
     }
 
@@ -101,7 +111,17 @@ impl<'link> Search<'link> {
             .is_some_and(|(root, path)| path.starts_with(root))
     }
 
+    /// A driver names some libraries several times, and each search may take a dozen system calls.
     fn in_directories(&self, names: &[OsString]) -> Option<PathBuf> {
+        let known = self.found.borrow().get(names).cloned();
+        known.or_else(|| {
+            let path = self.search_directories(names)?;
+            self.found.borrow_mut().insert(names.into(), path.clone());
+            Some(path)
+        })
+    }
+
+    fn search_directories(&self, names: &[OsString]) -> Option<PathBuf> {
         let find = |directory: &Path| {
             let mut paths = names.iter().filter_map(|name| existing(directory.join(name)));
             paths.find(|path| !self.is_skipped(path))

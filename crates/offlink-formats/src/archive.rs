@@ -54,6 +54,13 @@ pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String
     })
 }
 
+/// The bytes of a GNU archive's index, which hold the names of the symbols that its members define.
+pub fn index_bytes(archive: &[u8]) -> Option<&[u8]> {
+    let (header, rest) = object::pod::from_bytes::<Header>(archive.get(MAGIC.len()..)?).ok()?;
+    rest.get(..number(&header.size)?)
+        .filter(|_| matches!(header.name.trim_ascii_end(), b"/" | b"/SYM64/"))
+}
+
 struct Reader<'data> {
     archive: &'data [u8],
     offset: usize,

@@ -13,9 +13,6 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::link::{self, Outcome, Purpose};
 use crate::settings::Settings;
 
-/// Reading a link's inputs is soon done, and starting a thread for each core of a large machine is not.
-const MAX_THREADS: usize = 8;
-
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     // The real linker has the better words for a line that is wrong.
     let parsed =
@@ -25,12 +22,6 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     // A relocatable link only joins files, and their device code with them.
     let is_final = !line.host.has(Meaning::Query) && !line.host.has(Meaning::Relocatable);
     if is_final && !real_linker::is_below_offlink() {
-        let threads = std::thread::available_parallelism().map_or(1, Into::into).min(MAX_THREADS);
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .use_current_thread()
-            .build_global()
-            .ok();
         line.wrapper.linker_path = Some(linker.clone());
         if link::run(program, &line, Purpose::Linker)? == Outcome::Done {
             return Ok(());

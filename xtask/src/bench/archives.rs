@@ -6,7 +6,7 @@ use offlink_tests::Sandbox;
 use super::inputs::{NUMBER, numbered_archive};
 use super::{remark, row};
 use crate::demo;
-use crate::measure::{Cost, WrapperLine, duration, medians, once};
+use crate::measure::{Cost, WrapperLine, duration, medians, once, tool_times};
 
 const SIZES: [usize; 2] = [5_000, 50_000];
 
@@ -60,7 +60,9 @@ pub fn needed_members(sandbox: &mut Sandbox) -> Result<()> {
                 sandbox,
                 &format!("{} --wrapper-time-trace=trace.json", line.offlink("OFFLINK_CACHE=off")),
             )?;
-            let (tools, host) = tool_times(&sandbox.read("trace.json"))?;
+            let times = tool_times(&sandbox.read("trace.json"))?;
+            let (tools, host) =
+                (times.iter().sum::<f64>(), *times.last().context("the trace has no tool")?);
             // The fields are borrowed to carry both times through the median.
             Ok(Cost { seconds: total.seconds - tools, cpu_seconds: host, ..total })
         };
@@ -78,18 +80,6 @@ pub fn needed_members(sandbox: &mut Sandbox) -> Result<()> {
     }
     sandbox.ok("rm libneeded.a app");
     Ok(())
-}
-
-/// The seconds of all tools in a time trace, and of the last one: the host linker.
-fn tool_times(trace: &[u8]) -> Result<(f64, f64)> {
-    let trace: serde_json::Value = serde_json::from_slice(trace)?;
-    let events = trace["traceEvents"].as_array().context("the trace has no events")?;
-    let times: Vec<_> = events
-        .iter()
-        .filter(|event| event["args"]["pid"].is_u64())
-        .filter_map(|event| event["dur"].as_f64())
-        .collect();
-    Ok((times.iter().sum::<f64>() / 1e6, times.last().context("the trace has no tool")? / 1e6))
 }
 
 fn growth(small: Cost, large: Cost) -> String {

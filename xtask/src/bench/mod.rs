@@ -2,11 +2,16 @@
 
 mod archives;
 mod cached;
+mod chart;
+mod cluster;
 mod cold;
 mod inputs;
 mod quality;
 mod split;
+mod sweep;
 mod tools;
+
+use std::sync::Mutex;
 
 use anyhow::Result;
 use offlink_tests::{Sandbox, build_offlink, target_folder};
@@ -36,16 +41,36 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("tools-archives", tools::archives),
     ("old-driver", tools::old_driver),
     ("inspect", tools::inspect),
+    ("as-linker", sweep::as_linker),
+    ("sweep-links", sweep::cold_links),
+    ("sweep-members", sweep::many_members),
+    ("sweep-commands", sweep::commands),
+    ("sweep-cache", sweep::full_cache),
+    ("sweep-calls", sweep::system_calls),
+    ("cluster", cluster::model),
 ];
 
+/// The rows that have been printed.
+static ROWS: Mutex<Vec<(String, [Cost; 2])>> = Mutex::new(Vec::new());
+
+/// The name `chart` stands for the workloads that the chart shows.
 pub fn run(filters: &[String]) -> Result<()> {
     build_offlink("release");
     println!("{} cores\n", cores());
     println!("| Work | Upstream | offlink | Ratio | Also |\n| --- | --- | --- | --- | --- |");
+    let is_wanted = |name: &str| {
+        let selects = |filter: &String| {
+            name.starts_with(filter) || filter == "chart" && chart::WORKLOADS.contains(&name)
+        };
+        filters.is_empty() || filters.iter().any(selects)
+    };
     for (name, workload) in WORKLOADS {
-        if filters.is_empty() || filters.iter().any(|filter| name.starts_with(filter)) {
+        if is_wanted(name) {
             workload(&mut Sandbox::at(&target_folder().join("bench").join(name)))?;
         }
+    }
+    if chart::WORKLOADS.into_iter().all(is_wanted) {
+        chart::draw(&ROWS.lock().expect("no thread has panicked"), cores())?;
     }
     Ok(())
 }
@@ -77,6 +102,7 @@ fn row(work: &str, [upstream, offlink]: [Cost; 2], also: &str) -> f64 {
     let cell = |cost: Cost| format!("{}, {:.0} MB", duration(cost.seconds), cost.megabytes);
     let ratio = upstream.seconds / offlink.seconds;
     println!("| {work} | {} | {} | {ratio:.2}x | {also} |", cell(upstream), cell(offlink));
+    ROWS.lock().expect("no thread has panicked").push((work.into(), [upstream, offlink]));
     ratio
 }
 

@@ -98,7 +98,7 @@ fn reductions(file: usize) -> String {
     (0..4).map(kernel).collect()
 }
 
-fn light_kernels(file: usize) -> String {
+pub fn light_kernels(file: usize) -> String {
     let kernel = |n: usize| {
         format!(
             "void scale_{file}_{n}(double *p, int n) {{

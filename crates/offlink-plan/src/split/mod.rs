@@ -38,7 +38,7 @@ pub enum SplitMode {
     Off,
     /// Where it is safe and pays.
     Auto,
-    /// Wherever it is safe, into a piece per file.
+    /// Wherever it is safe, into a piece per file at least.
     Max,
 }
 
@@ -79,7 +79,7 @@ pub fn may_cut(
         return Err("OFFLINK_SPLIT is off".into());
     }
     hazards::in_job(job, settings, environment)?;
-    if job.inputs.len() < 2 || mode == SplitMode::Auto && job.size() < SMALLEST_JOB {
+    if job.size() < SMALLEST_JOB && (mode == SplitMode::Auto || job.inputs.len() < 2) {
         return Err("it is small".into());
     }
     Ok(())
@@ -95,10 +95,12 @@ pub fn cut(
     let _span = tracing::info_span!("cut", target = %job.target).entered();
     let program = Program::read(job, registered)?;
     let names = stable_names(job);
-    let mut piece_size =
-        if mode == SplitMode::Max { 0 } else { groups::piece_size(&program, is_only_job) };
+    let mut piece_size = groups::piece_size(&program, is_only_job);
     let assignment = loop {
-        let assignment = Assignment::new(&program, groups::group(&program, &names, piece_size))?;
+        let assignment = Assignment::new(
+            &program,
+            groups::group(&program, &names, piece_size, mode == SplitMode::Max),
+        )?;
         if mode == SplitMode::Max {
             break assignment;
         }
@@ -117,7 +119,7 @@ pub fn cut(
         let modules = edit::modules(&program, &assignment, &shared, index)
             .map_err(|error| error.to_string())?;
         let name = kept.home.first().map_or("constructors".into(), |&first| {
-            format!("{:012x}", groups::hash(&names[first]) >> 16)
+            format!("{:012x}", groups::hash(&names[first]).wrapping_add(kept.slice << 16) >> 16)
         });
         Ok(Piece { name, home: kept.home.clone(), modules })
     };

@@ -6,13 +6,16 @@ use offlink_bitcode::{Linkage, Use, Visibility};
 use offlink_formats::Family;
 use rayon::prelude::*;
 
+use super::groups::{self, Home};
 use super::program::{Node, Program};
 
 /// What one piece holds.
 #[derive(Default)]
 pub(super) struct Kept {
-    /// The modules whose exports it owns.
+    /// The modules whose exports it owns, all or some.
     pub home: Vec<usize>,
+    /// Its number among the slices of the first of those, or 0.
+    pub slice: u64,
     /// For each resolved definition that it has, the copy that it uses.
     pub copies: HashMap<Node, Node>,
     /// The resolved definitions that it uses and another piece owns.
@@ -31,10 +34,10 @@ pub(super) struct Assignment {
 
 impl Assignment {
     /// `groups` are the homes of the pieces. Fails if they end up as one.
-    pub fn new(program: &Program, mut groups: Vec<Vec<usize>>) -> Result<Self, String> {
+    pub fn new(program: &Program, mut groups: Vec<Home>) -> Result<Self, String> {
         // The constructors' piece starts with no home.
         let mut constructors = groups.len();
-        groups.push(Vec::new());
+        groups.push(Home::default());
         let mut merge_reason = None;
         loop {
             let mut assignment = Self::settle(program, &groups, constructors);
@@ -44,9 +47,8 @@ impl Assignment {
             {
                 for &piece in rest {
                     let home = std::mem::take(&mut groups[piece]);
-                    groups[first].extend(home);
+                    groups[first].absorb(home);
                 }
-                groups[first].sort_unstable();
                 constructors = if tied.contains(&constructors) { first } else { constructors };
                 merge_reason = Some(format!(
                     "of pointers to functions, such as {}",
@@ -62,10 +64,10 @@ impl Assignment {
         }
     }
 
-    fn settle(program: &Program, groups: &[Vec<usize>], constructors: usize) -> Self {
+    fn settle(program: &Program, groups: &[Home], constructors: usize) -> Self {
         let mut home_of = vec![0; program.units.len()];
-        for (piece, units) in groups.iter().enumerate() {
-            units.iter().for_each(|&unit| home_of[unit] = piece);
+        for (piece, home) in groups.iter().enumerate() {
+            home.units.iter().for_each(|&unit| home_of[unit] = piece);
         }
         let is_constructors =
             |&node: &Node| program.is_list(node) && program.global(node).name.ends_with(b"tors");
@@ -76,7 +78,7 @@ impl Assignment {
             program,
             &owners,
             constructors,
-            &[],
+            &Home::default(),
             Vec::from_iter(owners.keys().copied()),
         );
         owners.extend(
@@ -86,6 +88,9 @@ impl Assignment {
                 .filter(|&&node| !program.is_code(node) && !program.is_copyable(node))
                 .map(|&node| (node, constructors)),
         );
+        for (piece, home) in groups.iter().enumerate() {
+            home.sliced().iter().for_each(|&node| _ = owners.entry(node).or_insert(piece));
+        }
         for node in program.nodes().filter(|&node| {
             program.exports(node) || program.is_list(node) || is_open_to_libraries(program, node)
         }) {
@@ -157,10 +162,15 @@ impl Assignment {
             .filter(|&node| !program.exports(node))
     }
 
-    /// The instructions of the largest piece, of all pieces, and of all without counting copies.
+    /// The work of the largest piece, of all pieces, and of all without counting copies.
     pub fn work(&self, program: &Program) -> (u64, u64, u64) {
+        let kernel_cost = groups::kernel_cost(program);
         let size = |node: &Node| {
-            if program.units[node.unit].is_runtime { 0 } else { program.body(*node).instructions }
+            if program.units[node.unit].is_runtime {
+                0
+            } else {
+                groups::cost(program, *node, kernel_cost)
+            }
         };
         let sizes = self.pieces.iter().map(|piece| piece.copies.keys().map(size).sum::<u64>());
         let distinct: HashSet<&Node> =
@@ -184,12 +194,13 @@ impl Kept {
         program: &Program,
         owners: &HashMap<Node, usize>,
         piece: usize,
-        home: &[usize],
+        home: &Home,
         mut roots: Vec<Node>,
     ) -> Self {
         roots.sort_unstable();
         let mut kept = Self {
-            home: home.into(),
+            home: home.sources(),
+            slice: home.slice.as_ref().map_or(0, |slice| slice.0),
             copies: roots.iter().map(|&node| (node, node)).collect(),
             ..Self::default()
         };

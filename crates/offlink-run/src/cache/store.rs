@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use blake3::Hash;
+use rayon::prelude::*;
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 use tempfile::NamedTempFile;
 
@@ -112,7 +113,11 @@ impl Store {
 
     /// Every entry, with what killed links have left between them.
     pub fn files(&self) -> Vec<StoredFile> {
-        let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        (0..=u8::MAX).into_par_iter().flat_map_iter(|folder| self.files_in(folder)).collect()
+    }
+
+    /// Those whose names start with this byte.
+    pub fn files_in(&self, folder: u8) -> Vec<StoredFile> {
         let describe = |file: fs::DirEntry| {
             let metadata = file.metadata().ok()?;
             Some(StoredFile {
@@ -121,7 +126,12 @@ impl Store {
                 used: metadata.modified().ok()?,
             })
         };
-        list(&self.root).flat_map(|shard| list(&shard.path())).filter_map(describe).collect()
+        fs::read_dir(self.root.join(format!("{folder:02x}")))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(describe)
+            .collect()
     }
 
     pub fn clear(folder: &Path) -> io::Result<()> {

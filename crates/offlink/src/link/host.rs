@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use offlink_args::script::{self, Command};
 use offlink_args::{CommandLine, LinkerLine, Meaning};
-use offlink_extract::{Flavor, HostLinker as _, Inputs, Trace, Unit};
+use offlink_extract::{Flavor, HostLinker as _, Inputs, RUNTIMES, Trace, Unit};
 use offlink_formats::elf::Identity;
 use offlink_formats::{Content, Triple};
 use offlink_register::{HOSTS, Host};
@@ -17,15 +17,6 @@ use super::selection::Selection;
 use super::{Attempt, Link, Purpose};
 use crate::as_linker;
 use crate::diagnostic::{Diagnostic, Result, ending, print_messages};
-
-/// A function that each runtime has, and the library that has it.
-const RUNTIMES: [(&str, &str); 5] = [
-    ("__tgt_register_lib", "omptarget"),
-    ("__kmpc_", "omp"),
-    ("__cudaRegisterFatBinary", "cudart"),
-    ("__hipRegisterFatBinary", "amdhip64"),
-    ("__sycl_register_lib", "sycl"),
-];
 
 /// The host that a linker's `-m` names.
 pub fn host_of_emulation(line: &LinkerLine) -> Option<Triple> {
@@ -137,8 +128,10 @@ impl HostLinker {
         let diagnostic =
             Diagnostic::new(format!("host link failed ({})", ending(&name, finished.status)))
                 .quote(&finished.messages);
-        let missing =
-            RUNTIMES.iter().filter(|(function, _)| finished.messages.contains_str(function));
+        let missing = RUNTIMES
+            .iter()
+            .chain(&[("__kmpc_", "omp")])
+            .filter(|(function, _)| finished.messages.contains_str(function));
         Err(missing.fold(diagnostic, |diagnostic, (_, library)| {
             let folder = runtime_folder(link, selection, library)
                 .map_or(String::new(), |folder| format!(" -L{}", folder.display()));

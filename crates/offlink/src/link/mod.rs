@@ -88,15 +88,17 @@ pub fn run(program: &Path, command_line: &CommandLine, purpose: Purpose) -> Resu
     let stated_host =
         options.host_triple.as_deref().map(Triple::new).or_else(|| host_of_emulation(line));
     let linker = HostLinker::new(command_line, stated_host.as_ref(), purpose)?;
+    let may_leave = purpose == Purpose::Linker && !has_wrapper_options;
+    if may_leave && !Inputs::may_have_device_code(line, &linker) {
+        return Ok(Outcome::NotNeeded);
+    }
     let inputs = match line.has(Meaning::Query) {
         true => Inputs::default(),
         false => Inputs::load(line, &linker)?,
     };
-    let is_needed = || {
-        (*has_wrapper_options || inputs.units.iter().any(Unit::matters))
-            && !real_linker::is_below_upstream()
-    };
-    if purpose == Purpose::Linker && !is_needed() {
+    if may_leave && !inputs.units.iter().any(Unit::matters)
+        || purpose == Purpose::Linker && real_linker::is_below_upstream()
+    {
         return Ok(Outcome::NotNeeded);
     }
     let host = stated_host.unwrap_or_else(|| host::of_inputs(&inputs, line));

@@ -1,0 +1,12 @@
+// A kernel that runs before main.
+#include "pack.h"
+
+__global__ void early(unsigned *out) { out[THREAD] = mix(THREAD); }
+
+struct Early {
+  double time;
+  unsigned result;
+  Early() { result = on_gpu(LAUNCH(early), time); }
+} before_main;
+
+int main() { return report(before_main.result, checksum(mixed), before_main.time); }
