@@ -12,9 +12,7 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     if options.untranslated.is_some() {
         return Ok(clang::link(recipe, &files, code_generation(recipe)));
     }
-    let mut args =
-        args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output("")];
-    args.extend(code_generation(recipe));
+    let mut args = code_generation(recipe);
     args.extend(recipe.lto_options());
     if let Some(count) = options.partitions.as_ref().filter(|_| !recipe.jit) {
         args.push(format!("--lto-partitions={}", count.display()).into());
@@ -22,7 +20,14 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     args.extend(input_args(&files));
     args.extend(recipe.linker_files());
     args.extend(recipe.user_args(recipe.linker_options()));
-    Ok(recipe.last_step(Tool::Lld, args, bitcode_size(&files)))
+    Ok(join(recipe, args, bitcode_size(&files)))
+}
+
+/// Adds the step that links `inputs` into the image.
+pub(super) fn join(recipe: &mut Recipe, inputs: Vec<Arg>, weight: u64) -> FileId {
+    let args =
+        args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output("")];
+    recipe.last_step(Tool::Lld, [args, inputs].concat(), weight)
 }
 
 /// lld takes neither the processor nor the features from the bitcode.

@@ -24,7 +24,8 @@ pub(super) fn link(recipe: &mut Recipe, cut: &Cut) -> Result<(Vec<FileId>, FileI
             .for_each(|step| step.piece = Some(origin.clone()));
     }
 
-    // What a library gives was chosen before the cut. Taken again, its state would exist twice.
+    // The device libraries are not passed again: their members are in the pieces already, and a
+    // second copy would have variables of its own.
     let mut inputs: Vec<Arg> = input_args(&objects).collect();
     if !cut.hidden.is_empty() && for_nvptx.is_none() {
         let names = cut.hidden.iter().flat_map(|name| [b"  \"", &name[..], b"\";\n"].concat());
@@ -39,11 +40,7 @@ pub(super) fn link(recipe: &mut Recipe, cut: &Cut) -> Result<(Vec<FileId>, FileI
     }
     let image = match (recipe.family(), &for_nvptx) {
         (_, Some(compilation)) => compilation.join(recipe, inputs),
-        (Family::Amdgpu, _) => recipe.last_step(
-            Tool::Lld,
-            [args!["--no-undefined", "-shared", "-o", Arg::Output("")], inputs].concat(),
-            0,
-        ),
+        (Family::Amdgpu, _) => amdgpu::join(recipe, inputs, 0),
         _ => cpu::join(recipe, Tool::Lld, inputs, 0),
     };
     Ok((objects.iter().map(|object| object.id).collect(), image))

@@ -13,8 +13,9 @@ use offlink_formats::{Content, Triple};
 use offlink_register::{HOSTS, Host};
 use offlink_run::{Capture, Invocation, ask, real_linker};
 
+use super::attempt::Attempt;
 use super::selection::Selection;
-use super::{Attempt, Link, Purpose};
+use super::{Link, Purpose};
 use crate::as_linker;
 use crate::diagnostic::{Diagnostic, Result, ending, print_messages};
 
@@ -100,14 +101,13 @@ impl HostLinker {
     pub fn link(
         &self,
         link: &Link,
-        inputs: &Inputs,
         selection: &Selection,
         registration: Option<PathBuf>,
         traced: bool,
         attempt: &mut Attempt,
     ) -> Result<()> {
         let mut command = self.command(link, selection, registration.as_deref());
-        let request = traced.then(|| Trace::request(inputs, self.flavor())).flatten();
+        let request = traced.then(|| Trace::request(selection.inputs, self.flavor())).flatten();
         let capture = match (&request, &registration) {
             (Some(_), _) => Capture::Separately,
             (None, Some(_)) => Capture::Messages,

@@ -15,7 +15,7 @@ use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
 use offlink_formats::Target;
 use offlink_plan::{Job, Role, Source, plan_jobs};
 
-use super::device_inputs::DeviceInputs;
+use super::device::DeviceInputs;
 use super::{Link, compatibility};
 use crate::diagnostic::Result;
 

@@ -5,10 +5,10 @@ use offlink_extract::Unit;
 use offlink_formats::entries::Entry;
 use offlink_formats::{SymbolState, program};
 
-use super::device::Linked;
-use super::explain::rebuild_for;
+use super::Link;
+use super::attempt::Attempt;
+use super::device::{Linked, rebuild_for};
 use super::selection::Selection;
-use super::{Attempt, Link};
 use crate::check::Contents;
 use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
 use crate::names::readable;

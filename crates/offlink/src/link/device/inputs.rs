@@ -11,8 +11,9 @@ use offlink_extract::{Flavor, HostLinker, Inputs, map_file};
 use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
 use offlink_plan::{DeviceOptions, JobSettings, Role, Source};
 
-use super::{Link, Purpose, device_runtime};
+use super::openmp_runtime;
 use crate::diagnostic::{Diagnostic, Result, listed};
+use crate::link::{Link, Purpose};
 
 #[derive(Default)]
 pub struct DeviceInputs {
@@ -46,13 +47,13 @@ impl DeviceInputs {
         }
         let mut runtimes = Vec::new();
         if link.purpose != Purpose::Wrapper {
-            runtimes = device_runtime::find(link, inputs)?;
+            runtimes = openmp_runtime::find(link, inputs)?;
             runtimes.retain(|path| {
                 inputs.libraries.iter().all(|named| named.path.file_name() != path.file_name())
             });
         }
         for path in
-            runtimes.extract_if(.., |path| !path.ends_with(device_runtime::FOR_DEVICE_LINKER))
+            runtimes.extract_if(.., |path| !path.ends_with(openmp_runtime::FOR_DEVICE_LINKER))
         {
             for unit in
                 Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units

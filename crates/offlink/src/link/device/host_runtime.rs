@@ -6,9 +6,9 @@ use offlink_args::{InputName, LinkerLine, Meaning};
 use offlink_extract::Library;
 use offlink_plan::HostRuntime;
 
-use super::Link;
-use super::host::runtime_folder;
-use super::selection::Selection;
+use crate::link::Link;
+use crate::link::host::runtime_folder;
+use crate::link::selection::Selection;
 
 pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
     let (line, inputs) = (link.line, selection.inputs);

@@ -9,11 +9,11 @@ use offlink_plan::{JobInput, Role, Way};
 use offlink_run::Invocation;
 use serde_json::{Value, json};
 
-use super::device::DeviceLink;
-use super::payloads::REGISTRATION_OBJECT;
-use super::selection::Selection;
-use super::{Purpose, splitting};
+use super::{DeviceLink, splitting};
 use crate::diagnostic::{Result, listed, print, printable};
+use crate::link::Purpose;
+use crate::link::payloads::REGISTRATION_OBJECT;
+use crate::link::selection::Selection;
 use crate::names::readable;
 
 pub fn print_plan(device: &DeviceLink) -> Result<()> {

@@ -11,7 +11,7 @@ use offlink_plan::split::{self, may_cut};
 use offlink_plan::{FileId, Plan, Way};
 use offlink_run::{Key, Part};
 
-use super::device::DeviceLink;
+use super::DeviceLink;
 
 /// For each job that may be cut, its key and the image that the cache has under it.
 #[derive(Default)]

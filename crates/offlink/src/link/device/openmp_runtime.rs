@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use offlink_extract::Inputs;
 use offlink_formats::{Family, Image, OffloadKind};
 
-use super::Link;
 use crate::diagnostic::Result;
+use crate::link::Link;
 
 /// From LLVM 21 on it is an archive of device code, in a folder for each triple.
 pub const FOR_DEVICE_LINKER: &str = "libompdevice.a";

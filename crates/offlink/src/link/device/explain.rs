@@ -10,8 +10,8 @@ use offlink_plan::{Job, Steps, duplicates, undefined};
 use offlink_run::Error;
 use rayon::prelude::*;
 
-use super::selection::Selection;
 use crate::diagnostic::{Diagnostic, MAX_LISTED, ending, listed};
+use crate::link::selection::Selection;
 use crate::names::{base_name, readable};
 
 pub fn failed_step(error: Error, steps: &Steps, selection: &Selection) -> Diagnostic {

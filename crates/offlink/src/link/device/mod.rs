@@ -1,0 +1,142 @@
+//! The device side of a link: its steps are planned here, and then run or printed.
+
+mod dry_run;
+mod explain;
+mod host_runtime;
+mod inputs;
+mod openmp_runtime;
+mod run;
+mod splitting;
+mod tools;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
+use offlink_plan::{Environment, Job, Plan, Planner, Tool, Way, duplicates};
+
+pub use self::dry_run::print_plan;
+pub use self::explain::rebuild_for;
+pub use self::inputs::DeviceInputs;
+use self::inputs::named_file;
+pub use self::run::Linked;
+use super::Link;
+use super::selection::Selection;
+use crate::diagnostic::{Diagnostic, Result};
+
+/// The device side of a link, ready to run.
+pub struct DeviceLink<'a> {
+    link: &'a Link<'a>,
+    selection: &'a Selection<'a>,
+    planner: Planner<'a>,
+    /// The plan in which every job is whole.
+    whole: Plan,
+    tools: HashMap<Tool, PathBuf>,
+    /// The images of `--override-image`.
+    overrides: Vec<Image<'static>>,
+}
+
+impl<'a> DeviceLink<'a> {
+    pub fn plan(
+        link: &'a Link,
+        selection: &'a Selection,
+        device_inputs: &'a DeviceInputs,
+    ) -> Result<Self> {
+        let planner = planner(link, selection, device_inputs)?;
+        let whole = planner.plan(&Vec::from_iter(selection.jobs.iter().map(|_| Way::Whole)))?;
+        let mut device =
+            Self { link, selection, planner, whole, tools: HashMap::new(), overrides: Vec::new() };
+        device.add_overrides()?;
+        device.tools = tools::find_all(link, &device.whole.steps, &selection.jobs)?;
+        Ok(device)
+    }
+
+    fn add_overrides(&mut self) -> Result<()> {
+        for value in &self.link.options.override_images {
+            let (kind, path, bytes) = named_file("--override-image", value)?;
+            let bad = |problem: String| {
+                Diagnostic::new(format!("--override-image={}: {problem}", value.display()))
+            };
+            let kind = OffloadKind::from_name(kind).filter(|&kind| kind != OffloadKind::Sycl);
+            let kind = kind.ok_or_else(|| bad("the kind must be openmp, cuda or hip".into()))?;
+            let target = label::target_of(bytes)
+                .map_err(|error| bad(format!("{}: {error}", path.display())))?;
+            let target =
+                target.unwrap_or(Target { triple: self.link.host.clone(), arch: Arch::Generic });
+            self.overrides.push(Image::new(Some(kind), target, bytes));
+        }
+        let steps = &mut self.whole.steps;
+        let cubins =
+            self.overrides.iter().filter(|image| image.kind == Some(OffloadKind::Cuda)).enumerate();
+        let cubins = cubins.map(|(n, image)| {
+            (
+                &image.target,
+                steps.given(format!("{n}.cubin"), "the override", image.bytes().into()),
+                image.size(),
+            )
+        });
+        let cubins = cubins.collect();
+        self.whole.cuda_fatbins.extend(steps.add_fatbins(cubins, self.link.options.compress));
+        Ok(())
+    }
+
+    /// The plan for linking the jobs in these ways; `None` if that is [`Self::whole`].
+    fn replan(&self, ways: &[Way]) -> Result<Option<Plan>> {
+        Ok(ways
+            .iter()
+            .any(|way| !matches!(way, Way::Whole))
+            .then(|| self.planner.plan(ways))
+            .transpose()?)
+    }
+}
+
+fn planner<'a>(
+    link: &Link,
+    selection: &'a Selection,
+    device_inputs: &'a DeviceInputs,
+) -> Result<Planner<'a>> {
+    let is_nvptx = |job: &&Job| job.target.triple.family() == Family::Nvptx;
+    let has_bitcode =
+        |job: &&Job| job.inputs.iter().any(|input| input.image.content() == Content::Bitcode);
+    let nvptx_lto = || selection.jobs.iter().filter(is_nvptx).filter(has_bitcode);
+    for job in &selection.jobs {
+        device_inputs.check_found(&job.target.triple)?;
+    }
+    // This linker silently takes the first of two definitions in bitcode.
+    if let Some(job) = nvptx_lto().find(|job| !duplicates(job).is_empty()) {
+        return Err(explain::duplicate_symbols(job));
+    }
+    let nvlink_wrapper = nvptx_lto()
+        .next()
+        .and_then(|_| tools::find(link, Tool::NvlinkWrapper, "", nvptx_lto()).ok());
+    let has_cpu_job = selection.jobs.iter().any(|job| job.target.triple.family() == Family::Cpu);
+    let in_tables = selection.units().flat_map(|unit| unit.code.entries.iter().copied());
+    let inputs = selection.jobs.iter().flat_map(|job| &job.inputs);
+    let by_calls = inputs.flat_map(|input| input.source.code.self_registered(input.image));
+    Ok(Planner {
+        jobs: selection
+            .jobs
+            .iter()
+            .map(|job| (job, device_inputs.settings(&job.target.triple)))
+            .collect(),
+        registered: in_tables.chain(by_calls).map(|entry| entry.name).collect(),
+        environment: Environment {
+            nvlink_wrapper_version: nvlink_wrapper.and_then(|found| found.version),
+            cuda_path: selection
+                .jobs
+                .iter()
+                .find(is_nvptx)
+                .and_then(|_| link.toolchain().ok()?.cuda_root()),
+            host: link.host.clone(),
+            host_runtime: if has_cpu_job {
+                host_runtime::of(link, selection)
+            } else {
+                Default::default()
+            },
+            output: link.line.output().into(),
+            embed_bitcode: link.options.embed_bitcode,
+            compress: link.options.compress,
+            save_temps: link.options.save_temps,
+        },
+    })
+}
