@@ -1,8 +1,10 @@
 //! The compressed form of a bundle, and bounded decompression for all containers.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::thread;
 
 use md5::{Digest, Md5};
+use rustix::mm::{Advice, madvise};
 
 use crate::bytes::Fields;
 use crate::{Chunks, Error, Result};
@@ -34,19 +36,33 @@ pub fn compress(
     encoder.set_pledged_src_size(Some(bundle.size()))?;
     // The same kernels, for different processors, lie far apart.
     encoder.long_distance_matching(true)?;
-    if bundle.size() >= SMALLEST_THREADED {
-        encoder.multithread(
-            std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
-        )?;
-    }
-    // zstd's threads compress one stretch while this one hashes the next.
-    let mut digest = Md5::new();
-    for stretch in bundle.parts().flat_map(|part| part.chunks(STRIDE)) {
-        io::Write::write_all(&mut encoder, stretch)?;
-        digest.update(stretch);
-        done_with(stretch);
-    }
-    let data = encoder.finish()?;
+    let stretches = || bundle.parts().flat_map(|part| part.chunks(STRIDE));
+    let digest = || {
+        let mut digest = Md5::new();
+        for stretch in stretches() {
+            digest.update(stretch);
+            done_with(stretch);
+        }
+        digest.finalize()
+    };
+    let pack = |mut encoder: zstd::Encoder<_>| {
+        for stretch in stretches() {
+            encoder.write_all(stretch)?;
+            done_with(stretch);
+        }
+        encoder.finish()
+    };
+    let (data, digest) = if bundle.size() < SMALLEST_THREADED {
+        (pack(encoder)?, digest())
+    } else {
+        encoder
+            .multithread(thread::available_parallelism().map_or(1, |cores| cores.get() as u32))?;
+        // The hash is a third of the work, and cannot be shared out.
+        thread::scope(|scope| {
+            let hashing = thread::Builder::new().spawn_scoped(scope, digest)?;
+            io::Result::Ok((pack(encoder)?, hashing.join().expect("hashing does not panic")))
+        })?
+    };
 
     let largest = bundle.size().max(data.len() as u64 + 32);
     let (version, width) =
@@ -55,7 +71,7 @@ pub fn compress(
     for size in [(16 + 2 * width + data.len()) as u64, bundle.size()] {
         head.extend(&size.to_le_bytes()[..width]);
     }
-    head.extend(&digest.finalize()[..8]);
+    head.extend(&digest[..8]);
     let mut chunks = Chunks::from(head);
     chunks.push(data);
     Ok(chunks)
@@ -127,10 +143,23 @@ pub(crate) fn unzstd(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {
     check_claim(claimed, MAX_DECOMPRESSED_SIZE.min(packed.len() as u64 * (32 << 10)))?;
     let mut plain = Vec::new();
     plain.try_reserve_exact(claimed as usize).map_err(damaged)?;
+    prefer_huge_pages(&mut plain);
     let described = |code| damaged(zstd::zstd_safe::get_error_name(code));
     let frame = zstd::zstd_safe::find_frame_compressed_size(packed).map_err(described)?;
     zstd::zstd_safe::decompress(&mut plain, &packed[..frame]).map_err(described)?;
     check_size(plain, claimed)
+}
+
+/// Faulting in small pages takes longer than decompressing into them.
+fn prefer_huge_pages(buffer: &mut Vec<u8>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let spare = buffer.spare_capacity_mut();
+    let start = spare.as_ptr().align_offset(HUGE_PAGE);
+    if let Some(pages) = spare.get_mut(start..).filter(|pages| pages.len() >= HUGE_PAGE) {
+        let size = pages.len() - pages.len() % HUGE_PAGE;
+        // SAFETY: the range is the buffer's own, and this advice changes no contents.
+        unsafe { madvise(pages.as_mut_ptr().cast(), size, Advice::LinuxHugepage) }.ok();
+    }
 }
 
 pub(crate) fn unlz4(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {

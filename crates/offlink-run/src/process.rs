@@ -13,6 +13,11 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::{Error, Invocation, WorkFolder, real_linker, signals};
 
+const TUNABLES: &str = "GLIBC_TUNABLES";
+/// Has a device tool's `malloc` grow in large steps and use huge pages, which saves it up to a tenth.
+const FEWER_PAGE_FAULTS: &str =
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:glibc.malloc.mmap_threshold=33554432";
+
 /// Which of a tool's output offlink reads. The rest goes where offlink's own goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Capture {
@@ -117,6 +122,7 @@ impl Invocation {
         }
         if let Some(folder) = temporary {
             command.env("TMPDIR", folder);
+            command.env(TUNABLES, std::env::var_os(TUNABLES).unwrap_or(FEWER_PAGE_FAULTS.into()));
         }
         if matches!(capture, Capture::Together | Capture::Launcher) {
             command.stdin(Stdio::null());
