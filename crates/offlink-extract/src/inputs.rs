@@ -47,7 +47,10 @@ impl Unit {
         let scanned =
             bytes.clone().and_then(|bytes| HostObject::scan(bytes, &keep).map_err(|e| e.0));
         let damage = scanned.as_ref().err().cloned();
-        let HostObject { code, dependent_libraries } = scanned.unwrap_or_default();
+        let HostObject { mut code, dependent_libraries } = scanned.unwrap_or_default();
+        // These are read after the device link too, when each would have to come from the disk again.
+        let names = code.entries.iter_mut().map(|entry| &mut entry.name);
+        names.chain(&mut code.entry_symbols).for_each(|name| *name = keep(name.to_vec()));
         let bytes = bytes.unwrap_or_default();
         Self { origin, bytes, code, damage, required: false, dependent_libraries, places }
     }
