@@ -97,6 +97,9 @@ fn a_compile_error_is_not_launched_again_and_a_bad_launcher_is_named() {
     sandbox
         .run(&format!("OFFLINK_LAUNCHER='env LD_PRELOAD=libutil.so.1' {link}"))
         .fails_with(&["has other tools", "libutil.so.1 differs"]);
+    sandbox
+        .run(&format!("SOURCE_DATE_EPOCH=1 OFFLINK_LAUNCHER='env -u SOURCE_DATE_EPOCH' {link}"))
+        .fails_with(&["the variable SOURCE_DATE_EPOCH differs"]);
     sandbox.run(&format!("OFFLINK_LAUNCHER=\"'open\" {link}")).fails_with(&["OFFLINK_LAUNCHER"]);
     assert!(!sandbox.path("remote").exists());
 }
@@ -110,7 +113,11 @@ fn slurm_runs_steps_inside_and_outside_an_allocation() {
     let [old, new] =
         [19, 22].map(|llvm| toolchains::llvm(llvm).join("bin/lld").display().to_string());
     let cluster = Cluster::start(&sandbox, &format!("mount --bind {old} {new}"));
-    for around in ["", "salloc -N3 -n6 --mem=3000", "salloc -N3 -n6 srun -n1 -N1 -w n1"] {
+    for around in [
+        "",
+        "SOURCE_DATE_EPOCH=1 SLURM_EXPORT_ENV=NONE salloc -N3 -n6 --mem=3000",
+        "salloc -N3 -n6 srun -n1 -N1 -w n1 --exact --cpu-bind=mask_cpu:1",
+    ] {
         let ran = sandbox
             .run(&cluster.line(&format!("OFFLINK_LAUNCHER=srun {around} {link} -o remote")))
             .ok();

@@ -2,7 +2,7 @@
 
 use offlink_tests::Sandbox;
 
-use crate::support::{LINKERS, images, launcher, linked_kernels, main_calling, region};
+use crate::support::{images, launcher, linked_kernels, main_calling, region};
 
 #[test]
 fn compressed_fat_binaries_hold_the_same_images_and_come_from_the_cache() {
@@ -69,17 +69,18 @@ fn images_past_2_gb_link_and_run_in_little_memory() {
         int main() { try { throw k() + cpu(); } catch (int sum) { printf(\"caught %d\\n\", sum); } }";
     sandbox.compile("main.cpp", main, "");
     // The host linker's parent is offlink, whose peak is known by then.
-    for linker in LINKERS {
+    let inputs = format!(
+        "main.o k.o cpu.o gfx90a.o gfx908.o {} {} -lstdc++ -o app",
+        sandbox.openmp_runtime(),
+        sandbox.recorder()
+    );
+    sandbox.link(&format!("-fuse-ld=mold {inputs}")).fails_with(&["mold cannot place more than"]);
+    for linker in ["bfd", "gold", "lld"] {
         sandbox.script(
             "ld",
             &format!("grep VmHWM /proc/$PPID/status > peak; exec ld.{linker} \"$@\""),
         );
-        let runtimes = format!("{} {}", sandbox.openmp_runtime(), sandbox.recorder());
-        sandbox
-            .link(&format!(
-                "--ld-path=./ld main.o k.o cpu.o gfx90a.o gfx908.o {runtimes} -lstdc++ -o app"
-            ))
-            .ok();
+        sandbox.link(&format!("--ld-path=./ld {inputs}")).ok();
         let calls = sandbox.ok("./app");
         assert!(
             calls.contains("hip fatbin 0 magic=48495046 version=1 start=4c435f5f")

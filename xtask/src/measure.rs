@@ -2,6 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -46,6 +47,13 @@ impl WrapperLine {
             toolchains::llvm(self.llvm).join("bin/clang"),
             self.arguments
         )
+    }
+
+    /// The same with an option that no link had before, and that changes no work.
+    pub fn missing_the_cache(&self, variables: &str) -> String {
+        static USES: AtomicUsize = AtomicUsize::new(0);
+        let number = USES.fetch_add(1, Ordering::Relaxed);
+        format!("{} --device-linker=--defsym=x={number}", self.offlink(variables))
     }
 }
 

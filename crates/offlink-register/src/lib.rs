@@ -50,8 +50,8 @@ pub enum LargeSection {
     ReadOnly,
     /// gold crashes on that one.
     Writable,
-    /// mold knows no large sections, but sorts by name.
-    FirstByName,
+    /// mold puts every section between some code and its unwind tables or data.
+    Unavailable,
 }
 
 /// The device code for one runtime.

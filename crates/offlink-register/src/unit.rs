@@ -5,7 +5,7 @@ use offlink_formats::entries::{Layout, Table};
 use offlink_formats::offload_binary::{self, SHT_LLVM_OFFLOADING};
 use offlink_formats::program::LARGE_INDEX;
 use offlink_formats::{
-    Chunks, Hook, HookKind, ManagedVariable, OffloadKind, Result, Target, bundle, fatbin,
+    Chunks, Error, Hook, HookKind, ManagedVariable, OffloadKind, Result, Target, bundle, fatbin,
 };
 
 use crate::object_file::{ObjectFile, Reference, SectionId, SymbolId};
@@ -16,6 +16,8 @@ pub(crate) const WRITABLE: u64 = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
 
 /// Code reaches its data with offsets of 32 bits, and the program needs its share of that range.
 const SMALLEST_LARGE: u64 = 1 << 30;
+/// mold does not notice when an offset in its unwind tables overflows; exceptions then end the program.
+const MOST_WITHOUT_LARGE_SECTION: u64 = 3 << 29;
 
 pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
     let Registration {
@@ -45,7 +47,13 @@ pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
     }
     let data = object.add_section(".data.rel.ro", SHT_PROGBITS, WRITABLE, 8);
     let size: u64 = payloads.iter().map(Payload::size).sum();
-    let large_index = (size >= SMALLEST_LARGE && !host.is_coff).then(|| {
+    let has_large_section = large_section != LargeSection::Unavailable;
+    if !has_large_section && size > MOST_WITHOUT_LARGE_SECTION {
+        return Err(Error(format!(
+            "the device images take {size} bytes, and mold cannot place more than 1.5 GiB; link with lld, GNU ld or gold"
+        )));
+    }
+    let large_index = (size >= SMALLEST_LARGE && has_large_section && !host.is_coff).then(|| {
         object.add_section(LARGE_INDEX, SHT_PROGBITS, WRITABLE | elf::SHF_GNU_RETAIN.0, 8)
     });
     let mut builder = Builder { object, data, retained, large_index, large_section };
@@ -165,13 +173,10 @@ impl<'data> Builder<'data> {
     }
 
     fn image_section(&mut self, name: &str, kind: elf::SectionType, alignment: u64) -> SectionId {
-        let (name, flags) = match self.large_section {
-            _ if self.large_index.is_none() => {
-                return self.object.add_section(name, kind, READ_ONLY, alignment);
-            }
-            LargeSection::ReadOnly => (".lrodata", READ_ONLY),
-            LargeSection::Writable => (".ldata", WRITABLE),
-            LargeSection::FirstByName => (".device_images", READ_ONLY),
+        let (name, flags) = match self.large_index.map(|_| self.large_section) {
+            Some(LargeSection::ReadOnly) => (".lrodata", READ_ONLY),
+            Some(LargeSection::Writable) => (".ldata", WRITABLE),
+            _ => return self.object.add_section(name, kind, READ_ONLY, alignment),
         };
         self.object.add_section(name, SHT_PROGBITS, flags | self.object.host.large_flag, alignment)
     }

@@ -62,18 +62,7 @@ pub fn miss(sandbox: &mut Sandbox) -> Result<()> {
         [("32 kernels", large, 15), ("two files", demo::gpu(sandbox, "hip", "gfx90a")?, 101)]
     {
         let line = WrapperLine::new(sandbox, &arguments)?;
-        // A new option makes a miss in a cache that is in use, and changes no work.
-        let number = Cell::new(0);
-        let link = |variables: &str| {
-            once(
-                sandbox,
-                &format!(
-                    "{} --device-linker=--defsym=x={}",
-                    line.offlink(variables),
-                    number.replace(number.get() + 1)
-                ),
-            )
-        };
+        let link = |variables: &str| once(sandbox, &line.missing_the_cache(variables));
         let from_empty = || {
             sandbox.ok("offlink cache clear");
             link("")

@@ -4,7 +4,7 @@ use anyhow::Result;
 use offlink_tests::Sandbox;
 
 use super::inputs::math_objects;
-use super::{cores, remark, row};
+use super::{cores, remark, row, upstream_at_best};
 use crate::demo;
 use crate::measure::{WrapperLine, cold, duration, peak_total};
 
@@ -39,6 +39,7 @@ pub fn four_architectures(sandbox: &mut Sandbox) -> Result<()> {
         duration(ideal)
     );
     row("HIP, 32 kernels, 4 architectures", costs, &also);
+    row("The same, upstream at its best", [upstream_at_best(sandbox, &line)?, costs[1]], "");
     Ok(())
 }
 

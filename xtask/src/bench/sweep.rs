@@ -1,7 +1,5 @@
 //! Every role and command beside its peer, on inputs that nothing was tuned to.
 
-use std::cell::Cell;
-
 use anyhow::Result;
 use offlink_tests::{Sandbox, toolchains};
 
@@ -155,7 +153,11 @@ pub fn as_linker(sandbox: &mut Sandbox) -> Result<()> {
         ("C++ hello, lld", "-fuse-ld=lld", 61),
         ("C++ hello, mold", "-fuse-ld=mold", 61),
         ("C++ hello, static, lld", "-fuse-ld=lld -static", 41),
-        ("a 100 MB archive, lld", &format!("-fuse-ld=lld -u nvPTXCompilerCreate {libraries}"), 15),
+        (
+            "archives with 145 MB of indexes, lld",
+            &format!("-fuse-ld=lld -u nvPTXCompilerCreate {libraries}"),
+            15,
+        ),
     ] {
         let link = |shims: &str| once(sandbox, &format!("g++ {shims} hello.o {arguments} -o app"));
         let costs = medians(rounds, [&|| link(""), &|| link("-Bas")])?;
@@ -214,17 +216,7 @@ pub fn full_cache(sandbox: &mut Sandbox) -> Result<()> {
     (0..100_000).for_each(|number| {
         sandbox.write(format!("{root}/{:02x}/{number:062x}", number % 256), "entry")
     });
-    let number = Cell::new(0);
-    let miss = |variables| {
-        once(
-            sandbox,
-            &format!(
-                "{} --device-linker=--defsym=x={}",
-                line.offlink(variables),
-                number.replace(number.get() + 1)
-            ),
-        )
-    };
+    let miss = |variables| once(sandbox, &line.missing_the_cache(variables));
     let [upstream, hit, missed] = medians(
         21,
         [&|| once(sandbox, &line.upstream("")), &|| once(sandbox, &line.offlink("")), &|| miss("")],

@@ -71,8 +71,9 @@ impl Launcher {
 
     fn srun_options(&self, step: &Step, losses: u32) -> Vec<String> {
         // In an allocation, a plain srun would start a copy on every node and take all their CPUs.
-        let always =
-            "--ntasks=1 --nodes=1 --cpus-per-task=1 --mpi=none --input=none --job-name=offlink";
+        // It would also inherit the CPU mask of a step that runs the build, and `sbatch --export=NONE`.
+        let always = "--ntasks=1 --nodes=1 --cpus-per-task=1 --cpu-bind=none --export=ALL \
+                      --mpi=none --input=none --job-name=offlink";
         let mut options = Vec::from_iter(always.split(' ').map(String::from));
         let is_set = |name| env::var_os(name).is_some();
         if is_set("SLURM_JOB_ID") {
@@ -82,8 +83,10 @@ impl Launcher {
             options
                 .extend(own_step.filter(|&id| id < FIRST_SPECIAL_STEP).map(|_| "--overlap".into()));
         }
+        let sets_memory =
+            |word: &[u8]| word.starts_with(b"--mem") && !word.starts_with(b"--mem-bind");
         let has_own_memory = is_set("SLURM_MEM_PER_CPU")
-            || self.args.iter().any(|word| word.as_encoded_bytes().starts_with(b"--mem"));
+            || self.args.iter().any(|word| sets_memory(word.as_encoded_bytes()));
         if !has_own_memory {
             let wanted =
                 ((memory_estimate(step) * MEMORY_MARGIN).max(SMALLEST_MEMORY) << losses) >> 20;

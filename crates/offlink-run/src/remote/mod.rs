@@ -22,7 +22,7 @@ use offlink_plan::{Arg, Step, Tool};
 pub use self::launcher::Launcher;
 pub use self::node::run_step;
 use self::order::{Order, Verdict};
-use crate::cache::{Cache, CacheSettings};
+use crate::cache::{Cache, CacheSettings, environment};
 use crate::work_files::WorkFiles;
 use crate::{Capture, Error, Finished, Invocation, Run, signals};
 
@@ -35,7 +35,7 @@ const MAX_LOSSES: u32 = 3;
 pub(crate) struct Remote<'link> {
     run: &'link Run<'link>,
     pub launcher: &'link Launcher,
-    /// The files that hold the code of each tool that may be launched.
+    /// The [`fingerprint`] of each tool that may be launched.
     tools: HashMap<Tool, Vec<(PathBuf, blake3::Hash)>>,
     /// The machines whose tools differ, each with how.
     unfit: Mutex<Vec<(String, String)>>,
@@ -58,17 +58,10 @@ impl<'link> Remote<'link> {
         let own_memo = if run.cache.is_none() { memo(run.folder.path()?) } else { None };
         let mut tools = HashMap::new();
         for tool in long_steps.map(|step| step.tool).collect::<std::collections::HashSet<_>>() {
-            match run
-                .cache
-                .or(own_memo.as_ref())
-                .map(|cache| cache.identify(tool, &run.tools[&tool]))
-            {
-                Some(Ok(identity)) => drop(tools.insert(tool, identity.files)),
-                other => tracing::info!(
-                    "{} stays on this machine: {:?}",
-                    tool.name(),
-                    other.and_then(Result::err)
-                ),
+            let cache = run.cache.or(own_memo.as_ref()).ok_or("its folder is unusable".into());
+            match cache.and_then(|cache| fingerprint(cache, tool, &run.tools[&tool])) {
+                Ok(parts) => drop(tools.insert(tool, parts)),
+                Err(reason) => tracing::info!("{} stays on this machine: {reason}", tool.name()),
             }
         }
         signals::allow_for_launcher();
@@ -194,6 +187,20 @@ impl<'link> Remote<'link> {
 /// A step that may touch files which its arguments do not show stays where those files are.
 fn is_long(step: &Step) -> bool {
     step.weight >= SMALLEST_LAUNCHED && step.doubt.is_none()
+}
+
+/// What must be alike on two machines for `tool` to write the same: its code, and the variables it obeys.
+fn fingerprint(
+    cache: &Cache,
+    tool: Tool,
+    program: &Path,
+) -> Result<Vec<(PathBuf, blake3::Hash)>, String> {
+    let mut parts = cache.identify(tool, program)?.files;
+    for (name, value) in environment(tool)? {
+        let setting = [name.as_encoded_bytes(), value.as_encoded_bytes()].join(&b'=');
+        parts.push((format!("the variable {}", name.display()).into(), blake3::hash(&setting)));
+    }
+    Ok(parts)
 }
 
 /// A cache in the work folder, so that each machine hashes its tools once for a link.

@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGKILL, SIGTERM};
 
 use super::launcher::node_name;
 use super::order::{Order, Verdict};
-use super::{memo, shared_files};
+use super::{fingerprint, memo, shared_files};
 use crate::{Capture, WorkFolder, signals};
 
 /// Carries out the order in the file `order`, which has the digest `digest`, and writes the tool's
@@ -63,8 +63,8 @@ fn attempt(
 /// How this machine's tool differs from the one that the link would run itself.
 fn difference(order: &Order, shared: &Path) -> Option<String> {
     let program = &order.command.program;
-    let own = memo(shared).and_then(|cache| cache.identify(order.tool, program).ok());
-    let Some(own) = own.map(|identity| identity.files) else {
+    let Some(own) = memo(shared).and_then(|cache| fingerprint(&cache, order.tool, program).ok())
+    else {
         return Some(format!("{} is missing, or is another program", program.display()));
     };
     let lacks = |files: &[(_, Hash)], file: &&(std::path::PathBuf, Hash)| {

@@ -63,7 +63,7 @@ pub fn registration<'a>(
         relocatable: link.line.has(Meaning::Relocatable),
         large_section: match link.linker.flavor() {
             Flavor::Gold => LargeSection::Writable,
-            Flavor::Mold => LargeSection::FirstByName,
+            Flavor::Mold => LargeSection::Unavailable,
             _ => LargeSection::ReadOnly,
         },
     })?;
