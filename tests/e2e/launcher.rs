@@ -115,8 +115,9 @@ fn slurm_runs_steps_inside_and_outside_an_allocation() {
     let cluster = Cluster::start(&sandbox, &format!("mount --bind {old} {new}"));
     for around in [
         "",
+        "OFFLINK_LAUNCHER='srun -x n2 nice'",
         "SOURCE_DATE_EPOCH=1 SLURM_EXPORT_ENV=NONE salloc -N3 -n6 --mem=3000",
-        "salloc -N3 -n6 srun -n1 -N1 -w n1 --exact --cpu-bind=mask_cpu:1",
+        "salloc -N3 -n6 srun -n1 -N1 -w n1 -c2 --cpu-bind=mask_cpu:2",
     ] {
         let ran = sandbox
             .run(&cluster.line(&format!("OFFLINK_LAUNCHER=srun {around} {link} -o remote")))
@@ -134,6 +135,18 @@ fn slurm_runs_steps_inside_and_outside_an_allocation() {
                 > 4
         );
     }
+}
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn slurm_spreads_the_steps_of_a_build_that_is_a_step_itself() {
+    let sandbox = Sandbox::new();
+    let link = inputs(&sandbox, 6, 1000);
+    let cluster = Cluster::start(&sandbox, "");
+    sandbox.script("note", "echo $SLURMD_NODENAME $(nproc) >> places; exec \"$@\"");
+    let around = "salloc -N3 -n6 srun -n1 -N1 -c1 --cpu-bind=mask_cpu:1";
+    sandbox.ok(&cluster.line(&format!("OFFLINK_LAUNCHER='srun ./note' {around} {link} -o remote")));
+    assert_eq!(sandbox.ok("sort places"), "n1 2\nn1 2\nn2 2\nn2 2\nn3 2\nn3 2\n");
 }
 
 #[test]

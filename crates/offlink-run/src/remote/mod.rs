@@ -8,6 +8,7 @@ mod launcher;
 mod node;
 mod order;
 mod shared_files;
+mod srun;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -91,8 +92,8 @@ impl<'link> Remote<'link> {
                 result.clone().into(),
             ];
             let unfit = self.unfit.lock().map(|unfit| unfit.clone()).unwrap_or_default();
-            let command =
-                self.launcher.command(step, losses, unfit.iter().map(|(node, _)| node), words);
+            let nodes = Vec::from_iter(unfit.iter().map(|(node, _)| node.as_str()));
+            let command = self.launcher.command(step, losses, &nodes, words);
             self.run.announce(&command);
             let finished = command
                 .start(Capture::Launcher, folder, cancelled)?
@@ -102,7 +103,7 @@ impl<'link> Remote<'link> {
                 Err(problem) => problem,
             };
             tracing::info!("{}: launching again because {problem}", step.name());
-            let is_excluded = self.launcher.can_exclude()
+            let is_excluded = self.launcher.is_srun()
                 && self.unfit.lock().is_ok_and(|now| now.len() > unfit.len());
             losses += u32::from(!is_excluded);
             if losses == MAX_LOSSES {
