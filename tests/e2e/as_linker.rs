@@ -95,6 +95,25 @@ fn without_device_code_it_is_the_real_linker() {
 }
 
 #[test]
+fn no_form_of_a_line_gets_past_it_unread() {
+    let sandbox = with_linkers(22);
+    launcher(&sandbox, "k.hip", "");
+    main_calling(&sandbox, &[]);
+    for (object, count) in [("k.o", 1), ("main.o", 0)] {
+        sandbox.script(
+            "piped",
+            &format!("echo {object} | as/ld.lld -v -shared @/dev/stdin -o lib.so"),
+        );
+        sandbox.ok("./piped");
+        assert_eq!(images(&sandbox, "lib.so").len(), count);
+    }
+    // The real linker would take these, and leave the kernel out.
+    (0..70).for_each(|depth| sandbox.write(format!("r{depth}"), format!("@r{}", depth + 1)));
+    sandbox.write("r70", "k.o");
+    sandbox.run("./as/ld -shared @r0").fails_with(&["r64", "nest more than 64 deep"]);
+}
+
+#[test]
 fn it_never_runs_itself() {
     let sandbox = with_linkers(22);
     region(&sandbox, "one", 1, "");

@@ -27,6 +27,8 @@ pub use wrapper::{CommandLine, WrapperOptions, options_help};
 pub enum Error {
     #[error("{option}: {problem}")]
     BadOption { option: String, problem: String },
+    #[error("{0}: missing argument")]
+    MissingArgument(String),
     #[error("{0}")]
     Usage(String),
     #[error("response file {}: {problem}", path.display())]

@@ -108,10 +108,7 @@ impl LinkerLine {
             None if parsed.meaning == Meaning::Other => {
                 self.options.push((Meaning::Other, "".into(), span))
             }
-            None => {
-                let option = words[0].to_string_lossy().into();
-                return Err(Error::BadOption { option, problem: "missing argument".into() });
-            }
+            None => return Err(Error::MissingArgument(words[0].to_string_lossy().into())),
         }
         Ok(parsed.length)
     }

@@ -151,13 +151,10 @@ impl CommandLine {
             let rows = if may_be_ours { ROWS } else { &[] };
             let length = match rows.iter().find_map(|row| Some((row, row.matches(words)?))) {
                 Some((row, (value, length))) => {
-                    let applied = value.ok_or("missing argument".into());
-                    applied.and_then(|value| (row.apply)(&mut line.wrapper, value)).map_err(
-                        |problem| Error::BadOption {
-                            option: first.to_string_lossy().into(),
-                            problem,
-                        },
-                    )?;
+                    let option = || first.to_string_lossy().into();
+                    let value = value.ok_or_else(|| Error::MissingArgument(option()))?;
+                    (row.apply)(&mut line.wrapper, value)
+                        .map_err(|problem| Error::BadOption { option: option(), problem })?;
                     line.has_wrapper_options = true;
                     length
                 }

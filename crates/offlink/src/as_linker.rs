@@ -1,11 +1,12 @@
 //! offlink under the name of a linker, for link drivers that know nothing of offloading.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use offlink_args::{CommandLine, Meaning, response};
+use offlink_args::{CommandLine, Meaning, os, response};
 use offlink_formats::Triple;
 use offlink_run::{Error, real_linker};
 
@@ -14,10 +15,17 @@ use crate::link::{self, Outcome, Purpose};
 use crate::settings::Settings;
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
-    // The real linker has the better words for a line that is wrong.
-    let parsed =
-        response::expand(words.clone()).and_then(|words| CommandLine::parse_as_linker(&words));
-    let mut line = parsed.unwrap_or_default();
+    let is_stream = |word: &OsString| {
+        let path = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(os(path)));
+        path.is_some_and(|path| path.exists() && !path.is_file())
+    };
+    let has_read_a_stream = words.iter().any(is_stream);
+    let expanded = response::expand(words.clone())?;
+    let mut line = match CommandLine::parse_as_linker(&expanded) {
+        // The real linker will refuse it too, in its own words.
+        Err(offlink_args::Error::MissingArgument(_)) => CommandLine::default(),
+        parsed => parsed?,
+    };
     let linker = find(program, &line)?;
     // A relocatable link only joins files, and their device code with them.
     let is_final = !line.host.has(Meaning::Query) && !line.host.has(Meaning::Relocatable);
@@ -27,7 +35,11 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
             return Ok(());
         }
     }
-    let words = if line.has_wrapper_options { line.host.words } else { words };
+    let words = match (line.has_wrapper_options, has_read_a_stream) {
+        (true, _) => line.host.words,
+        (_, true) => expanded,
+        _ => words,
+    };
     let mut command = Command::new(&linker);
     let error = real_linker::mark(command.args(words), &linker).exec();
     Err(Error::io("cannot run", linker)(error).into())
