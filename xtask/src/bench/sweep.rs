@@ -236,7 +236,7 @@ pub fn full_cache(sandbox: &mut Sandbox) -> Result<()> {
 
 /// On a network file system each of these calls may cost a round trip.
 pub fn system_calls(sandbox: &mut Sandbox) -> Result<()> {
-    let count = |line: &str| -> Result<usize> {
+    let count = |line: &str| -> Result<String> {
         let program = offlink_tests::build_offlink("release");
         let line = line.replacen(" offlink ", &format!(" {program:?} "), 1);
         once(
@@ -244,14 +244,14 @@ pub fn system_calls(sandbox: &mut Sandbox) -> Result<()> {
             &format!("strace -f -qq -e trace=%file,getdents64 -e signal=none -o calls env {line}"),
         )?;
         let calls = String::from_utf8_lossy(&sandbox.read("calls")).into_owned();
-        Ok(calls
+        let lacks = |call: &str, parts: &[&str]| !parts.iter().any(|part| call.contains(part));
+        let named = calls
             .lines()
-            .filter(|call| {
-                !["\"/proc/", "\"/sys/", "resumed>", ", \"\", "]
-                    .iter()
-                    .any(|part| call.contains(part))
-            })
-            .count())
+            .filter(|call| lacks(call, &["\"/proc/", "\"/sys/", "resumed>", ", \"\", "]));
+        let temporary = format!("\"{}", sandbox.path("tmp").display());
+        let elsewhere = ["\"/usr", "\"/lib", "\"/bin", "\"/etc", "\"/dev", &temporary];
+        let users = named.clone().filter(|call| lacks(call, &elsewhere));
+        Ok(format!("{} ({} outside the system's folders and TMPDIR)", named.count(), users.count()))
     };
     let many = format!("-O2 -shared {} -o app", math_objects(sandbox, 32, "gfx90a"));
     for (work, arguments) in [("32 HIP files", many), ("two OpenMP files", demo::openmp(sandbox)?)]
@@ -263,7 +263,7 @@ pub fn system_calls(sandbox: &mut Sandbox) -> Result<()> {
                 .map(|line| count(&line));
         remark(
             &format!("Calls that name a file, {work}"),
-            &format!("upstream {}, offlink {} cold and {} warm", upstream?, cold?, warm?),
+            &format!("upstream {}; offlink cold {}; warm {}", upstream?, cold?, warm?),
         );
     }
     Ok(())
