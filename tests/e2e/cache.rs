@@ -543,3 +543,19 @@ fn a_long_link_shows_progress_on_a_terminal_only() {
     );
     assert!(!screen.rsplit("\u{1b}[2K").next().unwrap().contains("offlink"), "{screen:?}");
 }
+
+#[test]
+fn a_file_that_assembly_code_includes_is_read_at_each_link() {
+    let sandbox = with_one_kernel();
+    let source =
+        r#"__global__ void k() { asm(".pushsection .rodata\n.INCBIN \"data\"\n.popsection"); }"#;
+    sandbox.compile("k.hip", source, "");
+    for split in ["off", "max"] {
+        for text in ["the first text", "the second text"] {
+            sandbox.write("data", text);
+            misses(&sandbox, &format!("OFFLINK_SPLIT={split}"), "-shared k.o one.o");
+            let image = String::from_utf8_lossy(images(&sandbox, "lib.so")[0].bytes());
+            assert!(image.contains(text), "{split}: {text}");
+        }
+    }
+}

@@ -48,7 +48,10 @@ pub fn read_as_everything(data: &[u8]) -> usize {
         offlink_register::seal(data).map(|sealed| sealed.write_to(&mut sink())).ok();
     }
     if let Ok(file) = Bitcode::parse(data) {
-        file.modules().unwrap_or_default().iter().for_each(|module| drop(module.graph()));
+        file.modules()
+            .unwrap_or_default()
+            .iter()
+            .for_each(|module| drop((module.graph(), module.includes_a_file())));
         file.rewrite(offlink_bitcode::Global::export).ok();
         file.rewrite(offlink_bitcode::Global::declare).ok();
     }

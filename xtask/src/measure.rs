@@ -61,6 +61,8 @@ pub fn once(sandbox: &Sandbox, line: &str) -> Result<Cost> {
     let mut command = sandbox.command(line);
     let log = std::fs::File::create(sandbox.path("log"))?;
     command.stdout(Stdio::null()).stderr(log);
+    // A child starts with its parent's peak, so that is reset.
+    std::fs::write("/proc/self/clear_refs", "5")?;
     let start = Instant::now();
     let pid = command.spawn()?.id() as i32;
     let mut status = 0;

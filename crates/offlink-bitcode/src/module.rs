@@ -21,6 +21,8 @@ pub(crate) const THIN_SUMMARY_BLOCK: u64 = 20;
 const SET_TYPE: u64 = 1;
 const STRING: u64 = 8;
 const C_STRING: u64 = 9;
+pub(crate) const INLINE_ASSEMBLY: u64 = 30;
+const COUNT_OF_BLOCKS: u64 = 1;
 
 /// The outer records of a module. Function bodies and metadata stay unread.
 pub struct Module<'data> {
@@ -79,6 +81,40 @@ impl<'data> Module<'data> {
     /// Whether it was compiled for ThinLTO.
     pub fn is_thin(&self) -> bool {
         self.blocks.iter().any(|block| block.id == THIN_SUMMARY_BLOCK)
+    }
+
+    /// Whether assembly code, at the top or in a function, may have the assembler read a file.
+    pub fn includes_a_file(&self) -> Result<bool> {
+        let includes = |text: &[u8]| {
+            let text = String::from_utf8_lossy(text).to_lowercase();
+            text.contains(".incbin") || text.contains(".include")
+        };
+        let mut record = Record::default();
+        for body in self.cursors(FUNCTION_BLOCK) {
+            let Some(mut constants) = self.constants_of(body)? else { continue };
+            while constants.next_record(&mut record)? {
+                if record.code == INLINE_ASSEMBLY && includes(&record.text()) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(includes(&self.assembly))
+    }
+
+    /// A function's own constants, which come before its first instruction.
+    fn constants_of(&self, mut body: Cursor<'data>) -> Result<Option<Cursor<'data>>> {
+        loop {
+            match body.next()? {
+                Some(Item::Block(block)) if block.id == CONSTANTS_BLOCK => {
+                    return Ok(Some(Cursor::new(block, &self.info)));
+                }
+                Some(Item::Record(form)) if body.read_with(form, drop)?.0 != COUNT_OF_BLOCKS => {
+                    return Ok(None);
+                }
+                None => return Ok(None),
+                Some(_) => {}
+            }
+        }
     }
 
     /// The section that `global` is placed in, if it names one.

@@ -8,7 +8,7 @@ use offlink_tests::Sandbox;
 use offlink_tests::slurm::Cluster;
 
 use super::inputs::math_objects;
-use super::remark;
+use super::{cores, remark};
 use crate::measure::{WrapperLine, duration, once, tool_times};
 
 pub fn model(sandbox: &mut Sandbox) -> Result<()> {
@@ -47,21 +47,21 @@ pub fn model(sandbox: &mut Sandbox) -> Result<()> {
         let (cost, launched) = steps(&format!("OFFLINK_LAUNCHER=srun {around}"))?;
         let count = (local.len() - 2) as f64;
         let launch = (launched.iter().sum::<f64>() - local.iter().sum::<f64>()) / count;
-        // The steps' own time is spent below Slurm's daemons, so this is srun's.
-        let own_work = cost.cpu_seconds / count;
-        let expected = [16, 64, 256].map(|cores| {
-            format!(
-                "{cores} cores {}",
-                duration(serial + makespan(&pieces, cores, launch, own_work))
-            )
-        });
-        let text = format!(
-            "a launch takes {}, and {} of CPU here; model: {}",
-            duration(launch),
-            duration(own_work),
-            expected.join(", ")
+        // The steps' own time is spent below Slurm's daemons, so what is not serial is srun's.
+        let in_steps: f64 = launched[..launched.len() - 2].iter().sum();
+        let own_work = (cost.cpu_seconds - (cost.seconds - in_steps)) / count;
+        remark(
+            &format!("On Slurm, {place}"),
+            &format!("a launch takes {}, and {} of CPU here", duration(launch), duration(own_work)),
         );
-        remark(&format!("On Slurm, {place}"), &text);
+        for (link, scale) in [("this link", 1.0), ("a link of an hour", 3600.0 / total)] {
+            let steps = Vec::from_iter(pieces.iter().map(|piece| piece * scale));
+            let expected = [16, 64, 256].map(|cluster| {
+                let parallel = makespan(&steps, cluster, launch, own_work / cores() as f64);
+                format!("{cluster} cores {}", duration(serial * scale + parallel))
+            });
+            remark(&format!("The model of {link}"), &expected.join(", "));
+        }
     }
     Ok(())
 }

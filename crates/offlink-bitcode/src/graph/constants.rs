@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::Use;
+use crate::module::INLINE_ASSEMBLY;
 use crate::stream::{Cursor, Record};
 use crate::{Error, Result};
 
@@ -55,7 +56,7 @@ impl Values {
                 4 => Value::Integer(record.operand(0)?),
                 // Undefined, wide integer, float, two kinds of string, data, poison.
                 3 | 5 | 6 | 8 | 9 | 22 | 26 => Value::Plain,
-                30 => Value::Assembly,
+                INLINE_ASSEMBLY => Value::Assembly,
                 7 => Value::Compound(record.operands.clone()), // aggregate
                 10 => Value::Compound(vec![record.operand(1)?, record.operand(2)?]), // binary operator
                 11 => Value::Compound(vec![record.operand(2)?]),                     // cast

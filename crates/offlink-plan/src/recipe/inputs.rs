@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use bstr::ByteSlice;
 use foldhash::HashSet;
 use offlink_bitcode::{Bitcode, Linkage, Module};
 use offlink_formats::{Content, Family, Symbol};
@@ -127,9 +126,7 @@ impl Recipe<'_> {
             let modules = Bitcode::parse(input.image.bytes())
                 .and_then(|file| file.modules())
                 .unwrap_or_default();
-            let includes = |module: &Module| {
-                [".incbin", ".include"].iter().any(|word| module.assembly.contains_str(word))
-            };
+            let includes = |module: &Module| module.includes_a_file().unwrap_or(true);
             (modules.iter().any(Module::is_thin), modules.iter().any(includes))
         };
         let either = |a: (bool, bool), b: (bool, bool)| (a.0 || b.0, a.1 || b.1);

@@ -101,6 +101,7 @@ pub(super) fn in_unit(unit: &Unit) -> Result<(), String> {
         () if !unit.file.llvm_version().is_some_and(|version| TESTED_VERSIONS.contains(&version)) => "is from an LLVM that offlink does not split for",
         () if module.is_thin() => "is compiled for ThinLTO",
         () if !module.assembly.is_empty() => "has assembly code outside functions",
+        () if module.includes_a_file().unwrap_or(true) => "has assembly code that includes a file",
         // AMD's runtime drops a second note with formats, and its kernels with it.
         () if graph.metadata.get("llvm.printf.fmts").is_some() => "uses buffered printf",
         () if annotations.clone().any(|operand| matches!(operand, Operand::Text(key) if matches!(&key[..], b"texture" | b"surface" | b"managed"))) => {
