@@ -111,3 +111,12 @@ fn an_input_that_is_also_the_output_survives_a_failure() {
     sandbox.run("offlink --linker-path=ld.lld -r one.o -o one.o").fails_with(&["nowhere()"]);
     assert!(sandbox.read("one.o") == before);
 }
+
+#[test]
+fn other_users_cannot_read_the_work_folder() {
+    let sandbox = Sandbox::new();
+    launcher(&sandbox, "k.hip", "");
+    sandbox.script("linker", "stat -c %a tmp/offlink-* > mode; exec ld \"$@\"");
+    sandbox.ok("offlink --linker-path=./linker -shared k.o -o lib.so");
+    assert_eq!(sandbox.read("mode"), b"700\n");
+}

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -49,7 +50,12 @@ impl WorkFolder {
                 .map_err(Error::io("cannot make the folder", path))?,
             None => {
                 let parent = self.parent();
-                let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent);
+                // The user's code is in it, on what may be a shared machine.
+                let private = fs::Permissions::from_mode(0o700);
+                let folder = tempfile::Builder::new()
+                    .prefix(PREFIX)
+                    .permissions(private)
+                    .tempdir_in(&parent);
                 let folder = folder
                     .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?;
                 (folder.path().into(), Some(folder))
