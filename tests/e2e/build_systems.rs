@@ -44,17 +44,23 @@ fn cmake_links_openmp_hip_and_separable_cuda() {
     let (sandbox, offlink) = examples();
     sandbox.recorder();
     let nvcc = toolchains::cuda(12).join("bin/nvcc").canonicalize().unwrap();
+    let rocm = toolchains::hip_runtime().display().to_string();
     sandbox.ok(&format!(
         "cmake -S cmake -B build -G Ninja -DCMAKE_PROJECT_INCLUDE={offlink}/offlink.cmake -DCMAKE_C_COMPILER=clang \
-         -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CUDA_COMPILER={nvcc:?} -DCMAKE_EXE_LINKER_FLAGS='{}' -DHIP_RUNTIME={:?} \
-         -DCMAKE_CXX_FLAGS='-nogpuinc -nogpulib -Wno-unused-command-line-argument -include {}'",
+         -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CUDA_COMPILER={nvcc:?} -DCMAKE_EXE_LINKER_FLAGS='{}' \
+         -DCMAKE_HIP_COMPILER=clang++ -DCMAKE_HIP_COMPILER_ROCM_ROOT={rocm:?} -DCMAKE_HIP_FLAGS='--rocm-path={rocm} \
+         -nogpuinc -nogpulib -Qunused-arguments -Wl,--allow-shlib-undefined -include {}'",
         runtime_path(),
-        sandbox.path("librecorder.so"),
         sandbox.path("gpu.h").display(),
     ));
     let said = builds_and_rebuilds(&sandbox, "ninja -C build", "./build/openmp");
     assert!(said.contains("square.c.o") && !said.contains("main.c"), "{said}");
-    assert!(sandbox.ok("./build/hip").contains("hip kernel _Z9scale_allPfi"));
+    // AMD's runtime takes the registration, and then finds no GPU.
+    sandbox.ok(&format!("LD_LIBRARY_PATH={rocm:?}/lib ./build/hip"));
+    let calls = sandbox
+        .ok(&format!("LD_LIBRARY_PATH={rocm:?}/lib LD_PRELOAD=./librecorder.so ./build/hip"));
+    assert!(calls.contains("hip kernel _Z9scale_allPfi"), "{calls}");
+    assert!(sandbox.ok("llvm-nm build/hip").contains("offlink_register"));
     assert_eq!(
         [targets(&sandbox, "build/hip"), targets(&sandbox, "build/cuda")],
         ["gfx90a", "sm_90 sm_80"]

@@ -21,6 +21,7 @@ mod packager;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
 mod registration;
+mod rocm;
 mod scheduling;
 mod selection;
 mod size;

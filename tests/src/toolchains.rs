@@ -28,6 +28,11 @@ pub fn rocm_libraries() -> PathBuf {
     root().join("rocm/lib/amdgcn/bitcode")
 }
 
+/// The root of AMD's HIP runtime, which has no headers.
+pub fn hip_runtime() -> PathBuf {
+    root().join("hip-6.3")
+}
+
 /// The flags that compile with those.
 pub fn rocm_flags() -> String {
     format!("-mcode-object-version=5 --rocm-device-lib-path={:?}", rocm_libraries())

@@ -1,6 +1,6 @@
 //! Installs compilers and device tools on Debian 12. What is there already is left alone.
 //!
-//! LLVM 19 and 22 come from Debian; CUDA, AMD's device libraries and the other LLVM versions from
+//! LLVM 19 and 22 come from Debian; CUDA, AMD's libraries and the other LLVM versions from
 //! conda-forge, into [`toolchains::root`].
 
 use std::path::Path;
@@ -11,7 +11,7 @@ use xshell::{Cmd, Shell, cmd};
 
 const DEMO_PACKAGES: &str =
     "clang-22 clang-tools-22 lld-22 llvm-22 libomp-22-dev liboffload-22-dev g++";
-const TEST_PACKAGES: &str = "flang-22 clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace \
+const TEST_PACKAGES: &str = "flang-22 libclang-rt-22-dev clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace \
     cmake meson xz-utils gfortran libopenmpi-dev openmpi-bin spirv-tools mingw-w64-x86-64-dev qemu-user \
     libc6-dev-arm64-cross libgcc-12-dev-arm64-cross binutils-aarch64-linux-gnu \
     libc6-dev-ppc64el-cross libgcc-12-dev-ppc64el-cross binutils-powerpc64le-linux-gnu";
@@ -31,6 +31,7 @@ pub fn everything(shell: &Shell) -> Result<()> {
     openmp_19(shell)?;
     cuda(shell, 13)?;
     conda(shell, &toolchains::root().join("rocm"), "--no-deps rocm-device-libs=6.4.3")?;
+    conda(shell, &toolchains::hip_runtime(), "hip-runtime-amd=6.3.3")?;
     for version in [20, 21] {
         let packages =
             ["clang", "clang-tools", "lld", "llvm-tools"].map(|name| format!("{name}={version}"));
