@@ -9,9 +9,19 @@ use anyhow::{Result, ensure};
 use offlink_tests::{Sandbox, build_offlink, repository, target_folder, toolchains};
 
 const MAX_MEGABYTES: u64 = 60;
-/// Each machine has its own.
-const C_LIBRARY: [&str; 6] =
-    ["libc.so", "libm.so", "libdl.so", "libpthread.so", "librt.so", "ld-linux"];
+/// How a HIP program ends without a GPU.
+const NO_DEVICE: [&str; 2] = ["error 100 in", "allocation of managed memory"];
+/// These stay the machine's own: an older copy in their place would keep the GPU's runtime from loading.
+const SYSTEM_LIBRARIES: [&str; 8] = [
+    "libstdc++.so",
+    "libgcc_s.so",
+    "libc.so",
+    "libm.so",
+    "libdl.so",
+    "libpthread.so",
+    "librt.so",
+    "ld-linux",
+];
 
 /// Each program's name, and what it is linked from.
 const PROGRAMS: [(&str, &str); 8] = [
@@ -95,11 +105,19 @@ fn hip(sandbox: &Sandbox) -> Result<()> {
     sandbox.ok(&format!("{compile} --offload-new-driver {SOURCES} managed.cpp"));
     sandbox.ok(&format!("{compile} --no-offload-new-driver mix.cpp -o old_mix.o"));
     sandbox.ok("llvm-ar rc libmix.a mix.o");
-    // An empty library stands in for AMD's while linking.
+    // An empty library stands in for AMD's while linking, so that any version of it serves.
     sandbox.ok("cc -shared -x c /dev/null -Wl,-soname,libamdhip64.so -o libamdhip64.so");
     let runtime = "-O2 -fuse-ld=lld -L. -lamdhip64 -lstdc++ -Wl,--unresolved-symbols=ignore-all";
     for (name, inputs) in PROGRAMS.into_iter().chain([("old-driver", "files.o old_mix.o")]) {
         link_three_ways(sandbox, &format!("amd/{name}"), &format!("{inputs} {runtime}"))?;
+        let real =
+            format!("LD_BIND_NOW=1 LD_LIBRARY_PATH={:?}", toolchains::hip_runtime().join("lib"));
+        let ran = sandbox.run(&format!("{real} ./pack/amd/{name}.split"));
+        let said = ran.output + &ran.messages;
+        ensure!(
+            ran.status.success() || NO_DEVICE.iter().any(|text| said.contains(text)),
+            "amd/{name} with ROCm: {said}"
+        );
     }
     Ok(())
 }
@@ -125,8 +143,9 @@ fn openmp(sandbox: &Sandbox) -> Result<()> {
     if !sandbox.path(archive).exists() {
         let loaded = sandbox.ok(&format!("LD_LIBRARY_PATH={lib:?} ldd pack/cpu/openmp.whole"));
         let paths = loaded.lines().filter_map(|line| line.split_once("=> ")?.1.split(" (").next());
-        sandbox.ok("mkdir -p runtime");
-        for path in paths.filter(|path| !C_LIBRARY.iter().any(|name| path.contains(name))) {
+        sandbox.ok("rm -rf runtime");
+        sandbox.ok("mkdir runtime");
+        for path in paths.filter(|path| !SYSTEM_LIBRARIES.iter().any(|name| path.contains(name))) {
             sandbox.ok(&format!("cp -L {path:?} runtime"));
         }
         // The runtime's parts also open each other by these names.
