@@ -120,3 +120,14 @@ fn other_users_cannot_read_the_work_folder() {
     sandbox.ok("offlink --linker-path=./linker -shared k.o -o lib.so");
     assert_eq!(sandbox.read("mode"), b"700\n");
 }
+
+#[test]
+fn a_report_that_cannot_be_written_is_a_failure_unless_its_reader_has_left() {
+    let sandbox = Sandbox::new();
+    launcher(&sandbox, "k.hip", "");
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let ran = sandbox.command("offlink inspect --json k.o").stdout(full).output().unwrap();
+    assert!(!ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains("No space"));
+    let (_, unread) = std::io::pipe().unwrap();
+    assert!(sandbox.command("offlink inspect k.o").stdout(unread).status().unwrap().success());
+}

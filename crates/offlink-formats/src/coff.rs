@@ -7,9 +7,10 @@ use object::{File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Sectio
 use crate::entries::{self, Entry, SectionName, Table};
 use crate::{Error, Result, Symbol, SymbolState};
 
-/// Whether `data` starts as an object for x86-64 does, with few sections or with many.
+/// Whether `data` starts as an object does, with few sections or with many.
 pub(crate) fn is_object(data: &[u8]) -> bool {
-    matches!(data, [0x64, 0x86, ..] | [0, 0, 0xff, 0xff, 2, 0, 0x64, 0x86, ..])
+    // Other processors count too: their device code has to be seen to be refused.
+    matches!(object::FileKind::parse(data), Ok(object::FileKind::Coff | object::FileKind::CoffBig))
 }
 
 /// The name of the section that a linker joins this one into: `NAME$SUFFIX` goes into `NAME`.

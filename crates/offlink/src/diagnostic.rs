@@ -1,6 +1,6 @@
 //! Errors as users read them: what failed, the tool's own words, what else is known, and what to do.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
@@ -80,7 +80,18 @@ pub fn printable(text: &str) -> String {
 /// Writes a report. A reader that has gone, as behind `| head`, is no error.
 pub fn print(text: impl AsRef<[u8]>) {
     let mut out = std::io::stdout().lock();
-    out.write_all(text.as_ref()).and_then(|()| out.flush()).ok();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => drop(PRINT_ERROR.set(error)),
+        _ => {}
+    }
+}
+
+static PRINT_ERROR: OnceLock<std::io::Error> = OnceLock::new();
+
+/// Fails if anything that was given to [`print`] is lost, as on a full disk.
+pub fn check_printed() -> Result<()> {
+    let lost = |error| Err(Diagnostic::new(format!("cannot write to standard output: {error}")));
+    PRINT_ERROR.get().map_or(Ok(()), lost)
 }
 
 pub fn print_messages(text: impl AsRef<[u8]>) {

@@ -26,8 +26,10 @@ fn main() -> ExitCode {
     // Cleaning up is done by `Drop`, so the process ends only here.
     let result = cli::run(std::env::args_os().collect());
     offlink_run::signals::resend();
-    result.unwrap_or_else(|diagnostic| {
-        diagnostic.print();
-        ExitCode::FAILURE
-    })
+    result.and_then(|code| diagnostic::check_printed().map(|()| code)).unwrap_or_else(
+        |diagnostic| {
+            diagnostic.print();
+            ExitCode::FAILURE
+        },
+    )
 }
