@@ -169,6 +169,8 @@ fn a_host_without_registration_code_links_only_without_device_code() {
     sandbox
         .run("offlink --host-triple=aarch64-pc-windows-msvc --linker-path=lld-link -dll -noentry arm.o")
         .fails_with(&["cannot register device code in a program for aarch64-pc-windows"]);
-    launcher(&sandbox, "narrow.hip", "--target=i686-linux-gnu");
-    sandbox.run("offlink --linker-path=ld narrow.o").fails_with(&["narrow.o: only 64-bit"]);
+    for target in ["i686-linux-gnu", "i686-pc-windows-msvc -fno-PIC"] {
+        launcher(&sandbox, "narrow.hip", &format!("--target={target}"));
+        sandbox.run("offlink --linker-path=ld narrow.o").fails_with(&["narrow.o: only 64-bit"]);
+    }
 }

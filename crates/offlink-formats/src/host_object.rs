@@ -2,8 +2,8 @@
 
 use bstr::ByteSlice;
 use object::LittleEndian as LE;
-use object::elf;
 use object::read::elf::{SectionHeader, Sym};
+use object::{AddressSize, Object, elf};
 use offlink_bitcode::Bitcode;
 
 use crate::containers::{self, Container, Format};
@@ -11,6 +11,8 @@ use crate::elf::{Elf, Identity};
 use crate::entries::{self, Entry, Layout, SYMBOL_PREFIX, SectionName, Table};
 use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
 use crate::{Content, Error, Hook, Image, Keep, OffloadKind, Result, coff, program};
+
+const NARROW_HOST: &str = "only 64-bit little-endian hosts can have device code";
 
 /// The result of scanning one object.
 #[derive(Clone, Debug, Default)]
@@ -106,7 +108,7 @@ impl<'data> HostObject<'data> {
                 object.scan_elf(&Elf::parse(data)?, keep)?
             }
             Content::Elf if data.contains_str(offload_binary::SECTION) => {
-                return Err(Error("only 64-bit little-endian hosts can have device code".into()));
+                return Err(Error(NARROW_HOST.into()));
             }
             Content::Coff => object.scan_coff(data, keep)?,
             Content::Bitcode => object.scan_bitcode(&Bitcode::parse(data)?, keep)?,
@@ -209,6 +211,9 @@ impl<'data> HostObject<'data> {
         self.dependent_libraries = coff::default_libraries(&file);
         for container in containers::find(data, keep)? {
             self.add_container(container, keep)?;
+        }
+        if self.code.matters() && file.architecture().address_size() != Some(AddressSize::U64) {
+            return Err(Error(NARROW_HOST.into()));
         }
         for (table, entries) in coff::tables(&file)? {
             self.code.tables.push(table);
