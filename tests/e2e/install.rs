@@ -42,14 +42,19 @@ fn the_docs_name_every_option_and_link_only_to_what_exists() {
         for target in text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
             assert!(page.parent().unwrap().join(target).exists(), "{}: {target}", page.display());
         }
-        all += &text;
+        // That page quotes messages, which may start like a command.
+        if !page.ends_with("errors.md") {
+            all += &text;
+        }
     }
     let help = sandbox.ok("offlink --help");
     for variable in help.split_whitespace().filter(|word| word.starts_with("OFFLINK_")) {
         assert!(all.contains(&format!("`{variable}`")), "{variable}");
     }
-    for command in all.split("`offlink ").skip(1).filter_map(|rest| rest.split([' ', '`']).next()) {
-        assert!(command.starts_with('-') || help.contains(&format!("\n  {command} ")), "{command}");
+    let commands = all.split("`offlink ").skip(1).filter_map(|rest| rest.split([' ', '`']).next());
+    // Asked one by one, as the list in --help leaves out those that only offlink runs.
+    for command in commands.filter(|command| !command.starts_with('-')) {
+        sandbox.ok(&format!("offlink help {command}"));
     }
 }
 
