@@ -36,23 +36,23 @@ pub(crate) enum Depth {
     MarkedMembers,
 }
 
-/// Each object that registers a kernel or a variable defines a symbol with one of these in its name.
-const MARKS: [&str; 3] = ["offloading.entry.", "__hip_", "__fatbinwrap"];
+/// Each object that registers a kernel or a variable defines a name that starts with one of these.
+const MARKS: [&str; 4] = [".offloading.entry.", ".omp_offloading.entry.", "__hip_", "__fatbinwrap"];
 
-/// As much of an index as stays in the processor's cache.
-const STRETCH: usize = 128 << 10;
+/// As much of an index as repays handing it to another thread.
+const STRETCH: usize = 1 << 20;
 
 fn may_be_marked(archive: &[u8]) -> bool {
-    let Some(index) = archive::index_bytes(archive) else { return true };
-    let has_mark = |start: usize| {
-        // Stretches overlap, so that no mark is cut in two.
-        let stretch = &index[start..index.len().min(start + STRETCH + MARKS[0].len())];
-        MARKS.iter().any(|mark| stretch.contains_str(mark))
+    let Some(names) = archive::index_names(archive) else { return true };
+    let is_mark = |at: usize| MARKS.iter().any(|mark| names[at..].starts_with(mark.as_bytes()));
+    let has_mark = |(number, stretch): (usize, &[u8])| {
+        stretch.find_iter("\0").any(|end| is_mark(number * STRETCH + end + 1))
     };
-    match index.len() < 16 * STRETCH {
-        true => (0..index.len()).step_by(STRETCH).any(has_mark),
-        false => (0..index.len()).into_par_iter().step_by(STRETCH).any(has_mark),
-    }
+    is_mark(0)
+        || match names.len() < 4 * STRETCH {
+            true => has_mark((0, names)),
+            false => names.par_chunks(STRETCH).enumerate().any(has_mark),
+        }
 }
 
 pub(crate) fn open(path: &Path, id: FileId, depth: Depth) -> Result<Opened, Error> {
@@ -202,5 +202,30 @@ impl Archive<'_> {
 
     fn error(&self, problem: String) -> Error {
         Error::new(&self.origin, problem)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use offlink_formats::archive::NewMember;
+
+    use super::*;
+
+    fn is_marked(symbols: &[&[u8]]) -> bool {
+        let contents = b"\x7fELF".to_vec().into();
+        let member = NewMember { name: b"a.o".into(), contents, symbols: symbols.into() };
+        may_be_marked(&archive::write(vec![member]).parts().collect::<Vec<_>>().concat())
+    }
+
+    #[test]
+    fn a_mark_is_found_anywhere_in_an_index() {
+        let tail = vec![b'x'; 4 * STRETCH];
+        assert!(!is_marked(&[b"main", b"my__hip_helper", &tail]));
+        for mark in MARKS.map(str::as_bytes) {
+            assert!(is_marked(&[mark]) && is_marked(&[b"main", mark]));
+            for length in STRETCH - 3..STRETCH + 2 {
+                assert!(is_marked(&[&tail[..length], mark, &tail]), "{length}");
+            }
+        }
     }
 }

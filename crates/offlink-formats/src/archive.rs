@@ -54,11 +54,17 @@ pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String
     })
 }
 
-/// The bytes of a GNU archive's index, which hold the names of the symbols that its members define.
-pub fn index_bytes(archive: &[u8]) -> Option<&[u8]> {
+/// The names of the symbols in a GNU archive's index, each ended by a zero.
+pub fn index_names(archive: &[u8]) -> Option<&[u8]> {
     let (header, rest) = object::pod::from_bytes::<Header>(archive.get(MAGIC.len()..)?).ok()?;
-    rest.get(..number(&header.size)?)
-        .filter(|_| matches!(header.name.trim_ascii_end(), b"/" | b"/SYM64/"))
+    let width = match header.name.trim_ascii_end() {
+        b"/" => 4,
+        b"/SYM64/" => 8,
+        _ => return None,
+    };
+    let (count, rest) = rest.get(..number(&header.size)?)?.split_at_checked(width)?;
+    let count = count.iter().fold(0usize, |count, &byte| count << 8 | usize::from(byte));
+    rest.get(count.checked_mul(width)?..)
 }
 
 struct Reader<'data> {

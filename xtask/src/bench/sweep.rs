@@ -156,7 +156,7 @@ pub fn as_linker(sandbox: &mut Sandbox) -> Result<()> {
         (
             "archives with 145 MB of indexes, lld",
             &format!("-fuse-ld=lld -u nvPTXCompilerCreate {libraries}"),
-            15,
+            31,
         ),
     ] {
         let link = |shims: &str| once(sandbox, &format!("g++ {shims} hello.o {arguments} -o app"));
