@@ -14,6 +14,7 @@ mod load;
 mod open;
 mod resolve;
 mod search;
+mod seen;
 mod trace;
 
 use std::ffi::OsString;

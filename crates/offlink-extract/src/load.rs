@@ -1,7 +1,7 @@
 //! Walks a linker line, and the scripts that it names, into [`Inputs`].
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -9,7 +9,7 @@ use offlink_args::script::{self, Command};
 use offlink_args::{InputName, Item, LinkerLine, Meaning, State, os};
 use rayon::prelude::*;
 
-use crate::files::FileId;
+use crate::files::{FileId, map_file};
 use crate::inputs::{Event, Inputs, Known, Library, Unit, UnitId};
 use crate::open::{Depth, Opened, open};
 use crate::search::Search;
@@ -47,10 +47,10 @@ impl Inputs {
             .inputs
             .undefined
             .extend(line.values(Meaning::Undefined).map(|name| name.as_bytes().into()));
-        loader.open_ahead(line.inputs().filter_map(|input| match &input.name {
-            InputName::Path(path) => Some(path.clone()),
+        loader.open_ahead(&Vec::from_iter(line.inputs().filter_map(|input| match &input.name {
+            InputName::Path(path) => Some(path.as_path()),
             _ => None,
-        }));
+        })));
         if line.is_coff {
             // The C runtime's libraries, which may not be found here, call one of these.
             let mains = if line.has(Meaning::Shared) {
@@ -101,7 +101,7 @@ impl Inputs {
     /// Reads a file that the linker used although no rule here found it. Nothing in it is required.
     pub(crate) fn discover(&mut self, path: &Path, id: FileId) -> Result<(), Error> {
         if !self.known.contains_key(&id) {
-            self.record(path, id, open(path, id, Depth::AllMembers)?, false);
+            self.record(path, id, open(path, id, map_file(path), Depth::AllMembers)?, false);
         }
         Ok(())
     }
@@ -141,7 +141,6 @@ struct Loader<'link> {
     search: Search<'link>,
     /// Files that have been opened in parallel, and await their turn.
     ahead: HashMap<FileId, Result<Opened, Error>>,
-    ids: HashMap<PathBuf, Option<FileId>>,
     /// The scripts being read, outermost first.
     scripts: Vec<FileId>,
     script_inputs: usize,
@@ -157,7 +156,6 @@ impl<'link> Loader<'link> {
             depth,
             search: Search::new(line, linker),
             ahead: HashMap::default(),
-            ids: HashMap::default(),
             scripts: Vec::new(),
             script_inputs: 0,
             open_pool: None,
@@ -165,24 +163,20 @@ impl<'link> Loader<'link> {
         }
     }
 
-    fn open_ahead(&mut self, paths: impl Iterator<Item = PathBuf>) {
-        let paths: Vec<_> = paths.filter(|path| !self.ids.contains_key(path)).collect();
+    fn open_ahead(&mut self, paths: &[&Path]) {
         if paths.len() < FEWEST_OPENED_AHEAD {
             return;
         }
-        let ids: Vec<_> = paths.par_iter().with_min_len(16).map(|path| FileId::of(path)).collect();
+        self.search.seen.look_up(paths);
         let mut files = IndexMap::new();
-        for (path, id) in paths.iter().zip(&ids) {
-            if let Some(id) = id.filter(|id| !self.inputs.known.contains_key(id)) {
+        for &path in paths {
+            if let Some(id) = self.search.seen.id(path) {
                 files.entry(id).or_insert(path);
             }
         }
-        let files: Vec<_> = files.into_iter().collect();
-        let depth = self.depth;
-        self.ahead.par_extend(
-            files.into_par_iter().with_min_len(8).map(|(id, path)| (id, open(path, id, depth))),
-        );
-        self.ids.extend(paths.into_iter().zip(ids));
+        let (files, depth) = (Vec::from_iter(files), self.depth);
+        let opened = |(id, path)| (id, open(path, id, map_file(path), depth));
+        self.ahead.par_extend(files.into_par_iter().with_min_len(8).map(opened));
     }
 
     fn add_named(
@@ -215,7 +209,7 @@ impl<'link> Loader<'link> {
     }
 
     fn add_file(&mut self, path: &Path, state: State, searched: bool) -> Result<(), Error> {
-        let Some(id) = self.ids.get(path).copied().unwrap_or_else(|| FileId::of(path)) else {
+        let Some(id) = self.search.seen.id(path) else {
             self.inputs.missing.extend((!path.exists()).then(|| path.display().to_string()));
             return Ok(());
         };
@@ -227,7 +221,7 @@ impl<'link> Loader<'link> {
                 None
             }
             Some(&known) => Some(known),
-            None => match self.ahead.remove(&id).unwrap_or_else(|| open(path, id, self.depth))? {
+            None => match self.open(path, id)? {
                 Opened::Script(text) => return self.add_script(path, id, text, state),
                 opened => self.inputs.record(path, id, opened, searched),
             },
@@ -246,6 +240,11 @@ impl<'link> Loader<'link> {
             (None, _) => {}
         }
         Ok(())
+    }
+
+    fn open(&mut self, path: &Path, id: FileId) -> Result<Opened, Error> {
+        let ahead = self.ahead.remove(&id);
+        ahead.unwrap_or_else(|| open(path, id, self.search.seen.contents(path), self.depth))
     }
 
     fn add_script(

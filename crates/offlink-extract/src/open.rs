@@ -1,5 +1,6 @@
 //! Opens one file and scans what is in it. Files are independent, so many are opened at once.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -55,9 +56,14 @@ fn may_be_marked(archive: &[u8]) -> bool {
         }
 }
 
-pub(crate) fn open(path: &Path, id: FileId, depth: Depth) -> Result<Opened, Error> {
+pub(crate) fn open(
+    path: &Path,
+    id: FileId,
+    contents: io::Result<&'static [u8]>,
+    depth: Depth,
+) -> Result<Opened, Error> {
     let origin = path.display().to_string();
-    let bytes = map_file(path).map_err(|error| Error::new(&origin, error))?;
+    let bytes = contents.map_err(|error| Error::new(&origin, error))?;
     Ok(match Content::of(bytes) {
         Content::Archive if depth == Depth::MarkedMembers && !may_be_marked(bytes) => {
             Opened::Archive(bytes, Vec::new())

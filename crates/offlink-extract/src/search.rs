@@ -14,6 +14,7 @@ use offlink_formats::archive::{self, Location};
 use offlink_formats::elf::Identity;
 
 use crate::files::map_file;
+use crate::seen::Seen;
 use crate::{Flavor, HostLinker};
 
 pub(crate) struct Search<'link> {
@@ -22,6 +23,7 @@ pub(crate) struct Search<'link> {
     sysroot: &'link OsStr,
     use_defaults: bool,
     pub is_coff: bool,
+    pub seen: Seen,
     found: RefCell<HashMap<Vec<OsString>, PathBuf>>,
 }
 
@@ -35,6 +37,7 @@ impl<'link> Search<'link> {
             sysroot,
             use_defaults,
             is_coff: line.is_coff,
+            seen: Seen::default(),
             found: RefCell::default(),
         };
         // Each -L applies to every -l, also to an earlier one.
@@ -70,25 +73,25 @@ impl<'link> Search<'link> {
     /// The file for `#pragma comment(lib, NAME)`.
     pub fn dependent_library(&self, name: &OsStr, static_only: bool) -> Option<PathBuf> {
         let found = self.library(name, static_only).or_else(|| self.in_directories(&[name.into()]));
-        found.or_else(|| existing(name.into()))
+        found.or_else(|| self.existing(name.into()))
     }
 
     /// The file for `-T` or `INCLUDE`.
     pub fn script(&self, name: &Path) -> Option<PathBuf> {
-        existing(name.into()).or_else(|| self.in_directories(&[name.into()]))
+        self.existing(name.into()).or_else(|| self.in_directories(&[name.into()]))
     }
 
     /// The file that `script` names in `INPUT` or `GROUP`.
     pub fn named_by_script(&self, name: &Path, script: &Path) -> Option<PathBuf> {
         let rooted = self.rooted(name.as_ref());
         if rooted != name {
-            return existing(rooted);
+            return self.existing(rooted);
         }
         if name.is_absolute() {
             let root = if self.is_in_sysroot(script) { self.sysroot } else { OsStr::new("") };
-            return existing([root, name.as_ref()].into_iter().collect::<OsString>().into());
+            return self.existing([root, name.as_ref()].into_iter().collect::<OsString>().into());
         }
-        let beside = existing(script.parent().unwrap_or(script).join(name));
+        let beside = self.existing(script.parent().unwrap_or(script).join(name));
         // gold alone does not look beside the script.
         beside
             .filter(|path| path == name || self.linker.flavor() != Flavor::Gold)
@@ -104,11 +107,14 @@ impl<'link> Search<'link> {
         }
     }
 
+    fn existing(&self, path: PathBuf) -> Option<PathBuf> {
+        self.seen.id(&path).map(|_| path)
+    }
+
     fn is_in_sysroot(&self, path: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().ok();
         real(self.sysroot.as_ref())
-            .zip(real(path))
-            .is_some_and(|(root, path)| path.starts_with(root))
+            .is_some_and(|root| real(path).is_some_and(|path| path.starts_with(root)))
     }
 
     /// A driver names some libraries several times, and each search may take a dozen system calls.
@@ -123,7 +129,7 @@ impl<'link> Search<'link> {
 
     fn search_directories(&self, names: &[OsString]) -> Option<PathBuf> {
         let find = |directory: &Path| {
-            let mut paths = names.iter().filter_map(|name| existing(directory.join(name)));
+            let mut paths = names.iter().filter_map(|name| self.existing(directory.join(name)));
             paths.find(|path| !self.is_skipped(path))
         };
         self.directories.iter().find_map(|directory| find(directory)).or_else(|| {
@@ -137,7 +143,7 @@ impl<'link> Search<'link> {
         let Some(wanted) = self.linker.machine() else { return false };
         let differs =
             |id: Identity| id.machine != wanted || wanted == elf::EM_X86_64 && !id.is_64_little;
-        let is_foreign = map_file(path).is_ok_and(|bytes| match Content::of(bytes) {
+        let is_foreign = self.seen.contents(path).is_ok_and(|bytes| match Content::of(bytes) {
             Content::Archive => first_member_identity(path, bytes).is_some_and(differs),
             Content::Other if wanted == elf::EM_X86_64 => script::parse(bytes).iter().any(|command| {
                 matches!(command, Command::OutputFormat(name) if !name.starts_with(b"elf64-x86-64"))
@@ -154,8 +160,4 @@ fn first_member_identity(path: &Path, archive: &[u8]) -> Option<Identity> {
         Location::Inside(bytes) => Identity::of(bytes),
         _ => Identity::of(map_file(&path.with_file_name("").join(os(member.name))).ok()?),
     }
-}
-
-fn existing(path: PathBuf) -> Option<PathBuf> {
-    path.is_file().then_some(path)
 }
