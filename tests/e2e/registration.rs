@@ -213,6 +213,23 @@ fn registration_survives_garbage_collection_under_every_linker() {
 }
 
 #[test]
+fn the_linker_s_marks_of_the_program_s_start_stay_right() {
+    let sandbox = Sandbox::new();
+    region(&sandbox, "one", 1, "");
+    let source = "extern char __executable_start[], __ehdr_start[];
+        int one(void);
+        int main(void) { return one() != 1 || &__executable_start[0] != &__ehdr_start[0]; }";
+    sandbox.compile("main.c", source, "");
+    for linker in LINKERS {
+        for option in ["-pg", "-Wl,--gc-sections"] {
+            let runtime = sandbox.openmp_runtime();
+            sandbox.link(&format!("-fuse-ld={linker} {option} main.o one.o {runtime} -o app")).ok();
+            sandbox.ok("./app");
+        }
+    }
+}
+
+#[test]
 fn control_flow_protection_is_kept() {
     let sandbox = Sandbox::new();
     launcher(&sandbox, "one.hip", "-Xarch_host -fcf-protection");

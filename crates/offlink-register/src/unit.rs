@@ -32,6 +32,11 @@ pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
         large_section,
     } = registration;
     let mut object = ObjectFile::new(host);
+    // This object is the first input, and gold takes the segment of the first section that it keeps
+    // for the start of the program. With a writable one, `-pg` programs crash.
+    if !host.is_coff {
+        object.add_section(".rodata.offlink", SHT_PROGBITS, READ_ONLY | elf::SHF_GNU_RETAIN.0, 1);
+    }
     // Nothing refers to entries but the symbols at their section's ends, which lld does not count
     // as a use. Pointers from a retained section keep them under --gc-sections with every linker.
     let retained = object.add_section(
