@@ -4,7 +4,7 @@ use std::process::Command;
 
 fn main() {
     let out = std::env::var("OUT_DIR").unwrap();
-    for (source, object) in [("src/sum.c", "sum.o"), ("../openmp/square.c", "square.o")] {
+    for (source, object) in [("../library/sum.c", "sum.o"), ("../openmp/square.c", "square.o")] {
         let flags = ["-O2", "-fPIC", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu", "-c"];
         run(Command::new("clang").args(flags).arg(source).arg(format!("-o{out}/{object}")));
         println!("cargo::rerun-if-changed={source}");

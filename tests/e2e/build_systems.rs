@@ -101,6 +101,28 @@ fn make_links_with_gxx_and_gfortran() {
 }
 
 #[test]
+fn libtool_links_a_shared_library() {
+    let (sandbox, offlink) = examples();
+    let configure = format!("./configure CC='clang -B{offlink}' LDFLAGS='{}'", runtime_path());
+    sandbox.script("configure", &format!("cd autotools && autoreconf -i && {configure}"));
+    sandbox.ok("./configure");
+    builds_and_rebuilds(&sandbox, "make -C autotools", "./autotools/openmp");
+}
+
+#[test]
+fn setuptools_links_a_python_extension() {
+    let (sandbox, offlink) = examples();
+    // It would overlook an edit within a second of the last build.
+    let build = format!(
+        "CC=clang LDFLAGS='-B{offlink} {}' env -C python python3 setup.py build_ext --inplace --force",
+        runtime_path()
+    );
+    let run =
+        "PYTHONPATH=python python3 -c 'import squares; print(\"the sum is\", squares.sum(1000))'";
+    builds_and_rebuilds(&sandbox, &build, run);
+}
+
+#[test]
 fn open_mpi_s_wrapper_links() {
     let (sandbox, offlink) = examples();
     // The ranks talk through shared memory, and Open MPI's own daemons over loopback.
