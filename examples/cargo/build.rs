@@ -15,9 +15,8 @@ fn main() {
     println!("cargo::rustc-link-search={llvm}\ncargo::rustc-link-arg=-Wl,-rpath,{llvm}");
     println!("cargo::rustc-link-lib=omptarget\ncargo::rustc-link-lib=omp");
 
-    // rustc's own lld would be found first under the name ld.lld, so another linker is asked for.
     run(Command::new("offlink").args(["shims", "--linker", &format!("{out}/offlink")]));
-    println!("cargo::rustc-link-arg=-B{out}/offlink\ncargo::rustc-link-arg=-fuse-ld=bfd");
+    println!("cargo::rustc-link-arg=-B{out}/offlink");
 }
 
 fn run(command: &mut Command) -> String {

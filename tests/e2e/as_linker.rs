@@ -52,6 +52,27 @@ fn gcc_links_device_code_with_every_linker() {
 }
 
 #[test]
+fn a_gcc_that_has_its_own_linker_links_device_code_too() {
+    let sandbox = with_linkers(22);
+    region(&sandbox, "one", 1, "");
+    region(&sandbox, "unused", 2, "");
+    sandbox.ok("llvm-ar rc lib.a one.o unused.o");
+    main_calling(&sandbox, &["one"]);
+    let link = format!("gcc -Bown -Bas main.o lib.a {} -o app", sandbox.openmp_runtime());
+    // Like the linker of a GCC that was built `--with-ld`, this one beats -B and -fuse-ld.
+    for (own, asked) in [("bfd", "lld"), ("mold", "bfd"), ("lld", "gold")] {
+        sandbox.script("own/real-ld", &format!("echo {own} > used; exec ld.{own} \"$@\""));
+        sandbox.ok(&format!("{link} -fuse-ld={asked}"));
+        assert_eq!(sandbox.ok("./app"), "1\n");
+        assert_eq!(sandbox.ok("cat used").trim(), own);
+        assert!(sandbox.ok("offlink check app").contains("1 of 1"));
+    }
+    sandbox.ok(&format!("OFFLINK_LINKER=ld.mold {link} -flto -fuse-ld=gold"));
+    assert_eq!(sandbox.ok("./app"), "1\n");
+    assert!(sandbox.ok("llvm-readelf -p .comment app").contains("mold"));
+}
+
+#[test]
 fn openmp_s_gpu_runtime_is_found_without_the_driver() {
     let sandbox = with_linkers(19);
     let flags = format!("--offload-arch=gfx90a {}", toolchains::rocm_flags());

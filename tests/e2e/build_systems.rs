@@ -142,4 +142,6 @@ fn cargo_links() {
         "PATH={path} CARGO_HOME=home cargo build --offline --manifest-path cargo/Cargo.toml"
     );
     builds_and_rebuilds(&sandbox, &build, "./cargo/target/debug/example");
+    // rustc has kept its own linker.
+    assert!(sandbox.ok("llvm-readelf -p .comment cargo/target/debug/example").contains("LLD"));
 }

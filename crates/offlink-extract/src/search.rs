@@ -92,9 +92,12 @@ impl<'link> Search<'link> {
             return self.existing([root, name.as_ref()].into_iter().collect::<OsString>().into());
         }
         let beside = self.existing(script.parent().unwrap_or(script).join(name));
-        // gold alone does not look beside the script.
+        // gold alone does not look beside the script, but the flavour may cost a process to learn.
+        let is_searched = |path: &Path| {
+            self.script(name).is_some_and(|found| self.seen.id(&found) == self.seen.id(path))
+        };
         beside
-            .filter(|path| path == name || self.linker.flavor() != Flavor::Gold)
+            .filter(|path| is_searched(path) || self.linker.flavor() != Flavor::Gold)
             .or_else(|| self.script(name))
     }
 

@@ -1,6 +1,6 @@
 //! Runs one command and collects what it says.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
@@ -166,11 +166,11 @@ impl Running {
     }
 }
 
-/// What `program` prints when asked `option`, such as `--version`. Nothing if it cannot be run.
-pub fn ask(program: &Path, option: &str) -> Vec<u8> {
+/// What `program` prints when asked with `options`, such as `--version`. Nothing if it cannot be run.
+pub fn ask(program: &Path, options: &[impl AsRef<OsStr>]) -> Vec<u8> {
     let mut command = Command::new(program);
     let asked = real_linker::mark(&mut command, program)
-        .arg(option)
+        .args(options)
         .env("LC_ALL", "C")
         .stdin(Stdio::null())
         .output();

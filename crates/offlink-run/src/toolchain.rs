@@ -189,7 +189,7 @@ fn llvm_version(tool: &Path) -> Option<u32> {
         folders.filter_map(|entry| major(entry.file_name().as_encoded_bytes())).collect();
     match versions.first() {
         Some(&version) if versions.len() == 1 => Some(version),
-        _ => ask(tool, "--version")
+        _ => ask(tool, &["--version"])
             .split_str(" ")
             .filter(|word| word.contains(&b'.'))
             .find_map(major),

@@ -10,6 +10,7 @@ use offlink_args::{CommandLine, Meaning, os, response};
 use offlink_formats::Triple;
 use offlink_run::{Error, real_linker};
 
+use crate::collect2;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::link::{self, Outcome, Purpose};
 use crate::settings::Settings;
@@ -27,6 +28,10 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
         parsed => parsed?,
     };
     let linker = find(program, &line)?;
+    if collect2::is(program) && !collect2::is(&linker) {
+        // The user has named the linker.
+        return run(&program.with_file_name("ld"), collect2::linker_words(expanded));
+    }
     // A relocatable link only joins files, and their device code with them.
     let is_final = !line.host.has(Meaning::Query) && !line.host.has(Meaning::Relocatable);
     if is_final && !real_linker::is_below_offlink() {
@@ -41,6 +46,9 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
         _ => words,
     };
     let mut command = Command::new(&linker);
+    if collect2::is(program) {
+        collect2::skip_folder_of(program, &mut command);
+    }
     let error = real_linker::mark(command.args(words), &linker).exec();
     Err(Error::io("cannot run", linker)(error).into())
 }

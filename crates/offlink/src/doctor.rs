@@ -85,7 +85,7 @@ pub fn run(settings: &Settings, cuda_path: Option<PathBuf>, as_json: bool) -> Re
 
 /// The first word of a tool's answer that looks like a version.
 fn version(found: &Found) -> Option<String> {
-    let answer = ask(&found.path, "--version");
+    let answer = ask(&found.path, &["--version"]);
     let mut words = answer.split(|c| c.is_ascii_whitespace() || *c == b',');
     let word =
         words.find(|word| word.first().is_some_and(u8::is_ascii_digit) && word.contains(&b'.'))?;

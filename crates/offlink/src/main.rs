@@ -5,6 +5,7 @@ mod bundler;
 mod cache;
 mod check;
 mod cli;
+mod collect2;
 mod device_link;
 mod diagnostic;
 mod doctor;

@@ -7,7 +7,7 @@ use std::path::Path;
 use offlink_run::Error;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::files;
+use crate::{collect2, files};
 
 /// Whose job offlink does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ const NAMES: [(&str, Role); 4] = [
     ("llvm-offload-binary", Role::Packager),
 ];
 
-const LINKERS: [&str; 5] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
+const LINKERS: [&str; 6] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold", collect2::NAME];
 const CMAKE_MODULE: &str = "offlink.cmake";
 
 impl Role {

@@ -16,8 +16,8 @@ use offlink_run::{Capture, Invocation, ask, real_linker};
 use super::attempt::Attempt;
 use super::selection::Selection;
 use super::{Link, Purpose};
-use crate::as_linker;
 use crate::diagnostic::{Diagnostic, Result, ending, print_messages};
+use crate::{as_linker, collect2};
 
 /// The host that a linker's `-m` names.
 pub fn host_of_emulation(line: &LinkerLine) -> Option<Triple> {
@@ -52,6 +52,8 @@ fn native() -> Triple {
 
 pub struct HostLinker {
     path: PathBuf,
+    /// What a question needs to reach the same linker as the link.
+    choice: Vec<OsString>,
     machine: Option<object::elf::Machine>,
     flavor: OnceCell<Flavor>,
     directories: OnceCell<Vec<OsString>>,
@@ -74,6 +76,7 @@ impl HostLinker {
         // lld has other options for Windows, and no trace.
         let is_unknown = path == *"" || line.host.is_coff || host.is_some_and(Triple::is_windows);
         Ok(Self {
+            choice: collect2::choice(&line.host.words),
             path,
             machine: Host::of(host.unwrap_or(&native()))
                 .filter(|_| host.is_some() || purpose != Purpose::DeviceOnly)
@@ -81,6 +84,10 @@ impl HostLinker {
             flavor: if is_unknown { Flavor::Unknown.into() } else { OnceCell::new() },
             directories: OnceCell::new(),
         })
+    }
+
+    fn ask(&self, question: &str) -> Vec<u8> {
+        ask(&self.path, &[&self.choice[..], &[question.into()]].concat())
     }
 
     /// The user's line with what offlink adds to it.
@@ -196,9 +203,7 @@ impl offlink_extract::HostLinker for HostLinker {
             let name = real.file_name().unwrap_or_default().as_encoded_bytes();
             let by_name = named(name, ["mold", "lld", "ld.gold", "ld.bfd"]);
             by_name
-                .or_else(|| {
-                    named(&ask(&self.path, "--version"), ["mold ", "LLD ", "GNU gold", "GNU ld"])
-                })
+                .or_else(|| named(&self.ask("--version"), ["mold ", "LLD ", "GNU gold", "GNU ld"]))
                 .unwrap_or(Flavor::Unknown)
         })
     }
@@ -208,7 +213,8 @@ impl offlink_extract::HostLinker for HostLinker {
             // They are in its built-in script.
             Flavor::Bfd => {
                 let commands = script::parse(
-                    &ask(&self.path, "--verbose")
+                    &self
+                        .ask("--verbose")
                         .lines()
                         .filter(|line| line.starts_with(b"SEARCH_DIR"))
                         .collect::<Vec<_>>()
