@@ -41,12 +41,14 @@ fn runtime_path() -> String {
 
 #[test]
 fn cmake_links_openmp_hip_and_separable_cuda() {
-    let (sandbox, offlink) = examples();
+    let (sandbox, _) = examples();
+    sandbox.ok("offlink shims --linker 'an odd,>name'");
+    let module = sandbox.path("an odd,>name/offlink.cmake");
     sandbox.recorder();
     let nvcc = toolchains::cuda(12).join("bin/nvcc").canonicalize().unwrap();
     let rocm = toolchains::hip_runtime().display().to_string();
     sandbox.ok(&format!(
-        "cmake -S cmake -B build -G Ninja -DCMAKE_PROJECT_INCLUDE={offlink}/offlink.cmake -DCMAKE_C_COMPILER=clang \
+        "cmake -S cmake -B build -G Ninja -DCMAKE_PROJECT_INCLUDE={module:?} -DCMAKE_C_COMPILER=clang \
          -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CUDA_COMPILER={nvcc:?} -DCMAKE_EXE_LINKER_FLAGS='{}' \
          -DCMAKE_HIP_COMPILER=clang++ -DCMAKE_HIP_COMPILER_ROCM_ROOT={rocm:?} -DCMAKE_HIP_FLAGS='--rocm-path={rocm} \
          -nogpuinc -nogpulib -Qunused-arguments -Wl,--allow-shlib-undefined -include {}'",

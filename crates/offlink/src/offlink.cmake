@@ -4,7 +4,10 @@
 #   cmake -DCMAKE_PROJECT_INCLUDE=DIR/offlink.cmake   without changing the project
 include_guard(GLOBAL)
 
-add_link_options("$<HOST_LINK:-B${CMAKE_CURRENT_LIST_DIR}>")
+# These characters would end the path inside a generator expression.
+string(REPLACE ">" "$<ANGLE-R>" _offlink_folder "${CMAKE_CURRENT_LIST_DIR}")
+string(REPLACE "," "$<COMMA>" _offlink_folder "${_offlink_folder}")
+add_link_options("$<HOST_LINK:-B${_offlink_folder}>")
 # Clang's old HIP driver would link the device code itself.
 add_link_options("$<$<LINK_LANG_AND_ID:HIP,Clang>:--offload-new-driver>")
 # So would CMake, for CUDA with separable compilation.
