@@ -69,7 +69,14 @@ fn other_files_get_a_clear_answer() {
     );
     sandbox
         .run("offlink check one.o")
-        .fails_with(&["one.o: it is an object whose device code has not been linked"]);
-    sandbox.run("offlink check gpu.h").fails_with(&["gpu.h: it is not an ELF"]);
-    sandbox.run("offlink check none").fails_with(&["none: No such file"]);
+        .fails_with(&["'one.o': it is an object whose device code has not been linked"]);
+    sandbox.run("offlink check gpu.h").fails_with(&["'gpu.h': it is not an ELF"]);
+    sandbox.link("-shared one.o -o lib.so").ok();
+    sandbox.ok("llvm-strip --strip-sections lib.so");
+    for command in ["check", "inspect"] {
+        sandbox
+            .run(&format!("offlink {command} lib.so"))
+            .fails_with(&["'lib.so': it has no section headers"]);
+    }
+    sandbox.run("offlink check none").fails_with(&["'none': No such file"]);
 }

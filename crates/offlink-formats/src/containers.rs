@@ -8,7 +8,7 @@ use offlink_bitcode::{Bitcode, Module};
 use crate::bundle::{self, Id};
 use crate::elf::{Elf, Identity, Section, is_allocated};
 use crate::offload_binary::SHT_LLVM_OFFLOADING;
-use crate::{Content, Image, Keep, Result, coff, fatbin, label, offload_binary, program};
+use crate::{Content, Error, Image, Keep, Result, coff, fatbin, label, offload_binary, program};
 
 /// The sections of device code that have a fixed name, and whether it is linked already.
 const SECTIONS: [(&str, Format, bool); 5] = [
@@ -124,6 +124,9 @@ pub fn find<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Container
         }
     } else if Identity::of(data).is_some_and(|identity| identity.is_64_little) {
         let file = Elf::parse(data)?;
+        if file.sections.is_empty() {
+            return Err(Error("it has no section headers, so its kernels cannot be found".into()));
+        }
         for section in file.sections.iter() {
             found.extend(Container::of_elf_section(&file, section)?);
         }

@@ -9,10 +9,11 @@ use indexmap::{IndexMap, IndexSet};
 use offlink_extract::{keep, map_file};
 use offlink_formats::elf::Elf;
 use offlink_formats::entries::Entry;
-use offlink_formats::{Content, Exports, Image, OffloadKind, Target, program};
+use offlink_formats::{Exports, Image, OffloadKind, Target, program};
 use serde_json::json;
 
-use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, print, printable};
+use crate::diagnostic::{MAX_LISTED, Result, print, printable};
+use crate::files::in_file;
 use crate::names::readable;
 
 /// What the runtimes can find, by runtime and target.
@@ -65,11 +66,7 @@ struct TargetVerdict {
 pub fn run(files: &[PathBuf], as_json: bool) -> Result<ExitCode> {
     let mut verdicts = Vec::new();
     for file in files {
-        verdicts.push((
-            file,
-            judge(file)
-                .map_err(|problem| Diagnostic::new(format!("{}: {problem}", file.display())))?,
-        ));
+        verdicts.push((file, judge(file).map_err(in_file(file))?));
     }
     if as_json {
         print(format!(
@@ -90,16 +87,13 @@ fn judge(path: &Path) -> std::result::Result<Verdict, Box<dyn std::error::Error>
         return Err("it is not a regular file".into());
     }
     let bytes = map_file(path)?;
-    if Content::of(bytes) == Content::Elf && Elf::parse(bytes)?.sections.is_empty() {
-        return Err("it has no section headers, so its kernels cannot be found".into());
-    }
+    let images = program::images(bytes, &keep)?;
     let registered = program::registered(bytes)?
         .ok_or("it is not an ELF or Windows program or shared library")?;
     if Elf::parse(bytes).is_ok_and(|file| file.is_relocatable()) && !registered.own.is_empty() {
         return Err("it is an object whose device code has not been linked yet".into());
     }
     let entries: IndexSet<_> = registered.own.into_iter().chain(registered.sealed).collect();
-    let images = program::images(bytes, &keep)?;
     let contents = Contents::of(&images)?;
     let targets = contents.0.iter().map(|(&(kind, target), exports)| {
         let own = || entries.iter().filter(|entry| serves(kind, entry));
