@@ -49,6 +49,11 @@ fn gcc_links_device_code_with_every_linker() {
     // `ld -r` only joins.
     sandbox.ok("./as/ld -r one.o two.o -o both.o");
     assert!(sandbox.ok("offlink inspect both.o").contains("2 images"));
+    for linker in LINKERS {
+        sandbox.ok(&format!("./as/ld.{linker} -r --gc-sections -u one one.o -o kept.o"));
+        sandbox.ok("gcc -Bas -shared kept.o -o lib.so");
+        assert!(sandbox.ok("offlink check lib.so").contains("1 of 1"), "{linker}");
+    }
 }
 
 #[test]
@@ -218,4 +223,10 @@ fn a_library_from_a_relocatable_device_link_needs_no_offload_tools() {
         assert!(said.contains("cuda kernel k_kernel") && said.contains("\n1\n2\n"), "{said}");
     }
     assert_eq!(sandbox.ok("ar t libdone.a"), "libdone.o\n");
+    // Its users may have device code of their own, and link that with LLVM's wrapper.
+    region(&sandbox, "three", 3, "");
+    main_calling(&sandbox, &["one", "three"]);
+    let libraries = format!("libdone.a {} {}", sandbox.openmp_runtime(), sandbox.recorder());
+    sandbox.ok(&sandbox.upstream_link_line(&format!("main.o three.o {libraries} -o app")));
+    assert!(sandbox.ok("./app").contains("\n1\n3\n"));
 }

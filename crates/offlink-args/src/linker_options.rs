@@ -25,6 +25,7 @@ pub enum Meaning {
     Output,
     Relocatable,
     Shared,
+    CollectGarbage,
     Static,
     Dynamic,
     WholeArchive,
@@ -101,6 +102,7 @@ const WITH_VALUE: &[(Meaning, &[&str])] = &[
 const FLAGS: &[(Meaning, &[&str])] = &[
     (Relocatable, &["r", "i", "relocatable", "Ur"]),
     (Shared, &["shared", "Bshareable"]),
+    (CollectGarbage, &["gc-sections"]),
     (Static, &["Bstatic", "static", "dn", "non_shared"]),
     (Dynamic, &["Bdynamic", "dy", "call_shared"]),
     (WholeArchive, &["whole-archive"]),

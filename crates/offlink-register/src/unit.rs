@@ -170,11 +170,12 @@ impl<'data> Builder<'data> {
     }
 
     pub fn offload_binary_section(&mut self, relocatable: bool) -> SectionId {
-        // In COFF nothing but the name says that these are finished.
-        let is_marked = relocatable || self.object.host.is_coff;
-        let name =
-            if is_marked { offload_binary::RELOCATABLE_SECTION } else { offload_binary::SECTION };
-        self.image_section(name, SHT_LLVM_OFFLOADING, 8)
+        // In COFF nothing but the name says that these are finished. In ELF, LLVM's wrapper would
+        // link whatever has the type again, and the program would not start.
+        match relocatable || self.object.host.is_coff {
+            true => self.image_section(offload_binary::RELOCATABLE_SECTION, SHT_PROGBITS, 8),
+            false => self.image_section(offload_binary::SECTION, SHT_LLVM_OFFLOADING, 8),
+        }
     }
 
     fn image_section(&mut self, name: &str, kind: elf::SectionType, alignment: u64) -> SectionId {

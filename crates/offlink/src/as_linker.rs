@@ -32,24 +32,29 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
         // The user has named the linker.
         return run(&program.with_file_name("ld"), collect2::linker_words(expanded));
     }
+    line.wrapper.linker_path = Some(linker.clone());
+    let is_ours = !line.host.has(Meaning::Query) && !real_linker::is_below_offlink();
     // A relocatable link only joins files, and their device code with them.
-    let is_final = !line.host.has(Meaning::Query) && !line.host.has(Meaning::Relocatable);
-    if is_final && !real_linker::is_below_offlink() {
-        line.wrapper.linker_path = Some(linker.clone());
-        if link::run(program, &line, Purpose::Linker)? == Outcome::Done {
-            return Ok(());
-        }
+    let is_final = !line.host.has(Meaning::Relocatable);
+    if is_ours && is_final && link::run(program, &line, Purpose::Linker)? == Outcome::Done {
+        return Ok(());
     }
+    // Nothing refers to the table of kernels before the final link.
+    let would_lose_kernels = is_ours
+        && !is_final
+        && line.host.has(Meaning::CollectGarbage)
+        && link::may_have_device_code(&line)?;
     let words = match (line.has_wrapper_options, has_read_a_stream) {
         (true, _) => line.host.words,
         (_, true) => expanded,
         _ => words,
     };
     let mut command = Command::new(&linker);
+    command.args(words).args(would_lose_kernels.then_some("--no-gc-sections"));
     if collect2::is(program) {
         collect2::skip_folder_of(program, &mut command);
     }
-    let error = real_linker::mark(command.args(words), &linker).exec();
+    let error = real_linker::mark(&mut command, &linker).exec();
     Err(Error::io("cannot run", linker)(error).into())
 }
 

@@ -118,6 +118,13 @@ pub fn run(program: &Path, command_line: &CommandLine, purpose: Purpose) -> Resu
     result.and(time_trace.map_or(Ok(()), |trace| trace.write())).map(|()| Outcome::Done)
 }
 
+/// False if a line for the linker has no device code.
+pub fn may_have_device_code(command_line: &CommandLine) -> Result<bool> {
+    let host = host_of_emulation(&command_line.host);
+    let linker = HostLinker::new(command_line, host.as_ref(), Purpose::Linker)?;
+    Ok(Inputs::may_have_device_code(&command_line.host, &linker))
+}
+
 impl Link<'_> {
     /// `-mllvm --help`.
     fn print_llvm_help(&self) -> Result<()> {
