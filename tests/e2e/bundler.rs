@@ -126,6 +126,12 @@ fn requests_are_matched_by_kind_and_features() {
     sandbox
         .run(&format!("offlink bundle -type=bc -unbundle -input=all {both}"))
         .fails_with(&["Can't find bundles for", "xnack-"]);
+    sandbox
+        .ok(&format!("offlink bundle -type=bc -unbundle -input=all {both} -allow-missing-bundles"));
+    assert_eq!([sandbox.read("x"), sandbox.read("y")], [sandbox.read("a"), sandbox.read("a")]);
+    // Features conflict only within one kind.
+    let kinds = format!("-targets={HOST},{HIP}-gfx90a:xnack+,openmp-amdgcn-amd-amdhsa--gfx90a");
+    same(&sandbox, &format!("-type=bc {kinds} -input=h -input=a -input=h -output=x"), "x");
 
     sandbox.compile("plain.c", "int f;", "");
     for (kind, input) in [("i", "h"), ("bc", "h"), ("o", "plain.o")] {

@@ -65,18 +65,7 @@ fn bundle(request: &Request) -> Result<()> {
 fn unbundle(request: &Request) -> Result<()> {
     let input = &request.inputs[0];
     let bundle = Bundle::read(files::read(input)?, input, request)?;
-    // An entry answers one request only.
-    let mut answers: Vec<Option<&Entry>> = vec![None; request.targets.len()];
-    for entry in &bundle.entries {
-        let id = Id::parse(&entry.id);
-        let mut open =
-            answers.iter_mut().zip(&request.targets).filter(|(answer, _)| answer.is_none());
-        if let Some((answer, _)) =
-            open.find(|(_, target)| id.serves(&target.id, request.openmp_is_hip))
-        {
-            *answer = Some(entry);
-        }
-    }
+    let answers = answers(&bundle.entries, request);
     let unanswered = request.targets.iter().zip(&answers).filter(|(_, answer)| answer.is_none());
     let missing: Vec<&str> = unanswered.map(|(target, _)| &*target.stored).collect();
     if !missing.is_empty() && !request.allow_missing {
@@ -93,6 +82,29 @@ fn unbundle(request: &Request) -> Result<()> {
         });
     }
     files::replace_all(request.outputs.iter().map(AsRef::as_ref).zip(&outputs))
+}
+
+/// The entry for each target. As upstream has it, an entry answers one only, and a target that is
+/// left over is an error. But where it would get an empty file, and so no kernels, it shares one.
+fn answers<'a>(
+    entries: &'a [Entry<'static>],
+    request: &Request,
+) -> Vec<Option<&'a Entry<'static>>> {
+    let mut answers = vec![None; request.targets.len()];
+    let mut hand_out = |most_each: usize| {
+        for entry in entries {
+            let id = Id::parse(&entry.id);
+            let open = answers.iter_mut().zip(&request.targets).filter(|(answer, target)| {
+                answer.is_none() && id.serves(&target.id, request.openmp_is_hip)
+            });
+            open.take(most_each).for_each(|(answer, _)| *answer = Some(entry));
+        }
+    };
+    hand_out(1);
+    if request.allow_missing {
+        hand_out(usize::MAX);
+    }
+    answers
 }
 
 /// `A`, `A and B`, or `A, B, and C`.

@@ -197,7 +197,7 @@ fn targets(line: &ToolLine, request: &Request) -> Result<Vec<Target>> {
         }
         if let Some(other) = targets
             .iter()
-            .find(|other| other.id.conflicts_with(&id))
+            .find(|other| other.id.kind == id.kind && other.id.conflicts_with(&id))
             .filter(|_| request.action == Action::Bundle)
         {
             let mut pair = [&other.stored, &stored];
