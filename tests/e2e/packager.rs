@@ -29,13 +29,14 @@ fn packages_match_those_of_each_llvm() {
     for llvm in 19..=22 {
         let sandbox = Sandbox::with_llvm(llvm);
         sandbox.compile("code.c", "int f;", "-flto");
-        for name in ["a.cubin", "b.ptx", "c.s", "d.fatbin"] {
+        for name in ["a.cubin", "b.ptx", "c.s", "d.fatbin", "e.spv"] {
             sandbox.write(name, name);
         }
         let images = [
             "file=../code.o,triple=amdgcn-amd-amdhsa,arch=gfx90a:xnack+,kind=hip,feature=+a,feature=+b",
             "kind=cuda,arch=sm_80,triple=nvptx64-nvidia-cuda,file=../a.cubin,file=../b.ptx",
             "file=../c.s,triple=x86_64-pc-linux-gnu,arch=,kind=openmp",
+            "file=../e.spv,triple=spirv64-intel,kind=openmp",
             "file=../d.fatbin,triple=x,kind=unheard-of",
         ];
         same(&sandbox, &format!("-o all.bin --image={}", images.join(" --image ")));

@@ -111,14 +111,8 @@ fn pack(images: &[Keys]) -> Result<Chunks<'static>> {
         });
         for path in paths.split_str(",").map(|path| Path::new(os(path))) {
             let bytes = files::read(path).map_err(|error| explain_comma(error, keys))?;
-            let extension = if Content::of(bytes) == Content::Bitcode {
-                "bc".as_ref()
-            } else {
-                path.extension().unwrap_or_default()
-            };
             let description = Description {
-                image_kind: EXTENSIONS.iter().position(|known| extension == *known).unwrap_or(0)
-                    as u16,
+                image_kind: image_number(path, bytes)?,
                 offload_kind: keys.kind().map_or(Ok(0), |kind| kind_number(kind, bytes))?,
                 strings: strings.clone(),
             };
@@ -134,6 +128,18 @@ fn explain_comma(error: Diagnostic, keys: &Keys) -> Diagnostic {
         true => error.note("--image is split at commas, so a path in it cannot hold one"),
         false => error,
     }
+}
+
+fn image_number(path: &Path, image: &[u8]) -> Result<u16> {
+    let extension = match Content::of(image) {
+        Content::Bitcode => "bc".as_ref(),
+        _ => path.extension().unwrap_or_default(),
+    };
+    // SPIR-V has a number from LLVM 23 on.
+    if extension == "spv" && llvm_tool::toolchain()?.driver_version() < Some(23) {
+        return Ok(0);
+    }
+    Ok(EXTENSIONS.iter().position(|known| extension == *known).unwrap_or(0) as u16)
 }
 
 /// The wrappers of LLVM 19 and 20 silently skip the later number for HIP, and later ones misread theirs.
