@@ -38,6 +38,19 @@ fn every_container_is_read() {
         )
     );
 
+    // Whatever is extracted for a GPU can be inspected in its turn.
+    sandbox.ok("offlink inspect --extract bare all.a");
+    let bare = sandbox
+        .list("bare")
+        .into_iter()
+        .flat_map(|name| images(&sandbox, &format!("--kernels bare/{name}")));
+    let for_gpus = found.iter().filter(|image| image["member"] != "d.o");
+    let facts = |image: &Value| ["arch", "content", "kernels"].map(|key| image[key].clone());
+    assert_eq!(
+        Vec::from_iter(bare.map(|image| facts(&image))),
+        Vec::from_iter(for_gpus.map(facts))
+    );
+
     let dump = sandbox.ok("llvm-objdump --offloading a.o");
     let reported = |label| {
         Vec::from_iter(dump.lines().filter_map(|line| Some(line.strip_prefix(label)?.trim())))

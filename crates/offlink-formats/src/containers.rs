@@ -1,5 +1,6 @@
 //! Finds the containers of device code in any one file, linked or not.
 
+use bstr::ByteSlice;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection};
@@ -8,7 +9,10 @@ use offlink_bitcode::{Bitcode, Module};
 use crate::bundle::{self, Id};
 use crate::elf::{Elf, Identity, Section, is_allocated};
 use crate::offload_binary::SHT_LLVM_OFFLOADING;
-use crate::{Content, Error, Image, Keep, Result, coff, fatbin, label, offload_binary, program};
+use crate::{
+    Content, Error, Family, Image, Keep, Result, Triple, coff, fatbin, label, offload_binary,
+    program,
+};
 
 /// The sections of device code that have a fixed name, and whether it is linked already.
 const SECTIONS: [(&str, Format, bool); 5] = [
@@ -88,10 +92,15 @@ impl<'data> Container<'data> {
             Content::OffloadBinary => Format::OffloadBinary,
             Content::Bundle => Format::Bundle,
             Content::Fatbin => Format::Fatbin,
+            Content::Ptx | Content::Spirv => Format::Bare,
             Content::Elf if Identity::of(bytes)?.is_gpu() => Format::Bare,
             _ => return None,
         };
-        Some(Self { section: b"", format, bytes, is_linked: false })
+        Some(Self::whole(format, bytes))
+    }
+
+    fn whole(format: Format, bytes: &'data [u8]) -> Self {
+        Self { section: b"", format, bytes, is_linked: false }
     }
 
     /// Its images.
@@ -105,9 +114,9 @@ impl<'data> Container<'data> {
                 let device = Id::parse(&self.section[bundle::MAGIC.len()..]).device()?;
                 Ok(Vec::from_iter(device.map(|(kind, target)| one(Some(kind), target))))
             }
-            Format::Bare => {
-                Ok(Vec::from_iter(label::target_of(self.bytes)?.map(|target| one(None, target))))
-            }
+            Format::Bare => Ok(Vec::from_iter(
+                label::target_of_any(self.bytes)?.map(|target| one(None, target)),
+            )),
         }
     }
 }
@@ -120,6 +129,12 @@ pub fn find<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Container
     let mut found = Vec::new();
     if Content::of(data) == Content::Bitcode {
         for module in Bitcode::parse(data)?.modules()? {
+            if matches!(
+                Triple::new(&module.triple.to_str_lossy()).family(),
+                Family::Amdgpu | Family::Nvptx
+            ) {
+                return Ok(vec![Container::whole(Format::Bare, data)]);
+            }
             found.extend(Container::in_module(&module, keep)?);
         }
     } else if Identity::of(data).is_some_and(|identity| identity.is_64_little) {

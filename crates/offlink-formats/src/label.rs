@@ -1,15 +1,17 @@
-//! The target that a device ELF file states in its header.
+//! The target that device code states of itself.
 //!
 //! lld writes whatever processor it is told, or none, and still succeeds. A runtime then refuses
 //! the image or runs it on the wrong GPU, so every linked image is held against its job.
 
+use bstr::ByteSlice;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::FileHeader;
+use offlink_bitcode::Bitcode;
 
 use crate::amdgpu::{Setting, TargetId};
 use crate::elf::Elf;
-use crate::{Arch, Content, Error, Family, Result, Sm, Target, Triple};
+use crate::{Arch, Content, Error, Family, Result, Sm, Target, Triple, ptx};
 
 /// The target of a GPU's ELF file; `None` if it is for another kind of processor.
 pub fn target_of(data: &[u8]) -> Result<Option<Target>> {
@@ -28,6 +30,25 @@ pub fn target_of(data: &[u8]) -> Result<Option<Target>> {
         _ => return Ok(None),
     };
     Ok(Some(Target { triple: Triple::new(triple), arch }))
+}
+
+/// The same for code in any form. Bitcode names its processor only if all its functions agree.
+pub(crate) fn target_of_any(data: &[u8]) -> Result<Option<Target>> {
+    let parse =
+        |triple: &[u8], arch: &[u8]| Target::parse(&triple.to_str_lossy(), &arch.to_str_lossy());
+    match Content::of(data) {
+        Content::Ptx => parse(b"nvptx64-nvidia-cuda", ptx::processor(data)).map(Some),
+        Content::Spirv => parse(b"spirv64", b"").map(Some),
+        Content::Bitcode => {
+            let modules = Bitcode::parse(data)?.modules()?;
+            let Some(module) = modules.first() else { return Ok(None) };
+            let processors = module.attribute_values(b"target-cpu")?;
+            let agreed =
+                processors.first().filter(|first| processors.iter().all(|other| other == *first));
+            parse(&module.triple, agreed.map_or(b"", Vec::as_slice)).map(Some)
+        }
+        _ => target_of(data),
+    }
 }
 
 /// Checks that a linked `image` is labelled for `job`.

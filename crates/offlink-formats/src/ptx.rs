@@ -7,7 +7,12 @@ pub(crate) fn is_ptx(data: &[u8]) -> bool {
     Tokens(data).next() == Some(b".version")
 }
 
-/// Whether `debug` is among the options of `.target`, which follows `.version` and its number.
+/// The processor of `.target`, which follows `.version` and its number.
+pub(crate) fn processor(text: &[u8]) -> &[u8] {
+    Tokens(text).nth(3).unwrap_or_default()
+}
+
+/// Whether `debug` is among the options of `.target`.
 pub(crate) fn is_debug(text: &[u8]) -> bool {
     Tokens(text).skip(3).take_while(|token| !token.starts_with(b".")).any(|token| token == b"debug")
 }
