@@ -20,6 +20,9 @@ pub use object_file::ObjectFile;
 pub use seal::seal;
 pub use stencil::{HOSTS, Host};
 
+/// Code reaches its data with offsets of 32 bits, and the program needs its share of that range.
+const SMALLEST_LARGE: u64 = 1 << 30;
+
 /// Everything that a registration object says.
 #[derive(Debug)]
 pub struct Registration<'data> {
@@ -39,8 +42,8 @@ pub struct Registration<'data> {
     pub needs_modules: bool,
     /// Whether the host link is a relocatable one.
     pub relocatable: bool,
-    /// Where the images go if they are too large to lie between the code and its data.
-    pub large_section: LargeSection,
+    /// Where the images go; set if they [`are_large`].
+    pub large_section: Option<LargeSection>,
 }
 
 /// A section that a linker puts before or after everything that code reaches by an offset.
@@ -87,6 +90,15 @@ impl Payload<'_> {
             Self::Sycl { .. } => OffloadKind::Sycl,
         }
     }
+}
+
+/// Whether `payloads` are too large to lie between the code and its data.
+pub fn are_large(payloads: &[Payload]) -> bool {
+    total_size(payloads) >= SMALLEST_LARGE
+}
+
+fn total_size(payloads: &[Payload]) -> u64 {
+    payloads.iter().map(Payload::size).sum()
 }
 
 /// Builds the object.

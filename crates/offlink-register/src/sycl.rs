@@ -87,13 +87,8 @@ impl<'data> Builder<'data> {
 
     /// Appends a pointer to a copy of `text`.
     fn push_text(&mut self, section: SectionId, text: &[u8]) {
-        let strings =
-            self.object.sections.iter().position(|section| section.name == ".rodata.offlink");
-        let strings = strings.unwrap_or_else(|| {
-            self.object.add_section(".rodata.offlink", SHT_PROGBITS, object::elf::SHF_ALLOC.0, 1)
-        });
-        let label = self.object.label(strings, "offlink.text".into());
-        self.object.sections[strings].contents.push([text, b"\0"].concat());
+        let label = self.object.label(self.strings, "offlink.text".into());
+        self.object.sections[self.strings].contents.push([text, b"\0"].concat());
         self.object.push_pointer(section, label, 0);
     }
 }

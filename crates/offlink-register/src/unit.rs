@@ -9,13 +9,11 @@ use offlink_formats::{
 };
 
 use crate::object_file::{ObjectFile, Reference, SectionId, SymbolId};
-use crate::{LargeSection, Payload, Registration, stencil};
+use crate::{LargeSection, Payload, Registration, stencil, total_size};
 
 const READ_ONLY: u64 = elf::SHF_ALLOC.0;
 pub(crate) const WRITABLE: u64 = elf::SHF_ALLOC.0 | elf::SHF_WRITE.0;
 
-/// Code reaches its data with offsets of 32 bits, and the program needs its share of that range.
-const SMALLEST_LARGE: u64 = 1 << 30;
 /// mold does not notice when an offset in its unwind tables overflows; exceptions then end the program.
 const MOST_WITHOUT_LARGE_SECTION: u64 = 3 << 29;
 
@@ -34,9 +32,8 @@ pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
     let mut object = ObjectFile::new(host);
     // This object is the first input, and gold takes the segment of the first section that it keeps
     // for the start of the program. With a writable one, `-pg` programs crash.
-    if !host.is_coff {
+    let strings =
         object.add_section(".rodata.offlink", SHT_PROGBITS, READ_ONLY | elf::SHF_GNU_RETAIN.0, 1);
-    }
     // Nothing refers to entries but the symbols at their section's ends, which lld does not count
     // as a use. Pointers from a retained section keep them under --gc-sections with every linker.
     let retained = object.add_section(
@@ -51,17 +48,23 @@ pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
         object.push_pointer(retained, symbol, 0);
     }
     let data = object.add_section(".data.rel.ro", SHT_PROGBITS, WRITABLE, 8);
-    let size: u64 = payloads.iter().map(Payload::size).sum();
-    let has_large_section = large_section != LargeSection::Unavailable;
-    if !has_large_section && size > MOST_WITHOUT_LARGE_SECTION {
-        return Err(Error(format!(
-            "the device images take {size} bytes, and mold cannot place more than 1.5 GiB; link with lld, GNU ld or gold"
-        )));
-    }
-    let large_index = (size >= SMALLEST_LARGE && has_large_section && !host.is_coff).then(|| {
-        object.add_section(LARGE_INDEX, SHT_PROGBITS, WRITABLE | elf::SHF_GNU_RETAIN.0, 8)
+    let size = total_size(&payloads);
+    let large = match large_section.filter(|_| !host.is_coff) {
+        Some(LargeSection::Unavailable) if size > MOST_WITHOUT_LARGE_SECTION => {
+            return Err(Error(format!(
+                "the device images take {size} bytes, and mold cannot place more than 1.5 GiB; link with lld, GNU ld or gold"
+            )));
+        }
+        Some(LargeSection::Unavailable) | None => None,
+        Some(LargeSection::ReadOnly) => Some((".lrodata", READ_ONLY)),
+        Some(LargeSection::Writable) => Some((".ldata", WRITABLE)),
+    };
+    let large = large.map(|(name, flags)| Large {
+        name,
+        flags: flags | host.large_flag,
+        index: object.add_section(LARGE_INDEX, SHT_PROGBITS, WRITABLE | elf::SHF_GNU_RETAIN.0, 8),
     });
-    let mut builder = Builder { object, data, retained, large_index, large_section };
+    let mut builder = Builder { object, strings, data, retained, large };
 
     for payload in payloads {
         let kind = payload.kind();
@@ -109,11 +112,19 @@ pub(crate) fn build(registration: Registration) -> Result<ObjectFile> {
 
 pub(crate) struct Builder<'data> {
     pub object: ObjectFile<'data>,
+    pub strings: SectionId,
     data: SectionId,
     retained: SectionId,
     /// Set if the images are too large to lie between the code and its data.
-    large_index: Option<SectionId>,
-    large_section: LargeSection,
+    large: Option<Large>,
+}
+
+/// The section that large images go into, and the one that lists them.
+#[derive(Clone, Copy)]
+struct Large {
+    name: &'static str,
+    flags: u64,
+    index: SectionId,
 }
 
 impl<'data> Builder<'data> {
@@ -179,17 +190,17 @@ impl<'data> Builder<'data> {
     }
 
     fn image_section(&mut self, name: &str, kind: elf::SectionType, alignment: u64) -> SectionId {
-        let (name, flags) = match self.large_index.map(|_| self.large_section) {
-            Some(LargeSection::ReadOnly) => (".lrodata", READ_ONLY),
-            Some(LargeSection::Writable) => (".ldata", WRITABLE),
-            _ => return self.object.add_section(name, kind, READ_ONLY, alignment),
-        };
-        self.object.add_section(name, SHT_PROGBITS, flags | self.object.host.large_flag, alignment)
+        match self.large {
+            Some(large) => {
+                self.object.add_section(large.name, SHT_PROGBITS, large.flags, alignment)
+            }
+            None => self.object.add_section(name, kind, READ_ONLY, alignment),
+        }
     }
 
     /// Appends `contents`, which `start` names.
     pub fn push_container(&mut self, section: SectionId, start: SymbolId, contents: Chunks<'data>) {
-        if let Some(index) = self.large_index {
+        if let Some(Large { index, .. }) = self.large {
             self.object.push_pointer(index, start, 0);
             self.object.sections[index].contents.push(contents.size().to_le_bytes().to_vec());
         }

@@ -10,7 +10,7 @@ use offlink_formats::{
     Chunks, Content, DeviceCode, OffloadKind, Target, bundle, compress, fatbin, offload_binary,
     spirv,
 };
-use offlink_register::{Host, LargeSection, Payload, Registration};
+use offlink_register::{Host, LargeSection, Payload, Registration, are_large};
 use offlink_run::{Key, Part};
 
 use super::device::Linked;
@@ -45,32 +45,38 @@ pub fn registration<'a>(
     selection: &Selection,
     linked: &'a Linked,
 ) -> Result<Chunks<'a>> {
-    let host = Host::of(&link.host);
+    let host = Host::of(&link.host).ok_or_else(|| {
+        Diagnostic::new(format!(
+            "offlink cannot register device code in a program for {}",
+            link.host
+        ))
+    })?;
+    let payloads = payloads(link, selection, linked)?;
     let codes = || selection.units().map(|unit| &unit.code);
     let object = offlink_register::build(Registration {
-        host: host.ok_or_else(|| {
-            Diagnostic::new(format!(
-                "offlink cannot register device code in a program for {}",
-                link.host
-            ))
-        })?,
-        payloads: payloads(link, selection, linked)?,
+        host,
+        large_section: are_large(&payloads).then(|| large_section(link)),
+        payloads,
         tables: distinct(codes().flat_map(DeviceCode::tables_by_kind)),
         entry_symbols: distinct(codes().flat_map(|code| code.entry_symbols.iter().copied())),
         managed: distinct(codes().flat_map(|code| code.managed.iter().copied())),
         hooks: distinct(codes().flat_map(|code| code.hooks.iter().copied())),
         needs_modules: link.purpose == Purpose::DeviceOnly,
         relocatable: link.line.has(Meaning::Relocatable),
-        large_section: match link.linker.flavor() {
-            Flavor::Gold => LargeSection::Writable,
-            Flavor::Mold => LargeSection::Unavailable,
-            _ => LargeSection::ReadOnly,
-        },
     })?;
     if link.options.print_wrapped_module {
         print_messages(object.to_string());
     }
     Ok(object.encode()?)
+}
+
+/// This may cost a process, as it needs the host linker's flavour.
+fn large_section(link: &Link) -> LargeSection {
+    match link.linker.flavor() {
+        Flavor::Gold => LargeSection::Writable,
+        Flavor::Mold => LargeSection::Unavailable,
+        _ => LargeSection::ReadOnly,
+    }
 }
 
 /// `--emit-fatbin-only`.
