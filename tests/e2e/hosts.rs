@@ -4,17 +4,17 @@ use offlink_tests::Sandbox;
 
 use crate::support::{launcher, main_calling};
 
-const GPU_SOURCE: &str = "__device__ int counter; __constant__ float factor;
-    extern \"C\" __global__ void NAME_kernel(int *p) { *p = counter * factor; }
-    extern \"C\" int NAME() { NAME_kernel<<<1, 1>>>(nullptr); return 0; }";
+fn gpu_source(name: &str) -> String {
+    format!(
+        "__device__ int {name}_counter; __constant__ float {name}_factor;
+         extern \"C\" __global__ void {name}_kernel(int *p) {{ *p = {name}_counter * {name}_factor; }}
+         extern \"C\" int {name}() {{ {name}_kernel<<<1, 1>>>(nullptr); return 0; }}"
+    )
+}
 
 fn compile_gpu_code(sandbox: &Sandbox, target: &str) {
     for (name, file) in [("amd", "amd.hip"), ("nvidia", "nvidia.cu")] {
-        let source = GPU_SOURCE
-            .replace("NAME", name)
-            .replace("counter", &format!("{name}_counter"))
-            .replace("factor", &format!("{name}_factor"));
-        sandbox.compile(file, &source, target);
+        sandbox.compile(file, &gpu_source(name), target);
     }
     launcher(sandbox, "unused.hip", target);
 }
@@ -88,15 +88,9 @@ fn link_for_windows(sandbox: &Sandbox) {
         sandbox
             .ok(&format!("clang -O1 {flags} -c {file} -o {}.obj", file.split('.').next().unwrap()));
     };
-    let gpu = "--offload-new-driver -fgpu-rdc -nogpuinc -nogpulib -include gpu.h";
-    for (name, flags) in
-        [("amd", "-x hip --offload-arch=gfx90a"), ("unused", "-x hip --offload-arch=gfx90a")]
-    {
-        let source = GPU_SOURCE
-            .replace("NAME", name)
-            .replace("counter", &format!("{name}_counter"))
-            .replace("factor", &format!("{name}_factor"));
-        compile(&format!("{name}.cpp"), &source, &format!("{target} {gpu} {flags}"));
+    let hip = "-x hip --offload-arch=gfx90a --offload-new-driver -fgpu-rdc -nogpuinc -nogpulib -include gpu.h";
+    for name in ["amd", "unused"] {
+        compile(&format!("{name}.cpp"), &gpu_source(name), &format!("{target} {hip}"));
     }
     compile(
         "main.c",

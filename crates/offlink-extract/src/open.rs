@@ -10,6 +10,7 @@ use offlink_args::os;
 use offlink_formats::Content;
 use offlink_formats::archive::{self, Location, Member};
 use offlink_formats::elf::Identity;
+use offlink_formats::entries::SYMBOL_PREFIX;
 use rayon::prelude::*;
 
 use crate::Error;
@@ -38,14 +39,14 @@ pub(crate) enum Depth {
 }
 
 /// Each object that registers a kernel or a variable defines a name that starts with one of these.
-const MARKS: [&str; 4] = [".offloading.entry.", ".omp_offloading.entry.", "__hip_", "__fatbinwrap"];
+const MARKS: [&[u8]; 4] = [SYMBOL_PREFIX, b".omp_offloading.entry.", b"__hip_", b"__fatbinwrap"];
 
 /// As much of an index as repays handing it to another thread.
 const STRETCH: usize = 1 << 20;
 
 fn may_be_marked(archive: &[u8]) -> bool {
     let Some(names) = archive::index_names(archive) else { return true };
-    let is_mark = |at: usize| MARKS.iter().any(|mark| names[at..].starts_with(mark.as_bytes()));
+    let is_mark = |at: usize| MARKS.iter().any(|mark| names[at..].starts_with(mark));
     let has_mark = |(number, stretch): (usize, &[u8])| {
         stretch.find_iter("\0").any(|end| is_mark(number * STRETCH + end + 1))
     };
@@ -227,7 +228,7 @@ mod tests {
     fn a_mark_is_found_anywhere_in_an_index() {
         let tail = vec![b'x'; 4 * STRETCH];
         assert!(!is_marked(&[b"main", b"my__hip_helper", &tail]));
-        for mark in MARKS.map(str::as_bytes) {
+        for mark in MARKS {
             assert!(is_marked(&[mark]) && is_marked(&[b"main", mark]));
             for length in STRETCH - 3..STRETCH + 2 {
                 assert!(is_marked(&[&tail[..length], mark, &tail]), "{length}");

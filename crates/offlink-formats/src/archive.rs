@@ -144,7 +144,7 @@ pub fn write(members: Vec<NewMember<'_>>) -> Chunks<'_> {
         offsets.extend(own.iter().map(|_| body.size()));
         symbols.extend(own.iter().flat_map(|name| name.iter().chain(&[0])));
         let start = contents.parts().next().unwrap_or_default();
-        has_index |= matches!(Content::of(start), Content::Elf | Content::Coff | Content::Bitcode);
+        has_index |= Content::of(start).is_object();
         let field = match name.len() < 16 && !name.contains(&b'/') {
             true => [&name[..], b"/"].concat(),
             false => {

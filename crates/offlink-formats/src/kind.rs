@@ -71,6 +71,11 @@ pub enum Content {
 }
 
 impl Content {
+    /// Whether a linker takes it as an object, and an archive's index lists its symbols.
+    pub fn is_object(self) -> bool {
+        matches!(self, Self::Elf | Self::Coff | Self::Bitcode)
+    }
+
     /// Identifies `data`.
     pub fn of(data: &[u8]) -> Self {
         let starts = |magic: &[u8]| data.starts_with(magic);

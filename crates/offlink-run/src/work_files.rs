@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use blake3::{Hash, Hasher};
@@ -71,7 +71,7 @@ impl<'link> WorkFiles<'link> {
     }
 
     fn digest_on_disk(&self, id: FileId) -> Option<Hash> {
-        Some(Hasher::new().update_mmap(self.path(id).ok()?).ok()?.finalize())
+        digest_of_file(&self.path(id).ok()?)
     }
 
     /// Writes the inputs of `step` that are not on disk yet.
@@ -136,4 +136,8 @@ impl<'link> WorkFiles<'link> {
         };
         wanted.iter().map(&mut output).collect()
     }
+}
+
+pub(crate) fn digest_of_file(path: &Path) -> Option<Hash> {
+    Some(Hasher::new().update_mmap(path).ok()?.finalize())
 }

@@ -39,7 +39,7 @@ pub fn toolchain() -> Result<Toolchain> {
 
 /// A member for an archive, with the symbols that its index lists. It need not be an object.
 pub fn archive_member(name: Vec<u8>, bytes: &'static [u8]) -> NewMember<'static> {
-    let is_object = matches!(Content::of(bytes), Content::Elf | Content::Coff | Content::Bitcode);
+    let is_object = Content::of(bytes).is_object();
     let symbols = is_object.then(|| read_symbols(bytes).ok()?).flatten().unwrap_or_default();
     let listed = symbols.iter().filter(|symbol| symbol.provides());
     NewMember {

@@ -24,7 +24,7 @@ pub use self::launcher::Launcher;
 pub use self::node::run_step;
 use self::order::{Order, Verdict};
 use crate::cache::{Cache, CacheSettings, environment};
-use crate::work_files::WorkFiles;
+use crate::work_files::{WorkFiles, digest_of_file};
 use crate::{Capture, Error, Finished, Invocation, Run, signals};
 
 /// A step with less code than this takes about as long as launching it.
@@ -165,7 +165,7 @@ impl<'link> Remote<'link> {
                     inputs.push((name.clone(), files.digest(*id).ok_or_else(|| unreadable(name))?));
                 }
                 Arg::External(_, path) => {
-                    let digest = std::path::absolute(path).ok().zip(shared_files::digest(path));
+                    let digest = std::path::absolute(path).ok().zip(digest_of_file(path));
                     inputs.push(digest.ok_or_else(|| unreadable(path.clone()))?);
                 }
                 _ => {}

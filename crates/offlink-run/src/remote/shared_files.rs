@@ -5,16 +5,12 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use blake3::{Hash, Hasher};
+use blake3::Hash;
 
 use crate::signals;
 
 /// By default, NFS trusts what it knows of a folder for up to a minute.
 const PATIENCE: Duration = Duration::from_secs(75);
-
-pub(super) fn digest(path: &Path) -> Option<Hash> {
-    Some(Hasher::new().update_mmap(path).ok()?.finalize())
-}
 
 /// The contents of `path`, once they have this digest.
 pub(super) fn await_file(

@@ -227,7 +227,7 @@ impl offlink_extract::HostLinker for HostLinker {
                 commands.into_iter().filter_map(directory).collect()
             }
             Flavor::Gold => {
-                let multiarch = format!("{}-linux-gnu", std::env::consts::ARCH);
+                let multiarch = format!("{}-linux-gnu", Triple::native_architecture());
                 ["=/lib", "=/usr/lib"]
                     .iter()
                     .flat_map(|lib| [format!("{lib}/{multiarch}").into(), lib.into()])
