@@ -73,9 +73,10 @@ impl Expansion {
 
 /// Text with a byte order mark becomes UTF-8. Without one, the bytes are file names as they stand.
 pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match encoding_rs::Encoding::for_bom(bytes) {
-        Some((encoding, _)) => encoding.decode(bytes).0.into_owned().into_bytes().into(),
-        None => bytes.into(),
+    match bytes {
+        [0xff, 0xfe, text @ ..] => String::from_utf16le_lossy(text).into_bytes().into(),
+        [0xfe, 0xff, text @ ..] => String::from_utf16be_lossy(text).into_bytes().into(),
+        [0xef, 0xbb, 0xbf, text @ ..] | text => text.into(),
     }
 }
 
