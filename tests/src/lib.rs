@@ -3,6 +3,7 @@
 
 pub mod kernels;
 mod sandbox;
+pub mod simulator;
 pub mod slurm;
 pub mod stencils;
 pub mod toolchains;
