@@ -38,6 +38,7 @@ pub fn map_file(path: &Path) -> io::Result<&'static [u8]> {
     static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
     let file = File::open(path)?;
     let size = file.metadata()?.len();
+    offlink_threads::expect_file(size);
     if size < SMALLEST_MAPPING || MAPPINGS.fetch_add(1, Ordering::Relaxed) >= MAX_MAPPINGS {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize)?;

@@ -22,6 +22,8 @@ const ZLIB: u64 = 0;
 const ZSTD: u64 = 1;
 /// From this size on, threads pay. zstd then writes the same bytes with any number of them.
 const SMALLEST_THREADED: u64 = 4 << 20;
+/// zstd gives no worker less than this.
+const SMALLEST_JOB: u64 = 2 << 20;
 const STRIDE: usize = 8 << 20;
 
 /// Compresses a whole bundle with zstd, behind a header of `version`, or of version 3 if the sizes
@@ -32,10 +34,6 @@ pub fn compress(
     version: u16,
     done_with: fn(&[u8]),
 ) -> io::Result<Chunks<'static>> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), level)?;
-    encoder.set_pledged_src_size(Some(bundle.size()))?;
-    // The same kernels, for different processors, lie far apart.
-    encoder.long_distance_matching(true)?;
     let stretches = || bundle.parts().flat_map(|part| part.chunks(STRIDE));
     let digest = || {
         let mut digest = Md5::new();
@@ -45,7 +43,12 @@ pub fn compress(
         }
         digest.finalize()
     };
-    let pack = |mut encoder: zstd::Encoder<_>| {
+    let pack = |workers: u32| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), level)?;
+        encoder.set_pledged_src_size(Some(bundle.size()))?;
+        // The same kernels, for different processors, lie far apart.
+        encoder.long_distance_matching(true)?;
+        encoder.multithread(workers)?;
         for stretch in stretches() {
             encoder.write_all(stretch)?;
             done_with(stretch);
@@ -53,15 +56,24 @@ pub fn compress(
         encoder.finish()
     };
     let (data, digest) = if bundle.size() < SMALLEST_THREADED {
-        (pack(encoder)?, digest())
+        (pack(0)?, digest())
     } else {
-        encoder
-            .multithread(thread::available_parallelism().map_or(1, |cores| cores.get() as u32))?;
+        let workers = (offlink_threads::allowed() as u64).min(bundle.size() / SMALLEST_JOB) as u32;
         // The hash is a third of the work, and cannot be shared out.
-        thread::scope(|scope| {
-            let hashing = thread::Builder::new().spawn_scoped(scope, digest)?;
-            io::Result::Ok((pack(encoder)?, hashing.join().expect("hashing does not panic")))
-        })?
+        let in_parallel = || {
+            thread::scope(|scope| {
+                let hashing = thread::Builder::new().spawn_scoped(scope, digest)?;
+                io::Result::Ok((pack(workers)?, hashing.join().expect("hashing does not panic")))
+            })
+        };
+        if workers > 1
+            && let Ok(results) = in_parallel()
+        {
+            results
+        } else {
+            // Without any worker zstd writes other bytes, so that is the last resort.
+            (pack(1).or_else(|_| pack(0))?, digest())
+        }
     };
 
     let largest = bundle.size().max(data.len() as u64 + 32);

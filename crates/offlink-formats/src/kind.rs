@@ -1,5 +1,7 @@
 //! Which runtime some code is for, and what a run of bytes holds.
 
+mod complete;
+
 use std::fmt;
 
 use crate::{bundle, coff, compress, fatbin, offload_binary, ptx, spirv};

@@ -17,6 +17,25 @@ pub(crate) fn is_debug(text: &[u8]) -> bool {
     Tokens(text).skip(3).take_while(|token| !token.starts_with(b".")).any(|token| token == b"debug")
 }
 
+/// Whether the text ends where a compiler could have ended it. Nothing marks the end of PTX.
+pub(crate) fn ends_between_statements(text: &[u8]) -> bool {
+    /// The directives that end with their line.
+    const ONE_LINE: [&[u8]; 2] = [b".address_size", b".file"];
+    let (mut depth, mut is_in_statement) = (0usize, false);
+    let mut last_directive: &[u8] = b"";
+    for token in Tokens(text) {
+        match token {
+            b"{" => depth += 1,
+            b"}" => depth = depth.saturating_sub(1),
+            [b'.', ..] => last_directive = token,
+            _ => {}
+        }
+        is_in_statement = !matches!(token, b"}" | b";");
+    }
+    let is_statement_over = !is_in_statement || ONE_LINE.contains(&last_directive);
+    depth == 0 && is_statement_over && text.ends_with(b"\n")
+}
+
 /// What the file declares at its top level.
 pub(crate) fn symbols(text: &[u8]) -> Vec<Symbol<'_>> {
     let mut symbols = Vec::new();

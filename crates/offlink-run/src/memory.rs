@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use offlink_threads::limits::{GroupVersion, control_groups};
 use rustix::process::Pid;
 
 /// The names of a group's limit and usage, and of its page cache in `memory.stat`, which the kernel
@@ -38,22 +39,13 @@ impl Memory {
         let meminfo = root.join("proc/meminfo");
         let total = field(&meminfo, "MemTotal:").map_or(u64::MAX, |kibibytes| kibibytes << 10);
         let mut groups = Vec::new();
-        for line in fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default().lines() {
-            let (dialect, mount, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-                [_, "", group] => (&V2, "", group),
-                [_, controllers, group] if controllers.split(',').any(|name| name == "memory") => {
-                    (&V1, "memory", group)
-                }
-                _ => continue,
-            };
-            // In a container the mount may start below the named group; then only its root is found.
-            for ancestor in Path::new(group.trim_start_matches('/')).ancestors() {
-                let folder = root.join("sys/fs/cgroup").join(mount).join(ancestor);
-                let limit =
-                    dialect.limits.iter().filter_map(|name| field(&folder.join(name), "")).min();
-                groups.extend(
-                    limit.filter(|&limit| limit < total).map(|limit| (folder, dialect, limit)),
-                );
+        for (directory, version) in control_groups(root, "memory") {
+            let dialect = if version == GroupVersion::V1 { &V1 } else { &V2 };
+            let limits = dialect.limits.iter().filter_map(|name| field(&directory.join(name), ""));
+            if let Some(limit) = limits.min()
+                && limit < total
+            {
+                groups.push((directory, dialect, limit));
             }
         }
         Self { meminfo, capacity: groups.iter().map(|group| group.2).fold(total, u64::min), groups }

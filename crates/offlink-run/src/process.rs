@@ -59,8 +59,20 @@ impl Invocation {
         capture: Capture,
         folder: &WorkFolder,
     ) -> Result<Finished, Error> {
+        self.run_beside(tool, capture, folder, || {})
+    }
+
+    /// The same, and calls `meanwhile` once the command has started.
+    pub fn run_beside(
+        &self,
+        tool: &str,
+        capture: Capture,
+        folder: &WorkFolder,
+        meanwhile: impl FnOnce(),
+    ) -> Result<Finished, Error> {
         let running = self.start(capture, folder, &AtomicBool::new(false))?;
         let _span = tracing::info_span!("process", tool, pid = running.child.id()).entered();
+        meanwhile();
         running.finish(self, folder)
     }
 

@@ -24,6 +24,8 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     // SAFETY: nothing has been opened yet.
     unsafe { offlink_run::join_jobserver() };
+    offlink_threads::init();
+    offlink_threads::set_jobs(settings::jobs_in_environment());
     // Cleaning up is done by `Drop`, so the process ends only here.
     let result = cli::run(std::env::args_os().collect());
     offlink_run::signals::resend();

@@ -15,7 +15,7 @@ pub const HELP: &str = "\
 Environment:
   OFFLINK_CLANG       The clang whose device tools are used (default: the one that runs offlink)
   OFFLINK_LINKER      The real linker, when offlink runs as one (default: the next of its name)
-  OFFLINK_JOBS        Processes at once (default: make's job slots, or the usable cores)
+  OFFLINK_JOBS        Tools and threads at once (default: make's job slots, or the usable cores)
   OFFLINK_CACHE       on (default), off or read-only
   OFFLINK_CACHE_DIR   The cache's folder (default: ~/.cache/offlink)
   OFFLINK_CACHE_SIZE  Its limit, such as 500MB or 20GiB (default: 2GiB)
@@ -65,6 +65,8 @@ impl Settings {
         let split = |text: &str| modes.iter().find(|mode| mode.0 == text).map(|mode| mode.1);
         let limit = given.parsed("launcher-jobs", "a number above 0", |text| text.parse().ok())?;
         let launcher = |text: &str| Launcher::new(text.as_bytes(), limit);
+        let jobs = given.parsed("jobs", "a number above 0, or `jobserver`", jobs)?.flatten();
+        offlink_threads::set_jobs(jobs);
         Ok(Self {
             launcher: given.parsed("launcher", "a command, quoted as for a shell", launcher)?,
             split: given.parsed("split", "auto, off or max", split)?.unwrap_or(SplitMode::Auto),
@@ -72,10 +74,15 @@ impl Settings {
             use_cache: mode != Some("off"),
             clang: given.text("clang").map(Into::into),
             linker: given.text("linker").map(Into::into),
-            jobs: given.parsed("jobs", "a number above 0, or `jobserver`", jobs)?.flatten(),
+            jobs,
             log: given.parsed("log", "a filter such as `debug`", |text| text.parse().ok())?,
         })
     }
+}
+
+/// `OFFLINK_JOBS`, for the commands that have no other settings.
+pub fn jobs_in_environment() -> Option<NonZeroUsize> {
+    Given(&[]).text("jobs")?.to_str()?.parse().ok()
 }
 
 struct Given<'a>(&'a [(&'static str, OsString)]);

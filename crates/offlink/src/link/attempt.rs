@@ -136,19 +136,8 @@ impl Attempt {
     ) -> Result<()> {
         let registration = payloads::write_registration(link, selection, linked)?;
         self.has_registration = registration.is_some();
-        // Tidying is done while the host linker runs.
-        let (cache, folder) = (link.cache.get(), &link.folder);
-        let tidy = || {
-            Link::finish_cache(cache);
-            folder.remove_device_files();
-        };
-        std::thread::scope(|scope| {
-            if cache.is_some() {
-                std::thread::Builder::new().spawn_scoped(scope, tidy).ok();
-            }
-            release_pages();
-            link.linker.link(link, selection, registration, traced, self)
-        })?;
+        release_pages();
+        link.linker.link(link, selection, registration, traced, self)?;
         verify::output(link, selection, linked, self)
     }
 

@@ -126,7 +126,12 @@ impl HostLinker {
             print_messages([command.shell_line(), b"\n".into()].concat());
         }
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let finished = command.run(&name, capture, &link.folder)?;
+        // The linker's own threads and processes count against the same limits as offlink's.
+        offlink_threads::stop_workers();
+        let finished = command.run_beside(&name, capture, &link.folder, || {
+            Link::finish_cache(link.cache.get());
+            link.folder.remove_device_files();
+        })?;
         if finished.status.success() {
             attempt.trace = is_traced.then_some(finished.output);
             attempt.warnings.extend(finished.messages);
@@ -159,7 +164,7 @@ impl HostLinker {
             .filter(|option| !writes(option.0))
             .flat_map(|option| option.1.iter().cloned());
         let mut command = Invocation::new(self.path.clone(), words.collect());
-        let output = link.folder.path().ok()?.join("probe").into();
+        let output = link.folder.path().ok()?.join("offlink-probe").into();
         command.args.extend(
             [
                 request,
@@ -168,6 +173,7 @@ impl HostLinker {
             ]
             .concat(),
         );
+        offlink_threads::stop_workers();
         let finished = command.run("probe", Capture::Separately, &link.folder).ok()?;
         finished.status.success().then_some(finished.output)
     }
