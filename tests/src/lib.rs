@@ -1,6 +1,7 @@
 //! What the end-to-end tests, the benchmark and the demo share: where the toolchains are, and a
 //! folder in which to compile, link and run.
 
+pub mod generator;
 pub mod kernels;
 mod sandbox;
 pub mod simulator;

@@ -276,7 +276,10 @@ pub fn build_offlink(profile: &str) -> &'static Path {
     })
 }
 
-/// Tests use a debug build, which also catches overflows.
+/// Tests use a debug build, which also catches overflows, unless `OFFLINK_TEST_BINARY` names another.
 pub(crate) fn offlink() -> &'static Path {
-    build_offlink("dev")
+    match std::env::var_os("OFFLINK_TEST_BINARY") {
+        Some(path) => OFFLINK.get_or_init(|| path.into()),
+        None => build_offlink("dev"),
+    }
 }

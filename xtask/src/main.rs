@@ -5,6 +5,7 @@ mod demo;
 mod dist;
 mod gpu_pack;
 mod measure;
+mod programs;
 mod setup;
 
 use anyhow::Result;
@@ -31,6 +32,8 @@ enum Task {
         /// The folder of the suite
         suite: std::path::PathBuf,
     },
+    /// Set up, then link generated programs in pieces, execute them, and check their answers
+    Programs(programs::Arguments),
     /// Time offlink beside clang-linker-wrapper
     Bench {
         /// Run only the workloads whose names start with one of these; `chart` runs those of docs/speed.svg
@@ -71,6 +74,10 @@ fn main() -> Result<()> {
         Task::Cases { suite } => {
             setup::everything(&shell)?;
             run_cases(&shell, &suite)
+        }
+        Task::Programs(arguments) => {
+            setup::everything(&shell)?;
+            programs::run(arguments)
         }
         Task::Bench { filters } => {
             setup::for_slow_tests(&shell)?;

@@ -1,0 +1,41 @@
+// Template kernels.
+
+// Several files instantiate the same kernel, and launch it.
+//// feature kernel-in-header 1/3
+//// header
+inline DEVICE u32 launches;
+//// kernels 1 2 3
+template <u32 N> KERNEL(common_kernel) MIX(launches += N); END_KERNEL
+//// step
+LAUNCH(common_kernel<$(1|2)>);
+
+// Enough of them that both files are sliced, and that the default mode cuts the job.
+//// feature kernels-by-the-hundred 1/5 hip cuda openmp-cpu
+//// large
+//// header
+extern DEVICE u32 many_state[8];
+//// in owner
+DEVICE u32 many_state[8];
+//// in 0 1
+static DEVICE u32 sliced_state = $N;
+static DEVICE NOINLINE u32 sliced_helper(u32 x) { $USE return x; }
+//// kernels 0 1
+template <u32 File, u32 N> KERNEL(many)
+  MIX(many_state[N & 7] += N);
+  if constexpr (N % 5 == 0)
+    MIX(sliced_state++);
+  if constexpr (N % 31 == 0)
+    MIX(sliced_helper(x));
+#ifdef LANGUAGE_OPENMPCPU
+  // On a CPU a kernel costs nothing but its instructions.
+  MIX(1); MIX(2); MIX(3); MIX(4); MIX(5); MIX(6); MIX(7); MIX(8);
+  MIX(1); MIX(2); MIX(3); MIX(4); MIX(5); MIX(6); MIX(7); MIX(8);
+#endif
+END_KERNEL
+template <class, u32... N> struct Many {
+  static constexpr decltype(&many<FILE_NUMBER, 0>) kernels[] = {many<FILE_NUMBER, N>...};
+};
+//// step
+auto &kernels = __make_integer_seq<Many, u32, $(90|120)>::kernels;
+for (u32 i = x & 7; i < sizeof kernels / sizeof *kernels; i += 8)
+  LAUNCH(kernels[i]);

@@ -1,0 +1,197 @@
+//! Compiles a pool's files, and links, executes and judges its programs.
+//!
+//! The right answer is what the same sources print as plain C++, linked by lld in the same order.
+
+use std::fmt::Write;
+use std::fs;
+
+use super::pool::Pool;
+use super::program::Program;
+use super::{Options, Outcome};
+use crate::simulator::{self, Way};
+use crate::{Ran, Sandbox};
+
+/// For every source. Device code has no runtime for any of these.
+const COMMON_FLAGS: &str =
+    "-w -std=c++17 -fPIC -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing";
+/// The directories of the objects with device code, and of those in plain C++.
+const OFFLOAD: &str = "offload";
+const PLAIN: &str = "plain";
+
+/// A pool and its directory. Its programs share objects, and offlink's cache.
+pub(super) struct Workshop<'a> {
+    pool: Pool,
+    sandbox: Sandbox,
+    options: &'a Options,
+}
+
+impl<'a> Workshop<'a> {
+    pub fn new(number: u64, options: &'a Options) -> Self {
+        let pool = Pool::new(number, &options.only);
+        let mut sandbox = match &options.keep {
+            Some(directory) => {
+                let root = directory.join(format!("pool-{number}"));
+                if root.exists() {
+                    fs::remove_dir_all(&root).expect("an earlier run's files can be removed");
+                }
+                Sandbox::at(&root)
+            }
+            None => Sandbox::new(),
+        };
+        sandbox.llvm = pool.platform.llvm;
+        sandbox.write("program.h", include_str!("program.h"));
+        sandbox.write("features.h", &pool.header);
+        sandbox.write("main.c", include_str!("main.c"));
+        sandbox.write("host.cpp", format!("typedef unsigned u32;\n{}", pool.host_member));
+        sandbox.ok(&format!("mkdir {OFFLOAD} {PLAIN}"));
+        sandbox.ok(&format!("{} -O1 -fPIC -c main.c host.cpp", sandbox.clang()));
+        sandbox.ok("ar rc libhost.a host.o");
+        Self { pool, sandbox, options }
+    }
+
+    pub fn check(&self, seed: u64) -> Outcome {
+        let program = Program::new(&self.pool, seed);
+        let mut outcome =
+            Outcome { seed, language: self.pool.platform.language, pieces: 1, failure: None };
+        let answer = match self.compile(&program).and_then(|()| self.answer(&program, seed)) {
+            Ok(answer) => answer,
+            Err(ran) => {
+                let problem = format!("  it does not build:\n{:.2000}", ran.messages);
+                outcome.failure = Some(self.report(&program, seed, &problem));
+                return outcome;
+            }
+        };
+
+        let inputs = self.inputs(&program, OFFLOAD, seed);
+        let judge = |way| {
+            let link = self.link(&program, way, &format!("{inputs} -o {way}-{seed}"), seed);
+            let problem = self.problem(&program, &link, &format!("{way}-{seed}"), &answer);
+            (link, problem)
+        };
+        let (link, split) = judge(Way::Split);
+        outcome.pieces = simulator::pieces(&link).first().copied().unwrap_or(1);
+        if split.is_some() || self.options.all_ways {
+            let problems = [judge(Way::Upstream).1, judge(Way::Whole).1, split];
+            if problems.iter().any(Option::is_some) {
+                let mut verdicts = String::new();
+                for (way, problem) in Way::ALL.iter().zip(&problems) {
+                    _ = writeln!(verdicts, "  {way}: {}", problem.as_deref().unwrap_or("right"));
+                }
+                outcome.failure = Some(self.report(&program, seed, &verdicts));
+            }
+        }
+        outcome
+    }
+
+    /// Compiles the variants that no earlier program had, in both forms.
+    fn compile(&self, program: &Program) -> Result<(), Ran> {
+        let (sandbox, clang) = (&self.sandbox, self.sandbox.clang());
+        let offload_flags = self.pool.platform.compile_flags(sandbox) + " -Xarch_host -O0";
+        for (file, &number) in program.variants.iter().enumerate() {
+            let (variant, name) = (&self.pool.files[file][number], stem(program, file));
+            if sandbox.path(format!("{OFFLOAD}/{name}.o")).exists() {
+                continue;
+            }
+            sandbox.write(format!("{name}.cpp"), variant.source(file));
+            // Without an id of its own, clang 19 may name a static kernel differently on the host.
+            let flags = format!("{COMMON_FLAGS} -Xclang -cuid={name} {}", variant.flags.join(" "));
+            let language = format!("-DLANGUAGE_{:?}", self.pool.platform.language).to_uppercase();
+            // Host code is optimized only where that changes the answer, since it takes time.
+            let plain_flags = if flags.contains("-ffast-math") { "-g0 -O1" } else { "-g0 -O0" };
+            for (directory, more) in [(PLAIN, plain_flags), (OFFLOAD, &offload_flags)] {
+                let files = format!("-c {name}.cpp -o {directory}/{name}.o");
+                succeeded(sandbox.run(&format!("{clang} {flags} {language} {more} {files}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the program's archives from the objects in `directory`, and returns all inputs.
+    fn inputs(&self, program: &Program, directory: &str, seed: u64) -> String {
+        let objects = |files: &[usize]| {
+            let paths = files.iter().map(|&file| format!("{directory}/{}.o", stem(program, file)));
+            paths.collect::<Vec<_>>().join(" ")
+        };
+        let mut inputs = format!("main.o {}", objects(&program.objects));
+        for (number, members) in program.archives.iter().enumerate() {
+            // The name has no seed in it, so that later programs find pieces in the cache.
+            let archive = format!("{directory}/{seed}/lib{number}.a");
+            self.sandbox.write(&archive, "!<arch>\n");
+            self.sandbox.ok(&format!("ar rc {archive} {}", objects(members)));
+            inputs += &format!(" {archive}");
+        }
+        if !self.pool.host_member.is_empty() {
+            inputs += " -L. -lhost";
+        }
+        inputs
+    }
+
+    fn answer(&self, program: &Program, seed: u64) -> Result<String, Ran> {
+        let (clang, inputs) = (self.sandbox.clang(), self.inputs(program, PLAIN, seed));
+        succeeded(self.sandbox.run(&format!("{clang} -fuse-ld=lld {inputs} -o plain-{seed}")))?;
+        let ran = self.sandbox.run(&format!("./plain-{seed} {}", program.schedule.join(" ")));
+        Ok(succeeded(ran)?.output)
+    }
+
+    fn link(&self, program: &Program, way: Way, arguments: &str, seed: u64) -> Ran {
+        let arguments = format!("{} {arguments}", program.link_level);
+        let line = self.pool.platform.link_line(&self.sandbox, way, &arguments);
+        let mode = if way == Way::Split { program.mode } else { "off" };
+        let line = format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}");
+        let link = self.sandbox.run(&line);
+        let run = format!("./{way}-{seed} {}", program.schedule.join(" "));
+        self.sandbox
+            .write(format!("{way}-{seed}.log"), format!("{line}\n{}{run}\n", link.messages));
+        link
+    }
+
+    /// What is wrong with `link` or with its output, the program `name`.
+    fn problem(&self, program: &Program, link: &Ran, name: &str, answer: &str) -> Option<String> {
+        let line_with = |words: &[&str]| {
+            link.messages.lines().find(|line| words.iter().any(|word| line.contains(word)))
+        };
+        if !link.status.success() {
+            let cause = line_with(&["panicked", "error", "fatal"]).unwrap_or_default();
+            return Some(format!("the link fails: {cause}"));
+        }
+        if let Some(line) = line_with(&["linking again", "warning"]) {
+            return Some(format!("the link says: {line}"));
+        }
+        let command_line = format!("./{name} {}", program.schedule.join(" "));
+        let ran = self.pool.platform.run(&self.sandbox, &command_line);
+        let mut printed = ran.output.lines();
+        for wanted in answer.lines() {
+            match printed.next() {
+                Some(line) if line == wanted => {}
+                Some(line) => return Some(format!("prints `{line}` for `{wanted}`")),
+                None => break,
+            }
+        }
+        if !ran.status.success() || ran.output != answer {
+            let cause = ran.messages.lines().last().unwrap_or_default();
+            let lines = ran.output.lines().count();
+            return Some(format!("ends after {lines} lines with {}: {cause:.300}", ran.status));
+        }
+        None
+    }
+
+    fn report(&self, program: &Program, seed: u64, problem: &str) -> String {
+        let features: Vec<_> = self.pool.features.iter().map(|feature| &*feature.name).collect();
+        format!(
+            "seed {seed}: {}, OFFLINK_SPLIT={}\n{problem}  features: {}\n  \
+             to repeat it and keep its files: cargo xtask programs {seed} {seed} --keep DIRECTORY",
+            self.pool.platform,
+            program.mode,
+            features.join(" ")
+        )
+    }
+}
+
+/// The name of the program's variant of `file`, without an extension.
+fn stem(program: &Program, file: usize) -> String {
+    format!("file{file}{}", char::from(b'a' + program.variants[file] as u8))
+}
+
+fn succeeded(ran: Ran) -> Result<Ran, Ran> {
+    if ran.status.success() { Ok(ran) } else { Err(ran) }
+}
