@@ -81,7 +81,7 @@ impl WorkFolder {
         write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> Result<PathBuf, Error> {
         let path = self.path()?.join(name);
-        let written = File::create(&path).map(BufWriter::new).and_then(|mut file| {
+        let written = create_anew(&path).map(BufWriter::new).and_then(|mut file| {
             write(&mut file)?;
             file.flush()
         });
@@ -105,6 +105,17 @@ impl WorkFolder {
             Some((path, _)) => output.replace(path.join("").as_os_str().as_bytes(), ""),
             None => output.into(),
         }
+    }
+}
+
+/// Makes a work file. In a kept directory its name may be a link to another file, which must not change.
+pub(crate) fn create_anew(path: &Path) -> io::Result<File> {
+    match File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            fs::remove_file(path)?;
+            File::create_new(path)
+        }
+        result => result,
     }
 }
 

@@ -19,12 +19,12 @@ mod work_files;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-pub use cache::{Cache, CacheSettings, Key, Part, Stats, Summary};
+pub use cache::{Cache, CacheSettings, Entries, Key, Part, Stats, Summary};
 pub use command::Invocation;
 pub use folder::{WorkFolder, reserve};
 pub use process::{Capture, Finished, ask};
 pub use remote::{Launcher, run_step};
-pub use schedule::{Run, join_jobserver};
+pub use schedule::{Flaw, Goal, Made, Outcome, Run, join_jobserver};
 pub use toolchain::{Found, Hints, Toolchain};
 pub use work_files::Output;
 
@@ -37,6 +37,17 @@ pub enum Error {
     /// `output` is the tool's own words, with the user's names for the files.
     #[error("a step failed")]
     Step { step: usize, status: ExitStatus, output: Vec<u8> },
+    /// The tool reported success. There is no `flaw` if it wrote nothing at all.
+    #[error("a step's output is incomplete")]
+    Incomplete { step: usize, flaw: Option<Flaw> },
+    /// Only for a tentative [`Goal`].
+    #[error("a step warned")]
+    Warning { output: Vec<u8> },
+    #[error(
+        "cannot run {}: {error}; a limit on processes, memory or open files is reached (see `ulimit -a`)",
+        program.display()
+    )]
+    NoProcess { program: PathBuf, error: std::io::Error },
     #[error("the launcher could not run {step}")]
     Launcher { step: String, problems: Vec<String> },
     #[error("interrupted")]

@@ -3,16 +3,33 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
+use bstr::ByteSlice;
 use offlink_args::response;
 use offlink_plan::Step;
+use offlink_threads::limits;
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::Errno;
+use rustix::process::Pid;
+use tracing::Span;
 
 use crate::{Error, Invocation, WorkFolder, real_linker, signals};
 
+/// How long offlink waits for other programs to leave it a process.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// What tools, C++ and shells say when they are refused a thread, a process or memory.
+const REFUSALS: [&str; 6] = [
+    "resource temporarily unavailable",
+    "cannot fork",
+    "thread_create",
+    "cannot allocate memory",
+    "out of memory",
+    "bad_alloc",
+];
 const TUNABLES: &str = "GLIBC_TUNABLES";
 /// Has a device tool's `malloc` grow in large steps and use huge pages, which saves it up to a tenth.
 const FEWER_PAGE_FAULTS: &str =
@@ -30,7 +47,7 @@ pub enum Capture {
     /// Both as messages. The tool also gets no input, and keeps its temporary files in the work folder.
     Together,
     /// Both, apart, and the command gets no input.
-    Launcher,
+    Answer,
 }
 
 /// What a command left.
@@ -44,11 +61,25 @@ pub struct Finished {
     pub messages: Vec<u8>,
 }
 
-/// A tool that has been started.
+impl Finished {
+    /// Whether it has failed, and says that it was refused a thread, a process or memory.
+    pub(crate) fn was_refused_resources(&self) -> bool {
+        if self.status.success() {
+            return false;
+        }
+        let messages = self.messages.to_ascii_lowercase();
+        REFUSALS.iter().any(|refusal| messages.contains_str(refusal))
+    }
+}
+
+/// A command that has been started.
 pub(crate) struct Running {
-    pub child: Child,
+    child: Child,
+    program: PathBuf,
     output: Option<File>,
     messages: Option<File>,
+    /// Its lane in the time trace.
+    span: Span,
 }
 
 impl Invocation {
@@ -70,26 +101,32 @@ impl Invocation {
         folder: &WorkFolder,
         meanwhile: impl FnOnce(),
     ) -> Result<Finished, Error> {
-        let running = self.start(capture, folder, &AtomicBool::new(false))?;
-        let _span = tracing::info_span!("process", tool, pid = running.child.id()).entered();
+        let mut running = patiently(|| self.start(capture, folder))?;
+        running.span = tracing::info_span!("process", tool, pid = running.child.id());
         meanwhile();
-        running.finish(self, folder)
+        let mut finished = running.wait()?;
+        finished.messages = folder.strip_from(&finished.messages);
+        Ok(finished)
     }
 
-    pub(crate) fn start(
+    /// Starts the command that does `step`.
+    pub(crate) fn start_step(
         &self,
+        step: &Step,
         capture: Capture,
         folder: &WorkFolder,
-        cancelled: &AtomicBool,
     ) -> Result<Running, Error> {
+        let mut running = self.start(capture, folder)?;
+        let (tool, pid) = (step.tool.name(), running.child.id());
+        running.span = tracing::info_span!("process", tool, target = step.label, pid);
+        Ok(running)
+    }
+
+    fn start(&self, capture: Capture, folder: &WorkFolder) -> Result<Running, Error> {
         static OPTION_FILES: AtomicUsize = AtomicUsize::new(0);
         let temporary = if capture == Capture::Together { Some(folder.path()?) } else { None };
-        let _starting = signals::STARTING.read();
-        if signals::interrupted() || cancelled.load(Ordering::SeqCst) {
-            return Err(Error::Interrupted);
-        }
-        match self.spawn(&self.args, capture, temporary) {
-            Err(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
+        match spawn(&mut self.command(&self.args, temporary), capture) {
+            Err(Error::Io { error, .. }) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
                 let name = format!(
                     "offlink-arguments.{}.rsp",
                     OPTION_FILES.fetch_add(1, Ordering::Relaxed)
@@ -98,93 +135,138 @@ impl Invocation {
                     folder.write(&name, |file| file.write_all(&response::join(&self.args)))?;
                 let mut word = OsString::from(self.options_file_prefix);
                 word.push(if self.directory.is_some() { name.as_ref() } else { path.as_os_str() });
-                self.spawn(&[word], capture, temporary)
+                spawn(&mut self.command(&[word], temporary), capture)
             }
             started => started,
         }
-        .map_err(Error::io("cannot run", &self.program))
     }
 
-    fn spawn(
-        &self,
-        args: &[OsString],
-        capture: Capture,
-        temporary: Option<&Path>,
-    ) -> io::Result<Running> {
-        // Unlike a pipe, a file needs no reader, and does not wait for a helper that a tool leaves behind.
-        let sink = |wanted: bool| {
-            wanted.then(|| memfd_create("output", MemfdFlags::CLOEXEC).map(File::from)).transpose()
-        };
-        let (output, messages) = (
-            sink(matches!(capture, Capture::Separately | Capture::Launcher))?,
-            sink(capture != Capture::Nothing)?,
-        );
+    fn command(&self, args: &[OsString], temporary: Option<&Path>) -> Command {
         let mut command = Command::new(&self.program);
         real_linker::mark(command.args(args), &self.program);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
-        if let Some(file) = &messages {
-            command.stderr(file.try_clone()?);
-        }
-        if let Some(file) =
-            output.as_ref().or(messages.as_ref().filter(|_| capture == Capture::Together))
-        {
-            command.stdout(file.try_clone()?);
-        }
         if let Some(folder) = temporary {
             command.env("TMPDIR", folder);
-            command.env(TUNABLES, std::env::var_os(TUNABLES).unwrap_or(FEWER_PAGE_FAULTS.into()));
+            // Growing in large steps takes address space that the tool may need.
+            if std::env::var_os(TUNABLES).is_none() && limits::address_space().is_none() {
+                command.env(TUNABLES, FEWER_PAGE_FAULTS);
+            }
         }
-        if matches!(capture, Capture::Together | Capture::Launcher) {
-            command.stdin(Stdio::null());
+        command
+    }
+}
+
+/// Starts `command`, if need be in the place of offlink's own threads.
+fn spawn(command: &mut Command, capture: Capture) -> Result<Running, Error> {
+    if signals::interrupted() {
+        return Err(Error::Interrupted);
+    }
+    let program = PathBuf::from(command.get_program());
+    match try_spawn(command, capture) {
+        Ok(running) => Ok(running),
+        Err(error) => match Errno::from_io_error(&error) {
+            Some(Errno::AGAIN | Errno::NOMEM) if offlink_threads::stop_workers() => {
+                spawn(command, capture)
+            }
+            Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE) => {
+                Err(Error::NoProcess { program, error })
+            }
+            _ => Err(Error::io("cannot run", program)(error)),
+        },
+    }
+}
+
+fn try_spawn(command: &mut Command, capture: Capture) -> io::Result<Running> {
+    // Unlike a pipe, a file needs no reader, and does not wait for a helper that a tool leaves behind.
+    let sink = || memfd_create("output", MemfdFlags::CLOEXEC).map(File::from);
+    let (mut output, mut messages) = (None, None);
+    if capture != Capture::Nothing {
+        let file = messages.insert(sink()?);
+        command.stderr(file.try_clone()?);
+        if capture == Capture::Together {
+            command.stdout(file.try_clone()?);
         }
-        Ok(Running { child: command.spawn()?, output, messages })
+    }
+    if matches!(capture, Capture::Separately | Capture::Answer) {
+        command.stdout(output.insert(sink()?).try_clone()?);
+    }
+    if matches!(capture, Capture::Together | Capture::Answer) {
+        command.stdin(Stdio::null());
+    }
+    let program = command.get_program().into();
+    Ok(Running { child: command.spawn()?, program, output, messages, span: Span::none() })
+}
+
+/// Calls `start` until the system allows a process. In a parallel build, others end all the time.
+pub(crate) fn patiently<Process>(
+    mut start: impl FnMut() -> Result<Process, Error>,
+) -> Result<Process, Error> {
+    let since = Instant::now();
+    loop {
+        match start() {
+            Err(Error::NoProcess { .. }) if since.elapsed() < PATIENCE => signals::pause(),
+            result => return result,
+        }
     }
 }
 
 impl Running {
-    /// As [`Self::finish`], with a lane for `step` in the time trace.
-    pub fn finish_step(
-        self,
-        step: &Step,
-        command: &Invocation,
-        folder: &WorkFolder,
-    ) -> Result<Finished, Error> {
-        let (tool, pid) = (step.tool.name(), self.child.id());
-        tracing::info_span!("process", tool, target = step.label, pid)
-            .in_scope(|| self.finish(command, folder))
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
     }
 
-    pub fn finish(mut self, command: &Invocation, folder: &WorkFolder) -> Result<Finished, Error> {
+    /// What it has left, if it has ended.
+    pub fn poll(&mut self, folder: &WorkFolder) -> Result<Option<Finished>, Error> {
+        let Some(status) = self.child.try_wait().transpose() else { return Ok(None) };
+        let mut finished = self.collect(status)?;
+        finished.messages = folder.strip_from(&finished.messages);
+        Ok(Some(finished))
+    }
+
+    fn wait(mut self) -> Result<Finished, Error> {
+        while signals::is_watching() && self.child.try_wait().is_ok_and(|status| status.is_none()) {
+            if signals::interrupted() {
+                signals::stop_tools();
+                return Err(Error::Interrupted);
+            }
+            signals::pause();
+        }
+        let status = self.child.wait();
+        self.collect(status)
+    }
+
+    fn collect(&mut self, status: io::Result<ExitStatus>) -> Result<Finished, Error> {
+        self.span = Span::none();
+        if signals::interrupted() {
+            signals::stop_tools();
+            return Err(Error::Interrupted);
+        }
         let read = |file: Option<File>| {
             let mut bytes = Vec::new();
-            file.map_or(Ok(0), |mut file| {
-                file.rewind().and_then(|()| file.read_to_end(&mut bytes))
-            })?;
+            if let Some(mut file) = file {
+                file.rewind()?;
+                file.read_to_end(&mut bytes)?;
+            }
             io::Result::Ok(bytes)
         };
-        let finished = self.child.wait().and_then(|status| {
-            Ok(Finished {
-                status,
-                output: read(self.output)?,
-                messages: folder.strip_from(&read(self.messages)?),
-            })
+        let finished = status.and_then(|status| {
+            let (output, messages) = (read(self.output.take())?, read(self.messages.take())?);
+            Ok(Finished { status, output, messages })
         });
-        match signals::interrupted() {
-            true => Err(Error::Interrupted),
-            false => finished.map_err(Error::io("cannot wait for", &command.program)),
-        }
+        finished.map_err(Error::io("cannot wait for", &self.program))
     }
+}
+
+/// Runs a command that only answers a question.
+pub(crate) fn answer_of(command: &mut Command) -> Result<Finished, Error> {
+    patiently(|| spawn(command, Capture::Answer))?.wait()
 }
 
 /// What `program` prints when asked with `options`, such as `--version`. Nothing if it cannot be run.
 pub fn ask(program: &Path, options: &[impl AsRef<OsStr>]) -> Vec<u8> {
     let mut command = Command::new(program);
-    let asked = real_linker::mark(&mut command, program)
-        .args(options)
-        .env("LC_ALL", "C")
-        .stdin(Stdio::null())
-        .output();
-    asked.map(|answer| answer.stdout).unwrap_or_default()
+    real_linker::mark(&mut command, program).args(options).env("LC_ALL", "C");
+    answer_of(&mut command).map_or_default(|answer| answer.output)
 }

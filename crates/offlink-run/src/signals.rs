@@ -3,16 +3,21 @@
 //! Tools stay in offlink's process group, so that Ctrl-C, Ctrl-Z and a build system's signals reach
 //! them as they would without offlink. A signal to offlink alone ends the tools; the link then
 //! unwinds as after any error, which removes its files, and [`resend`] ends the process.
+//!
+//! No thread waits for signals, as none may be left to have. Whoever waits for a child does so in
+//! [`pause`], which a signal ends.
 
 use std::collections::HashMap;
+use std::io::Read;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, RwLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use bstr::ByteSlice;
 use rustix::process::{self, Pid, Signal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 /// How long a tool gets to remove its own unfinished output.
 const GRACE: Duration = Duration::from_millis(500);
@@ -20,15 +25,17 @@ const GRACE: Duration = Duration::from_millis(500);
 /// How long a launcher gets to cancel what it has started elsewhere.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
 
+/// The longest pause, and so how often slots, memory and other links' claims are looked at again.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
+
 static HAS_LAUNCHER: AtomicBool = AtomicBool::new(false);
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-/// Held shared while a tool starts, so that none starts unseen while they are being stopped.
-pub(crate) static STARTING: RwLock<()> = RwLock::new(());
+/// Gets a byte for each signal, and for each child that ends.
+static ALARM: OnceLock<UnixStream> = OnceLock::new();
 
 /// Takes over the signals that would end offlink without cleaning up.
 pub fn watch() -> io::Result<()> {
-    static WATCHING: AtomicBool = AtomicBool::new(false);
-    if WATCHING.swap(true, Ordering::SeqCst) {
+    if is_watching() {
         return Ok(());
     }
     // The children of a tool that dies become ours, so that they can still be found.
@@ -40,9 +47,25 @@ pub fn watch() -> io::Result<()> {
     for &signal in &wanted {
         signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;
     }
-    let mut signals = signal_hook::iterator::Signals::new(wanted)?;
-    thread::Builder::new().spawn(move || signals.forever().for_each(|_| stop_tools()))?;
+    let (alarm, ringer) = UnixStream::pair()?;
+    alarm.set_read_timeout(Some(TICK))?;
+    for signal in wanted.into_iter().chain([SIGCHLD]) {
+        signal_hook::low_level::pipe::register(signal, ringer.try_clone()?)?;
+    }
+    ALARM.set(alarm).ok();
     Ok(())
+}
+
+pub(crate) fn is_watching() -> bool {
+    ALARM.get().is_some()
+}
+
+/// Waits for a [`TICK`], unless a child ends or a signal comes, or has since the last call.
+pub(crate) fn pause() {
+    match ALARM.get() {
+        Some(mut alarm) => drop(alarm.read(&mut [0; 256])),
+        None => thread::sleep(TICK),
+    }
 }
 
 pub(crate) fn allow_for_launcher() {
@@ -74,8 +97,7 @@ pub fn resend() {
 }
 
 /// Ends every process that descends from offlink, and waits until they are gone.
-pub(crate) fn stop_tools() {
-    let _no_starts = STARTING.write();
+pub fn stop_tools() {
     let (start, mut asked) = (Instant::now(), Vec::new());
     let grace = if HAS_LAUNCHER.load(Ordering::SeqCst) { LAUNCHER_GRACE } else { GRACE };
     // A process in an uninterruptible wait cannot be ended, so the waiting has to end.
@@ -96,10 +118,10 @@ pub(crate) fn stop_tools() {
     }
 }
 
-/// Kills one tool with all that it has started.
-pub(crate) fn kill_tree(root: Pid) {
+/// Signals one tool, and all that it has started.
+pub(crate) fn send_to_tree(root: Pid, signal: Signal) {
     for pid in [root].into_iter().chain(descendants(root)) {
-        process::kill_process(pid, Signal::KILL).ok();
+        process::kill_process(pid, signal).ok();
     }
 }
 

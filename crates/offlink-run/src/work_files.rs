@@ -81,16 +81,16 @@ impl<'link> WorkFiles<'link> {
         let write = |id: FileId| {
             let mut is_on_disk =
                 self.files[id].is_on_disk.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-            if let Some(bytes) = self.bytes(id).filter(|_| !*is_on_disk) {
+            if !*is_on_disk && let Some(bytes) = self.bytes(id) {
                 self.folder.write(&self.steps.files[id].name, |file| {
                     reserve(file.get_ref(), bytes.len() as u64);
-                    bytes.chunks(STRIDE).try_for_each(|stretch| {
-                        file.write_all(stretch).inspect(|()| {
-                            if stretch.len() == STRIDE {
-                                release_memory()
-                            }
-                        })
-                    })
+                    for stretch in bytes.chunks(STRIDE) {
+                        file.write_all(stretch)?;
+                        if stretch.len() == STRIDE {
+                            release_memory();
+                        }
+                    }
+                    Ok(())
                 })?;
             }
             *is_on_disk = true;
@@ -112,11 +112,10 @@ impl<'link> WorkFiles<'link> {
 
     /// `messages` with the name of each work file replaced by where its contents came from.
     pub fn with_user_names(&self, step: &Step, messages: &[u8]) -> Vec<u8> {
-        let files = step
-            .inputs()
-            .chain([step.output])
-            .filter(|_| !messages.is_empty())
-            .map(|id| &self.steps.files[id]);
+        if messages.is_empty() {
+            return Vec::new();
+        }
+        let files = step.inputs().chain([step.output]).map(|id| &self.steps.files[id]);
         let origins: HashMap<_, _> =
             files.map(|file| (file.name.as_bytes(), file.origin.as_bytes())).collect();
         let in_name = |c: &u8| c.is_ascii_alphanumeric() || b"_.+-".contains(c);
@@ -125,7 +124,7 @@ impl<'link> WorkFiles<'link> {
     }
 
     /// The results that are asked for.
-    pub fn into_outputs(mut self, wanted: &[FileId]) -> Result<Vec<Output>, Error> {
+    pub fn take_outputs(&mut self, wanted: &[FileId]) -> Result<Vec<Output>, Error> {
         let mut output = |&id: &FileId| match self.files[id]
             .produced
             .take()

@@ -24,6 +24,11 @@ impl Diagnostic {
         Self { message: message.into(), details: Vec::new() }
     }
 
+    /// Its first line.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn quote(mut self, tool_output: &[u8]) -> Self {
         self.details.extend(tool_output.trim_ascii_end().lines().map(Vec::from));
         self

@@ -37,6 +37,21 @@ pub struct CacheSettings {
     pub read_only: bool,
 }
 
+/// The entries that some result was made from.
+#[derive(Debug, Default)]
+pub struct Entries {
+    pub(crate) names: Vec<blake3::Hash>,
+    /// Whether any was there before this link.
+    pub has_hits: bool,
+}
+
+impl Entries {
+    /// The one entry of `key`, which was a hit.
+    pub fn of_hit(key: &Key) -> Self {
+        Self { names: vec![key.digest()], has_hits: true }
+    }
+}
+
 /// The cache, as one link uses it.
 pub struct Cache {
     store: Store,
@@ -95,6 +110,15 @@ impl Cache {
     /// Stores a result that took `duration` to make.
     pub fn keep(&self, key: &Key, bytes: &[u8], duration: Duration) {
         self.put(key, &Entry::new(bytes.into(), Vec::new(), duration));
+    }
+
+    /// Removes entries whose result has turned out to be wrong.
+    pub fn discard(&self, entries: &Entries) {
+        if !self.store.read_only {
+            for name in &entries.names {
+                std::fs::remove_file(self.store.path(name)).ok();
+            }
+        }
     }
 
     /// Looks `key` up, and counts a hit.

@@ -9,7 +9,7 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use blake3::{Hash, Hasher};
 use bstr::ByteSlice;
@@ -18,6 +18,7 @@ use offlink_plan::Tool;
 use rayon::prelude::*;
 
 use super::{Cache, Stamps};
+use crate::process::answer_of;
 
 /// How the names of variables start that change what a tool writes or says. A test holds this list
 /// against the variables that the tools really ask for.
@@ -104,14 +105,14 @@ fn ask_loader(program: &Path) -> Option<(Vec<PathBuf>, Vec<PathBuf>)> {
         .env("LD_TRACE_LOADED_OBJECTS", "1")
         .env("LD_DEBUG", "libs")
         .env_remove("LD_DEBUG_OUTPUT");
-    let answer = command.stdin(Stdio::null()).output().ok()?;
-    let loaded = answer.stdout.lines().filter_map(|line| {
+    let answer = answer_of(&mut command).ok()?;
+    let loaded = answer.output.lines().filter_map(|line| {
         let path = line.strip_prefix(b"\t")?.rsplit_once_str(" (0x")?.0;
         Some(path.split_once_str(" => ").map_or(path, |parts| parts.1))
             .filter(|path| path.contains(&b'/'))
     });
     let tried = answer
-        .stderr
+        .messages
         .lines()
         .filter_map(|line| Path::new(os(line.split_once_str("trying file=")?.1)).parent());
     let folders: BTreeSet<_> =

@@ -14,16 +14,18 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 
 use bstr::ByteSlice;
-use offlink_plan::{Arg, Step, Tool};
+use offlink_plan::{Arg, FileId, Step, Tool};
+use offlink_threads::limits;
+use rustix::process::Signal;
 
 pub use self::launcher::Launcher;
 pub use self::node::run_step;
 use self::order::{Order, Verdict};
+use self::shared_files::Awaited;
 use crate::cache::{Cache, CacheSettings, environment};
+use crate::process::Running;
 use crate::work_files::{WorkFiles, digest_of_file};
 use crate::{Capture, Error, Finished, Invocation, Run, signals};
 
@@ -31,22 +33,65 @@ use crate::{Capture, Error, Finished, Invocation, Run, signals};
 const SMALLEST_LAUNCHED: u64 = 16 << 10;
 /// How often one step may be lost.
 const MAX_LOSSES: u32 = 3;
+/// Under a limit on processes: srun has a few threads and a helper, and others need their share.
+const TASKS_PER_LAUNCH: u64 = 16;
 
 /// The launcher, as one link uses it.
 pub(crate) struct Remote<'link> {
     run: &'link Run<'link>,
-    pub launcher: &'link Launcher,
+    launcher: &'link Launcher,
+    /// The most steps at once.
+    pub limit: usize,
     /// The [`fingerprint`] of each tool that may be launched.
     tools: HashMap<Tool, Vec<(PathBuf, blake3::Hash)>>,
     /// The machines whose tools differ, each with how.
-    unfit: Mutex<Vec<(String, String)>>,
+    unfit: Vec<(String, String)>,
+    /// For each step, by its output.
+    attempts: HashMap<FileId, Attempts>,
 }
 
-/// What a launched tool left.
-pub(crate) struct Returned {
-    pub status: ExitStatus,
-    pub messages: Vec<u8>,
-    pub output: Vec<u8>,
+#[derive(Clone, Copy, Default)]
+struct Attempts {
+    launched: u32,
+    lost: u32,
+}
+
+/// One attempt at a step.
+pub(crate) struct Launch {
+    phase: Phase,
+    result: PathBuf,
+    /// How many machines were known to be unfit when it started.
+    known_unfit: usize,
+    is_cancelled: bool,
+}
+
+enum Phase {
+    Running(Running),
+    /// The tool has ended, and its output is on the way.
+    Returning {
+        status: ExitStatus,
+        messages: Vec<u8>,
+        output: Awaited,
+    },
+}
+
+/// How far a [`Launch`] has come.
+pub(crate) enum Status {
+    Pending,
+    /// The tool ran to its end, and its output is in the work directory.
+    Ran(Finished),
+    /// The step has to be launched again, if it is still wanted.
+    Lost,
+}
+
+impl Launch {
+    /// Has the launcher take the step back.
+    pub fn cancel(&mut self) {
+        self.is_cancelled = true;
+        if let Phase::Running(running) = &self.phase {
+            signals::send_to_tree(running.pid(), Signal::TERM);
+        }
+    }
 }
 
 impl<'link> Remote<'link> {
@@ -66,88 +111,105 @@ impl<'link> Remote<'link> {
             }
         }
         signals::allow_for_launcher();
-        Ok(Some(Self { run, launcher, tools, unfit: Mutex::default() }))
+        let limit = (launcher.limit as u64).min(limits::tasks() / TASKS_PER_LAUNCH).max(1) as usize;
+        Ok(Some(Self { run, launcher, limit, tools, unfit: Vec::new(), attempts: HashMap::new() }))
     }
 
     pub fn takes(&self, step: &Step) -> bool {
         is_long(step) && self.tools.contains_key(&step.tool)
     }
 
-    /// Runs `step`, whose inputs are in the work folder.
-    pub fn run(
-        &self,
-        step: &Step,
-        files: &WorkFiles,
-        cancelled: &AtomicBool,
-    ) -> Result<Returned, Error> {
+    /// Launches `step`, whose inputs are in the work directory.
+    pub fn launch(&mut self, step: &Step, files: &WorkFiles) -> Result<Launch, Error> {
         let (folder, order) = (self.run.folder, self.order(step, files)?.encode());
         let name = format!("{}.order", self.run.steps.files[step.output].name);
         let path = folder.write(&name, |file| file.write_all(&order))?;
-        let mut losses = 0;
-        for attempt in 0.. {
-            let result = path.with_extension(format!("result{attempt}"));
-            let words = [
-                path.clone().into(),
-                blake3::hash(&order).to_hex().as_str().into(),
-                result.clone().into(),
-            ];
-            let unfit = self.unfit.lock().map(|unfit| unfit.clone()).unwrap_or_default();
-            let nodes = Vec::from_iter(unfit.iter().map(|(node, _)| node.as_str()));
-            let command = self.launcher.command(step, losses, &nodes, words);
-            self.run.announce(&command);
-            let finished = command
-                .start(Capture::Launcher, folder, cancelled)?
-                .finish_step(step, &command, folder)?;
-            let problem = match self.receive(&finished, &result, cancelled) {
-                Ok(returned) => return Ok(returned),
-                Err(problem) => problem,
-            };
-            tracing::info!("{}: launching again because {problem}", step.name());
-            let is_excluded = self.launcher.is_srun()
-                && self.unfit.lock().is_ok_and(|now| now.len() > unfit.len());
-            losses += u32::from(!is_excluded);
-            if losses == MAX_LOSSES {
-                let others = unfit.iter().map(|(_, how)| how.clone()).filter(|how| *how != problem);
-                let problems = Vec::from_iter(others.chain([problem.clone()]));
-                return Err(Error::Launcher { step: step.name(), problems });
-            }
-        }
-        unreachable!("the attempts have no end")
+        let attempts = self.attempts.entry(step.output).or_default();
+        let result = path.with_extension(format!("result{}", attempts.launched));
+        let words =
+            [path.into(), blake3::hash(&order).to_hex().as_str().into(), result.clone().into()];
+        let nodes = Vec::from_iter(self.unfit.iter().map(|(node, _)| node.as_str()));
+        let command = self.launcher.command(step, attempts.lost, &nodes, words);
+        self.run.announce(&command);
+        let phase = Phase::Running(command.start_step(step, Capture::Answer, folder)?);
+        attempts.launched += 1;
+        Ok(Launch { phase, result, known_unfit: self.unfit.len(), is_cancelled: false })
     }
 
-    /// Fails with what went wrong, if the step has to be launched again.
-    fn receive(
-        &self,
-        finished: &Finished,
-        result: &Path,
-        cancelled: &AtomicBool,
-    ) -> Result<Returned, String> {
-        match Verdict::decode(&finished.output) {
-            Some(Verdict::Ran { status, output, messages }) => {
-                let output = shared_files::await_file(result, &output, cancelled)?;
-                Ok(Returned { status, messages, output })
-            }
-            Some(Verdict::Lost(problem)) => Err(problem),
-            Some(Verdict::Unfit { node, problem }) => {
-                let problem = format!("{node} has other tools: {problem}");
-                let mut unfit = self.unfit.lock().map_err(|error| error.to_string())?;
-                if unfit.iter().all(|known| known.0 != node) {
-                    unfit.push((node, problem.clone()));
+    /// Looks after `launch`. Fails if its step has been lost too often.
+    pub fn poll(
+        &mut self,
+        step: &Step,
+        launch: &mut Launch,
+        files: &WorkFiles,
+    ) -> Result<Status, Error> {
+        let problem = match &mut launch.phase {
+            Phase::Returning { .. } if launch.is_cancelled => return Ok(Status::Lost),
+            Phase::Returning { status, messages, output } => match output.poll() {
+                Ok(None) => return Ok(Status::Pending),
+                Ok(Some(bytes)) => {
+                    let path = files.path(step.output)?;
+                    self.run.folder.write(path, |file| file.write_all(&bytes))?;
+                    let messages = std::mem::take(messages);
+                    return Ok(Status::Ran(Finished {
+                        status: *status,
+                        output: Vec::new(),
+                        messages,
+                    }));
                 }
-                Err(problem)
+                Err(problem) => problem.to_string(),
+            },
+            Phase::Running(running) => {
+                let Some(finished) = running.poll(self.run.folder)? else {
+                    return Ok(Status::Pending);
+                };
+                match Verdict::decode(&finished.output) {
+                    _ if launch.is_cancelled => return Ok(Status::Lost),
+                    Some(Verdict::Ran { status, output, messages }) => {
+                        let output = Awaited::new(launch.result.clone(), output);
+                        launch.phase = Phase::Returning { status, messages, output };
+                        return self.poll(step, launch, files);
+                    }
+                    Some(Verdict::Lost(problem)) => problem,
+                    Some(Verdict::Unfit { node, problem }) => self.avoid(node, &problem),
+                    None => format!(
+                        "the launcher ended ({}) without a result: {}",
+                        finished.status,
+                        finished.messages.trim_ascii().to_str_lossy()
+                    ),
+                }
             }
-            None => Err(format!(
-                "the launcher ended ({}) without a result: {}",
-                finished.status,
-                finished.messages.trim_ascii().to_str_lossy()
-            )),
+        };
+        self.count_loss(step, launch, problem).map(|()| Status::Lost)
+    }
+
+    /// Notes a machine whose tools differ, and returns what to say of it.
+    fn avoid(&mut self, node: String, difference: &str) -> String {
+        let problem = format!("{node} has other tools: {difference}");
+        if self.unfit.iter().all(|known| known.0 != node) {
+            self.unfit.push((node, problem.clone()));
         }
+        problem
+    }
+
+    fn count_loss(&mut self, step: &Step, launch: &Launch, problem: String) -> Result<(), Error> {
+        tracing::info!("{}: launching again because {problem}", step.name());
+        let attempts = self.attempts.entry(step.output).or_default();
+        let avoids_more_machines = self.launcher.is_srun() && self.unfit.len() > launch.known_unfit;
+        if !avoids_more_machines {
+            attempts.lost += 1;
+        }
+        if attempts.lost < MAX_LOSSES {
+            return Ok(());
+        }
+        let others = self.unfit.iter().map(|(_, how)| how.clone()).filter(|how| *how != problem);
+        let problems = Vec::from_iter(others.chain([problem.clone()]));
+        Err(Error::Launcher { step: step.name(), problems })
     }
 
     /// Warnings about the machines that had to be avoided.
     pub fn warnings(&self) -> Vec<u8> {
-        let unfit = self.unfit.lock().map(|unfit| unfit.clone()).unwrap_or_default();
-        unfit
+        self.unfit
             .iter()
             .flat_map(|(_, how)| format!("offlink: warning: {}\n", how.escape_debug()).into_bytes())
             .collect()

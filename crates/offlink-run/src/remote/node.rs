@@ -3,14 +3,15 @@
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 
 use blake3::Hash;
 use signal_hook::consts::{SIGKILL, SIGTERM};
 
 use super::launcher::node_name;
 use super::order::{Order, Verdict};
-use super::{fingerprint, memo, shared_files};
+use super::shared_files::Awaited;
+use super::{fingerprint, memo};
+use crate::folder::create_anew;
 use crate::{Capture, WorkFolder, signals};
 
 /// Carries out the order in the file `order`, which has the digest `digest`, and writes the tool's
@@ -26,8 +27,7 @@ fn attempt(
     result: &Path,
 ) -> Result<Verdict, Box<dyn std::error::Error>> {
     signals::watch()?;
-    let await_file =
-        |path: &Path, digest| shared_files::await_file(path, &digest, &AtomicBool::new(false));
+    let await_file = |path: &Path, digest| Awaited::new(path.into(), digest).wait();
     let shared = order.parent().unwrap_or(order);
     let mut order = Order::decode(&await_file(order, Hash::from_hex(digest)?)?)
         .ok_or("it has another version of offlink")?;
@@ -52,7 +52,7 @@ fn attempt(
         .into());
     }
     let output = std::fs::read(folder.path()?.join(&order.output)).unwrap_or_default();
-    std::fs::write(result, &output)?;
+    create_anew(result)?.write_all(&output)?;
     Ok(Verdict::Ran {
         status: finished.status,
         output: blake3::hash(&output),

@@ -1,54 +1,78 @@
 //! The loop that moves each step from ready, through the cache or a tool, to done.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 use std::ops::ControlFlow;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use offlink_plan::Step;
 use rayon::prelude::*;
-use rayon::{Scope, ThreadPoolBuilder};
 use rustix::process::{Pid, Signal};
 
-use super::Worker;
 use super::order::Order;
 use super::progress::{Progress, Stage};
 use super::slots::{Slots, memory_estimate};
+use super::worker::Worker;
+use super::{Goal, Made, Outcome, Run, goals};
 use crate::cache::{Claim, Watch};
 use crate::keys::StepKey;
-use crate::{Error, memory, signals};
+use crate::process::{Running, patiently};
+use crate::remote::{Launch, Remote, Status};
+use crate::signals::{self, TICK};
+use crate::{Capture, Entries, Error, Finished, Invocation, memory};
 
-/// How often slots, memory and other links' claims are looked at again.
-const TICK: Duration = Duration::from_millis(20);
-
-enum Event {
-    Started(usize, Pid),
-    Ended(usize, Result<(ExitStatus, Vec<u8>), Error>),
+/// What is known of one step.
+#[derive(Default)]
+struct State {
+    /// `None` if no goal needs it.
+    goal: Option<usize>,
+    key: Option<StepKey>,
+    is_hit: bool,
+    /// Whether it reads a hit, or something that was made from one.
+    follows_hit: bool,
+    messages: Vec<u8>,
+    watch: Watch,
 }
 
-struct Active {
+/// A step that this link has taken on, and its process once that has started.
+struct Active<Process> {
     step: usize,
-    pid: Option<Pid>,
+    process: Option<Process>,
+    since: Instant,
     /// The job slots that it uses.
-    slots: usize,
+    threads: usize,
     claim: Option<Claim>,
-    /// Whether it has shared memory with another of our tools, and so may be to blame on them.
+    /// Whether it has run beside another of our tools, which may be to blame if it fails.
     had_company: bool,
 }
 
+impl<Process> Active<Process> {
+    fn new(step: usize, threads: usize, claim: Option<Claim>) -> Self {
+        Self { step, process: None, since: Instant::now(), threads, claim, had_company: false }
+    }
+}
+
+/// A step whose tool has ended. Its claim lasts until the result is stored.
+struct Ended {
+    step: usize,
+    finished: Finished,
+    since: Instant,
+    _claim: Option<Claim>,
+}
+
 struct Dispatcher<'link> {
-    worker: &'link Worker<'link>,
+    worker: Worker<'link>,
+    remote: Option<Remote<'link>>,
     steps: &'link [Step],
+    goals: &'link [Goal],
+    /// For each goal, what has ended it.
+    failures: Vec<Option<Error>>,
+    states: Vec<State>,
+    stages: Vec<Stage>,
     order: Order,
     slots: Slots,
     progress: Progress,
-    stages: Vec<Stage>,
-    keys: Vec<Option<Arc<StepKey>>>,
-    messages: Vec<Vec<u8>>,
     /// Steps whose inputs have just become available.
     ready: Vec<usize>,
     /// Steps that are not in the cache.
@@ -57,257 +81,457 @@ struct Dispatcher<'link> {
     launchable: BinaryHeap<(u64, Reverse<usize>)>,
     /// Steps that another link is doing.
     elsewhere: Vec<usize>,
-    watches: Vec<Watch>,
     /// Oldest first.
-    active: Vec<Active>,
+    local: Vec<Active<Running>>,
     /// The steps that the launcher has, which take neither slots nor memory here.
-    launched: HashMap<usize, Option<Claim>>,
+    launched: Vec<Active<Launch>>,
 }
 
-/// Returns each step's messages.
-pub(super) fn run(worker: &Worker) -> Result<Vec<Vec<u8>>, Error> {
-    let steps = &worker.run.steps.steps[..];
+pub(super) fn run(run: &Run, goals: &[Goal]) -> Result<(Vec<Outcome>, Vec<u8>), Error> {
+    let steps = &run.steps.steps[..];
     let (order, ready) = Order::new(steps);
+    let owners = goals::of_steps(steps, run.steps.files.len(), goals);
+    let stage = |goal: &Option<usize>| if goal.is_some() { Stage::Queued } else { Stage::Done };
     let mut dispatcher = Dispatcher {
-        worker,
+        worker: Worker::new(run),
+        remote: Remote::new(run)?,
         steps,
+        goals,
+        failures: goals.iter().map(|_| None).collect(),
+        stages: owners.iter().map(stage).collect(),
+        states: owners.into_iter().map(|goal| State { goal, ..State::default() }).collect(),
         order,
-        slots: Slots::new(worker.run.jobs),
-        progress: Progress::new(worker.run.show_progress),
-        stages: vec![Stage::Queued; steps.len()],
-        keys: vec![None; steps.len()],
-        messages: vec![Vec::new(); steps.len()],
+        slots: Slots::new(run.jobs),
+        progress: Progress::new(run.show_progress),
         ready,
         runnable: BinaryHeap::new(),
-        elsewhere: Vec::new(),
-        watches: steps.iter().map(|_| Watch::default()).collect(),
-        active: Vec::new(),
         launchable: BinaryHeap::new(),
-        launched: HashMap::new(),
+        elsewhere: Vec::new(),
+        local: Vec::new(),
+        launched: Vec::new(),
     };
-    dispatcher.look_up_ready();
-    if !dispatcher.is_idle() {
-        // Two threads more than tools, so that work files are written in parallel beside them.
-        let threads = (dispatcher.slots.limit + dispatcher.launch_limit()).min(steps.len() + 2);
-        let pool = ThreadPoolBuilder::new().num_threads(threads).build();
-        let pool = pool.map_err(|error| {
-            Error::io("cannot start threads for", "the device link")(std::io::Error::other(error))
-        })?;
-        pool.in_place_scope(|scope| {
-            dispatcher.run_tools(scope).inspect_err(|_| {
-                worker.cancelled.store(true, Ordering::SeqCst);
-                signals::stop_tools();
-            })
-        })?;
+    if let Err(error) = dispatcher.run_all() {
+        signals::stop_tools();
+        return Err(error);
     }
-    Ok(dispatcher.messages)
+    let warnings = dispatcher.remote.as_ref().map_or_default(Remote::warnings);
+    let outcomes = (0..goals.len()).map(|goal| dispatcher.outcome(goal));
+    Ok((outcomes.collect::<Result<_, _>>()?, warnings))
 }
 
-impl<'link> Dispatcher<'link> {
-    fn run_tools(&mut self, scope: &Scope<'link>) -> Result<(), Error> {
-        let (sender, events) = mpsc::channel();
+impl Dispatcher<'_> {
+    fn run_all(&mut self) -> Result<(), Error> {
         let mut last_tick = Instant::now();
         loop {
-            self.look_up_ready();
-            self.start_what_fits(scope, &sender);
+            self.look_up_ready()?;
+            self.take_on_what_fits()?;
+            self.start_new()?;
             self.slots.hold(self.used_slots());
             if self.is_idle() {
                 return Ok(());
             }
-            match events.recv_timeout(if self.ready.is_empty() { TICK } else { Duration::ZERO }) {
-                Ok(Event::Started(step, pid)) => self.on_started(step, pid),
-                Ok(Event::Ended(step, result)) => self.on_ended(step, result?)?,
-                Err(_) if signals::interrupted() => return Err(Error::Interrupted),
-                Err(_) => {}
+            if self.ready.is_empty() {
+                signals::pause();
             }
+            if signals::interrupted() {
+                return Err(Error::Interrupted);
+            }
+            let mut ended = self.poll_local()?;
+            ended.extend(self.poll_launched()?);
+            self.conclude(ended)?;
             if last_tick.elapsed() >= TICK {
-                self.tick();
+                self.tick()?;
                 last_tick = Instant::now();
             }
         }
     }
 
+    /// The goal of a step, unless there is none or it has failed.
+    fn live_goal(&self, index: usize) -> Option<&Goal> {
+        let goal = self.states[index].goal?;
+        if self.failures[goal].is_some() { None } else { Some(&self.goals[goal]) }
+    }
+
     /// Serves ready steps from the cache, and those that this makes ready, and queues the rest.
-    fn look_up_ready(&mut self) {
+    fn look_up_ready(&mut self) -> Result<(), Error> {
         while !self.ready.is_empty() {
             let _span = tracing::info_span!("look up").entered();
-            let Worker { keys, files, .. } = self.worker;
-            let steps = self.steps;
-            let look_up = |index: usize| {
-                let key = keys.as_ref().and_then(|keys| keys.of(&steps[index], files));
-                let entry = keys
-                    .as_ref()
-                    .zip(key.as_ref())
-                    .and_then(|(keys, key)| keys.cache.get(&key.key));
-                (index, key, entry.map(|entry| files.set(steps[index].output, entry, false)))
+            let ready = std::mem::take(&mut self.ready).into_iter();
+            let ready: Vec<_> = ready
+                .filter_map(|index| Some((index, self.live_goal(index)?.takes_hits)))
+                .collect();
+            let (worker, steps) = (&self.worker, self.steps);
+            let look_up = |(index, takes_hits): (usize, bool)| {
+                let step = &steps[index];
+                let key = worker.keys.as_ref().and_then(|keys| keys.of(step, &worker.files));
+                let hit =
+                    if takes_hits { worker.take_from_cache(step, key.as_ref()) } else { None };
+                (index, key, hit)
             };
-            let found: Vec<_> =
-                std::mem::take(&mut self.ready).into_par_iter().map(look_up).collect();
-            for (index, key, messages) in found {
-                self.keys[index] = key.map(Arc::new);
-                match messages {
-                    Some(messages) => self.finish(index, messages),
+            for (index, key, hit) in ready.into_par_iter().map(look_up).collect::<Vec<_>>() {
+                self.states[index].key = key;
+                match hit {
+                    Some(messages) => self.finish_hit(index, messages)?,
                     None => self.queue(index),
                 }
             }
         }
+        Ok(())
     }
 
     fn queue(&mut self, index: usize) {
-        let is_remote = self.worker.remote_for(&self.steps[index]).is_some();
-        if is_remote { &mut self.launchable } else { &mut self.runnable }
-            .push(self.order.rank(index));
+        if self.live_goal(index).is_none() {
+            return;
+        }
+        let rank = self.order.rank(index);
+        if self.remote.as_ref().is_some_and(|remote| remote.takes(&self.steps[index])) {
+            self.launchable.push(rank);
+        } else {
+            self.runnable.push(rank);
+        }
     }
 
     fn is_idle(&self) -> bool {
         let waiting =
             self.ready.len() + self.runnable.len() + self.launchable.len() + self.elsewhere.len();
-        waiting + self.active.len() + self.launched.len() == 0
+        waiting + self.local.len() + self.launched.len() == 0
     }
 
-    fn launch_limit(&self) -> usize {
-        self.worker.remote.as_ref().map_or(0, |remote| remote.launcher.limit)
-    }
-
-    fn start_what_fits(&mut self, scope: &Scope<'link>, sender: &mpsc::Sender<Event>) {
-        while self.launched.len() < self.launch_limit()
+    fn take_on_what_fits(&mut self) -> Result<(), Error> {
+        while self.remote.as_ref().is_some_and(|remote| self.launched.len() < remote.limit)
             && let Some((_, Reverse(index))) = self.launchable.pop()
         {
-            if let ControlFlow::Continue(claim) = self.claim(index) {
-                self.launched.insert(index, claim);
-                self.start(index, 1, scope, sender);
+            if let ControlFlow::Continue(claim) = self.claim(index)? {
+                self.launched.push(Active::new(index, 1, claim));
             }
         }
         while let Some(&(_, Reverse(index))) = self.runnable.peek() {
             let (step, used) = (&self.steps[index], self.used_slots());
-            let to_grow = |tool: &Active| {
+            let to_grow = |tool: &Active<Running>| {
                 memory_estimate(&self.steps[tool.step])
-                    .saturating_sub(tool.pid.map_or(0, memory::used_by))
+                    .saturating_sub(tool.pid().map_or(0, memory::used_by))
             };
-            if !self
-                .slots
-                .admit(step, self.active.len(), used, || self.active.iter().map(to_grow).sum())
-            {
-                return;
+            let growth = || self.local.iter().map(to_grow).sum();
+            if !self.slots.admit(step, self.local.len(), used, growth) {
+                break;
             }
             self.runnable.pop();
-            let ControlFlow::Continue(claim) = self.claim(index) else { continue };
-            let threads =
-                self.slots.threads(step, used, self.active.len() + self.runnable.len() + 1);
-            let had_company = !self.active.is_empty();
-            self.active.iter_mut().for_each(|tool| tool.had_company = true);
-            self.active.push(Active { step: index, pid: None, slots: threads, claim, had_company });
-            self.start(index, threads, scope, sender);
+            let ControlFlow::Continue(claim) = self.claim(index)? else { continue };
+            let sharers = self.local.len() + self.runnable.len() + 1;
+            self.local.push(Active::new(index, self.slots.threads(step, used, sharers), claim));
         }
-    }
-
-    /// Breaks if the step is not this link's to run after all.
-    fn claim(&mut self, index: usize) -> ControlFlow<(), Option<Claim>> {
-        let Some((keys, key)) = self.worker.keys.as_ref().zip(self.keys[index].clone()) else {
-            return ControlFlow::Continue(None);
-        };
-        let claim = keys.cache.claim(&key.key, &mut self.watches[index]);
-        // The other link may have finished at any moment up to here.
-        if self.take_from_cache(index) {
-            return ControlFlow::Break(());
-        }
-        if claim.is_none() {
-            self.stages[index] = Stage::Elsewhere;
-            self.elsewhere.push(index);
-            return ControlFlow::Break(());
-        }
-        keys.cache.count_miss(&key.key);
-        ControlFlow::Continue(claim)
-    }
-
-    fn start(
-        &mut self,
-        index: usize,
-        threads: usize,
-        scope: &Scope<'link>,
-        sender: &mpsc::Sender<Event>,
-    ) {
-        self.stages[index] = Stage::Running;
-        let (worker, key, sender) = (self.worker, self.keys[index].clone(), sender.clone());
-        scope.spawn(move |_| {
-            let started = |pid| drop(sender.send(Event::Started(index, pid)));
-            let ended = worker.run_tool(index, key.as_deref(), threads, started);
-            sender.send(Event::Ended(index, ended)).ok();
-        });
-    }
-
-    fn take_from_cache(&mut self, index: usize) -> bool {
-        let keys = self.worker.keys.as_ref().zip(self.keys[index].as_ref());
-        let entry = keys.and_then(|(keys, key)| keys.cache.get(&key.key));
-        let messages =
-            entry.map(|entry| self.worker.files.set(self.steps[index].output, entry, false));
-        messages.map(|messages| self.finish(index, messages)).is_some()
-    }
-
-    fn on_started(&mut self, step: usize, pid: Pid) {
-        if let Some(position) = self.active.iter().position(|tool| tool.step == step) {
-            self.active[position].pid = Some(pid);
-            if position > 0 {
-                memory::offer_up(pid);
+        if self.local.len() + self.launched.len() > 1 {
+            for tool in &mut self.local {
+                tool.had_company = true;
             }
-        }
-    }
-
-    fn on_ended(
-        &mut self,
-        index: usize,
-        (status, messages): (ExitStatus, Vec<u8>),
-    ) -> Result<(), Error> {
-        self.launched.remove(&index);
-        let position = self.active.iter().position(|tool| tool.step == index);
-        let had_company = position.is_some_and(|position| self.active.remove(position).had_company);
-        let step = &self.steps[index];
-        if status.success() {
-            self.finish(index, messages);
-        } else if status.signal() == Some(Signal::KILL.as_raw()) && had_company {
-            self.slots.limit = self.active.len().clamp(1, self.slots.limit.max(2) - 1);
-            tracing::info!(
-                "{}: {} was stopped for lack of memory; going on with {} at once",
-                step.label,
-                step.tool.name(),
-                self.slots.limit
-            );
-            self.stages[index] = Stage::Queued;
-            self.queue(index);
-        } else {
-            return Err(Error::Step {
-                step: index,
-                status,
-                output: self.worker.files.with_user_names(step, &messages),
-            });
         }
         Ok(())
     }
 
-    fn tick(&mut self) {
-        let claims =
-            self.active.iter_mut().map(|tool| &mut tool.claim).chain(self.launched.values_mut());
-        claims.flatten().for_each(Claim::keep_alive);
+    /// Breaks if the step is not this link's to run after all.
+    fn claim(&mut self, index: usize) -> Result<ControlFlow<(), Option<Claim>>, Error> {
+        let State { key: Some(key), watch, .. } = &mut self.states[index] else {
+            return Ok(ControlFlow::Continue(None));
+        };
+        let Some(cache) = self.worker.run.cache else { return Ok(ControlFlow::Continue(None)) };
+        let claim = cache.claim(&key.key, watch);
+        // The other link may have finished at any moment up to here.
+        if self.take_from_cache(index)? {
+            return Ok(ControlFlow::Break(()));
+        }
+        if claim.is_none() {
+            self.stages[index] = Stage::Elsewhere;
+            self.elsewhere.push(index);
+            return Ok(ControlFlow::Break(()));
+        }
+        // A step that is tried again has been counted.
+        if self.stages[index] != Stage::Running
+            && let Some(key) = &self.states[index].key
+        {
+            cache.count_miss(&key.key);
+        }
+        Ok(ControlFlow::Continue(claim))
+    }
+
+    /// Returns whether the step's result was there.
+    fn take_from_cache(&mut self, index: usize) -> Result<bool, Error> {
+        if self.live_goal(index).is_some_and(|goal| goal.takes_hits)
+            && let Some(messages) =
+                self.worker.take_from_cache(&self.steps[index], self.states[index].key.as_ref())
+        {
+            self.finish_hit(index, messages)?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Writes the inputs of the steps that have been taken on, and starts their processes.
+    fn start_new(&mut self) -> Result<(), Error> {
+        let local = self.local.iter().filter(|tool| tool.process.is_none());
+        let launched = self.launched.iter().filter(|tool| tool.process.is_none());
+        let new: Vec<_> =
+            local.map(|tool| tool.step).chain(launched.map(|tool| tool.step)).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let (worker, steps) = (&self.worker, self.steps);
+        let prepared: Vec<_> = new.par_iter().map(|&index| worker.prepare(&steps[index])).collect();
+        (self.worker.run.release_memory)();
+        for (index, prepared) in new.into_iter().zip(prepared) {
+            if self.live_goal(index).is_none() {
+                continue;
+            }
+            self.stages[index] = Stage::Running;
+            match prepared.and_then(|()| self.start(index)) {
+                Ok(()) => {}
+                Err(Error::NoProcess { .. }) if self.running() > 0 => self.put_back(index),
+                Err(error) => self.fail(index, error)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, index: usize) -> Result<(), Error> {
+        let (run, step, is_alone) = (self.worker.run, &self.steps[index], self.running() == 0);
+        if let Some(remote) = &mut self.remote
+            && let Some(tool) = self.launched.iter_mut().find(|tool| tool.step == index)
+        {
+            let launch = || remote.launch(step, &self.worker.files);
+            tool.process = Some(start_process(is_alone, launch)?);
+            tool.since = Instant::now();
+        } else if let Some(position) = self.local.iter().position(|tool| tool.step == index) {
+            let tool = &mut self.local[position];
+            let program = &run.tools[&step.tool];
+            let mut command = Invocation::of_step(step, run.steps, program, run.folder.path()?);
+            command.limit_threads(step.tool, tool.threads);
+            run.announce(&command);
+            let running = start_process(is_alone, || {
+                command.start_step(step, Capture::Together, run.folder)
+            })?;
+            if position > 0 {
+                memory::offer_up(running.pid());
+            }
+            (tool.process, tool.since) = (Some(running), Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Has a step for which there was no process wait until one of ours has ended.
+    fn put_back(&mut self, index: usize) {
+        self.local.retain(|tool| tool.step != index);
+        self.launched.retain(|tool| tool.step != index);
+        let running = self.running();
+        self.slots.limit = self.slots.limit.min(running);
+        if let Some(remote) = &mut self.remote {
+            remote.limit = remote.limit.min(running);
+        }
+        tracing::info!(
+            "{}: no process to spare; going on with {running} at once",
+            self.steps[index].name()
+        );
+        self.queue(index);
+    }
+
+    fn poll_local(&mut self) -> Result<Vec<Ended>, Error> {
+        let mut ended = Vec::new();
+        let mut position = 0;
+        while let Some(tool) = self.local.get_mut(position) {
+            let Some(running) = &mut tool.process else { break };
+            let Some(finished) = running.poll(self.worker.run.folder)? else {
+                position += 1;
+                continue;
+            };
+            let tool = self.local.remove(position);
+            if self.live_goal(tool.step).is_some() && self.may_work_with_fewer(&tool, &finished) {
+                self.queue(tool.step);
+            } else {
+                ended.push(Ended {
+                    step: tool.step,
+                    finished,
+                    since: tool.since,
+                    _claim: tool.claim,
+                });
+            }
+        }
+        Ok(ended)
+    }
+
+    /// Whether a tool has failed for lack of what offlink's other tools and threads have taken. If
+    /// so, fewer run from now on.
+    fn may_work_with_fewer(&mut self, tool: &Active<Running>, finished: &Finished) -> bool {
+        let lacked = if finished.status.signal() == Some(Signal::KILL.as_raw()) && tool.had_company
+        {
+            self.slots.limit = self.local.len().clamp(1, self.slots.limit.max(2) - 1);
+            "memory"
+        } else if finished.was_refused_resources()
+            && (offlink_threads::stop_workers() || tool.had_company || tool.threads > 1)
+        {
+            let used = self.used_slots() + tool.threads;
+            self.slots.limit = (self.slots.limit.min(used) / 2).max(1);
+            "threads or memory"
+        } else {
+            return false;
+        };
+        let step = &self.steps[tool.step];
+        tracing::info!(
+            "{}: {} was stopped for lack of {lacked}; going on with {} at once",
+            step.label,
+            step.tool.name(),
+            self.slots.limit
+        );
+        true
+    }
+
+    fn poll_launched(&mut self) -> Result<Vec<Ended>, Error> {
+        let mut ended = Vec::new();
+        let mut position = 0;
+        while let Some(remote) = &mut self.remote
+            && let Some(Active { step, process: Some(launch), .. }) =
+                self.launched.get_mut(position)
+        {
+            let step = *step;
+            let status = remote.poll(&self.steps[step], launch, &self.worker.files);
+            if let Ok(Status::Pending) = status {
+                position += 1;
+                continue;
+            }
+            let Active { since, claim, .. } = self.launched.remove(position);
+            match status {
+                Ok(Status::Ran(finished)) => {
+                    ended.push(Ended { step, finished, since, _claim: claim })
+                }
+                Ok(_) => self.queue(step),
+                Err(error) => self.fail(step, error)?,
+            }
+        }
+        Ok(ended)
+    }
+
+    fn conclude(&mut self, mut ended: Vec<Ended>) -> Result<(), Error> {
+        ended.retain(|tool| self.live_goal(tool.step).is_some());
+        let (worker, states, steps) = (&self.worker, &self.states, self.steps);
+        let judge = |&Ended { step, ref finished, since, .. }: &Ended| {
+            if !finished.status.success() {
+                let output = worker.files.with_user_names(&steps[step], &finished.messages);
+                return Err(Error::Step { step, status: finished.status, output });
+            }
+            worker.accept(step, states[step].key.as_ref(), &finished.messages, since.elapsed())
+        };
+        let verdicts: Vec<_> = ended.par_iter().map(judge).collect();
+        for (tool, verdict) in ended.into_iter().zip(verdicts) {
+            match verdict {
+                Ok(()) => self.finish(tool.step, tool.finished.messages)?,
+                Err(error) => self.fail(tool.step, error)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Result<(), Error> {
+        let local = self.local.iter_mut().map(|tool| &mut tool.claim);
+        let launched = self.launched.iter_mut().map(|tool| &mut tool.claim);
+        local.chain(launched).flatten().for_each(Claim::keep_alive);
         for index in std::mem::take(&mut self.elsewhere) {
-            if !self.take_from_cache(index) {
+            if !self.take_from_cache(index)? {
                 self.queue(index);
             }
         }
-        if let [_, .., Active { pid: Some(newest), .. }] = self.active[..]
+        if let [_, .., newest] = &self.local[..]
+            && let Some(pid) = newest.pid()
             && self.slots.is_memory_short()
         {
-            signals::kill_tree(newest);
+            signals::send_to_tree(pid, Signal::KILL);
         }
         self.progress.show(self.steps, &self.stages);
+        Ok(())
     }
 
-    fn finish(&mut self, index: usize, messages: Vec<u8>) {
-        self.messages[index] = messages;
+    fn finish_hit(&mut self, index: usize, messages: Vec<u8>) -> Result<(), Error> {
+        self.states[index].is_hit = true;
+        self.finish(index, messages)
+    }
+
+    fn finish(&mut self, index: usize, messages: Vec<u8>) -> Result<(), Error> {
+        let step = &self.steps[index];
+        let messages = self.worker.files.with_user_names(step, &messages);
+        let is_tentative = self.live_goal(index).is_some_and(|goal| goal.is_tentative);
+        if is_tentative && step.job.is_some() && !messages.is_empty() {
+            return self.fail(index, Error::Warning { output: messages });
+        }
+        self.states[index].messages = messages;
         self.stages[index] = Stage::Done;
+        if self.states[index].is_hit || self.states[index].follows_hit {
+            for &next in self.order.dependents(index) {
+                self.states[next].follows_hit = true;
+            }
+        }
         self.ready.extend(self.order.finish(index));
+        Ok(())
+    }
+
+    /// Ends the goal of a step, or returns the error if it has to end the whole run.
+    fn fail(&mut self, index: usize, error: Error) -> Result<(), Error> {
+        let Some(&Goal { is_tentative, .. }) = self.live_goal(index) else { return Ok(()) };
+        let is_the_tool_s = matches!(error, Error::Step { .. } | Error::Incomplete { .. });
+        let has_way_around = is_tentative || is_the_tool_s && self.states[index].follows_hit;
+        let goal = match self.states[index].goal {
+            Some(goal) if has_way_around && !signals::interrupted() => goal,
+            _ => return Err(error),
+        };
+        self.failures[goal] = Some(error);
+
+        let is_other = |step: usize| self.states[step].goal != Some(goal);
+        self.runnable.retain(|&(_, Reverse(step))| is_other(step));
+        self.launchable.retain(|&(_, Reverse(step))| is_other(step));
+        self.elsewhere.retain(|&step| is_other(step));
+        self.local.retain(|tool| is_other(tool.step) || tool.process.is_some());
+        self.launched.retain(|tool| is_other(tool.step) || tool.process.is_some());
+        for pid in self.local.iter().filter(|tool| !is_other(tool.step)).filter_map(Active::pid) {
+            signals::send_to_tree(pid, Signal::KILL);
+        }
+        for tool in self.launched.iter_mut().filter(|tool| !is_other(tool.step)) {
+            tool.process.iter_mut().for_each(Launch::cancel);
+        }
+        Ok(())
+    }
+
+    fn outcome(&mut self, goal: usize) -> Result<Outcome, Error> {
+        let states = || self.states.iter().filter(|state| state.goal == Some(goal));
+        let entries = Entries {
+            names: states().filter_map(|state| Some(state.key.as_ref()?.key.digest())).collect(),
+            has_hits: states().any(|state| state.is_hit),
+        };
+        let result = match self.failures[goal].take() {
+            Some(error) => Err(error),
+            None => Ok(Made {
+                files: self.worker.files.take_outputs(&self.goals[goal].files)?,
+                warnings: states().flat_map(|state| &state.messages).copied().collect(),
+            }),
+        };
+        Ok(Outcome { result, entries })
     }
 
     fn used_slots(&self) -> usize {
-        self.active.iter().map(|tool| tool.slots).sum()
+        self.local.iter().map(|tool| tool.threads).sum()
     }
+
+    /// The number of steps that have a process.
+    fn running(&self) -> usize {
+        self.local.iter().filter(|tool| tool.process.is_some()).count()
+            + self.launched.iter().filter(|tool| tool.process.is_some()).count()
+    }
+}
+
+impl Active<Running> {
+    fn pid(&self) -> Option<Pid> {
+        self.process.as_ref().map(Running::pid)
+    }
+}
+
+/// Only a link that has no other process waits for the system to allow one.
+fn start_process<Process>(
+    is_alone: bool,
+    mut start: impl FnMut() -> Result<Process, Error>,
+) -> Result<Process, Error> {
+    if is_alone { patiently(start) } else { start() }
 }

@@ -38,12 +38,20 @@ impl Order {
         (self.priorities[step], std::cmp::Reverse(step))
     }
 
+    /// The steps that read the output of `step`.
+    pub fn dependents(&self, step: usize) -> &[usize] {
+        &self.dependents[step]
+    }
+
     /// Returns the steps that were waiting only for `step`.
     pub fn finish(&mut self, step: usize) -> Vec<usize> {
-        let is_ready = |&next: &usize| {
+        let mut ready = Vec::new();
+        for &next in &self.dependents[step] {
             self.missing_inputs[next] -= 1;
-            self.missing_inputs[next] == 0
-        };
-        self.dependents[step].iter().copied().filter(is_ready).collect()
+            if self.missing_inputs[next] == 0 {
+                ready.push(next);
+            }
+        }
+        ready
     }
 }

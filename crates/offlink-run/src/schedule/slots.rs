@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 use jobserver::{Acquired, Client};
 use offlink_plan::Step;
+use offlink_threads::limits;
 
 use crate::memory::Memory;
 
@@ -20,6 +21,8 @@ const MEMORY_PER_BYTE: u64 = 40;
 const RESERVE: (u64, u64) = (64 << 20, 2 << 30);
 /// The most slots that one link takes from a jobserver, beyond the number of cores.
 const MAX_BORROWED: usize = 32;
+/// Under a limit on processes, a link leaves the rest of the build at least half.
+const TASKS_PER_SLOT: u64 = 2;
 
 static JOBSERVER: OnceLock<Option<Client>> = OnceLock::new();
 
@@ -47,12 +50,14 @@ pub(super) struct Slots {
 
 impl Slots {
     pub fn new(jobs: Option<NonZeroUsize>) -> Self {
-        let cores = || std::thread::available_parallelism().map_or(1, Into::into);
-        let jobserver = JOBSERVER.get().and_then(Option::as_ref).filter(|_| jobs.is_none());
-        let limit = jobs.map_or_else(
-            || cores().max(if jobserver.is_some() { MAX_BORROWED } else { 1 }),
-            Into::into,
-        );
+        let jobserver =
+            if jobs.is_some() { None } else { JOBSERVER.get().and_then(Option::as_ref) };
+        let wanted = match (jobs, jobserver) {
+            (Some(jobs), _) => jobs.get(),
+            (None, Some(_)) => limits::cores().max(MAX_BORROWED),
+            (None, None) => limits::cores(),
+        };
+        let limit = (wanted as u64).min(limits::tasks() / TASKS_PER_SLOT).max(1) as usize;
         Self { limit, jobserver, memory: OnceCell::new(), tokens: Vec::new() }
     }
 
@@ -72,12 +77,13 @@ impl Slots {
 
     /// How many threads `step` gets, if `used` slots are taken and `sharers` steps want the rest.
     pub fn threads(&mut self, step: &Step, used: usize, sharers: usize) -> usize {
-        match self.jobserver.is_none() {
-            true => (self.limit / sharers.max(1)).max(1),
-            false if step.is_threaded => {
-                self.hold(used + self.limit / sharers.max(1)).saturating_sub(used).max(1)
-            }
-            false => 1,
+        let share = (self.limit / sharers.max(1)).clamp(1, limits::threads_per_process());
+        if self.jobserver.is_none() {
+            share
+        } else if step.is_threaded {
+            self.hold(used + share).saturating_sub(used).max(1)
+        } else {
+            1
         }
     }
 

@@ -8,8 +8,7 @@ use std::ffi::OsString;
 
 use foldhash::HashSet;
 use offlink_args::Meaning;
-use offlink_extract::{HostLinker as _, Inputs, Trace, Unit, UnitId, keep, release_pages};
-use offlink_formats::program;
+use offlink_extract::{HostLinker as _, Inputs, Trace, Unit, UnitId, release_pages};
 use offlink_run::signals;
 
 use super::device::{self, DeviceInputs, DeviceLink, Linked};
@@ -117,13 +116,8 @@ impl Attempt {
         if link.options.dry_run {
             return device::print_plan(&device).map(|()| None);
         }
-        let mut linked;
+        let linked;
         (linked, self.warnings) = device.run()?;
-        drop(device);
-        if let Some(unit) = selection.inputs.registration {
-            linked.earlier = program::images(selection.inputs.units[unit].bytes, &keep)?;
-        }
-        verify::images(link, selection, &linked)?;
         Ok(Some(linked))
     }
 

@@ -1,9 +1,10 @@
 //! The last line of defence: a link succeeds only if the runtime will find all that is registered.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use offlink_extract::Unit;
 use offlink_formats::entries::Entry;
-use offlink_formats::{SymbolState, program};
+use offlink_formats::{Image, SymbolState, program};
+use offlink_plan::Job;
 
 use super::Link;
 use super::attempt::Attempt;
@@ -13,32 +14,47 @@ use crate::check::Contents;
 use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
 use crate::names::readable;
 
-/// Checks the linked images against the entries of the objects that the host linker will take.
+/// Checks that the `images` of `job` have all that its inputs both register and define.
+pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
+    let _span = tracing::info_span!("check image").entered();
+    let contents = Contents::of(images)?;
+    let mut missing = HashMap::default();
+    for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
+        for entry in input.registered().filter(|entry| !contents.hold_for(&job.target, entry)) {
+            missing.entry(entry.name).or_insert_with(|| (entry, Vec::new())).1.push(input.index);
+        }
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    for input in &job.inputs {
+        for symbol in input.symbols()? {
+            let Some((entry, registrants)) = missing.get(symbol.name) else { continue };
+            let is_own = symbol.state == SymbolState::Local && registrants.contains(&input.index);
+            if symbol.provides() || is_own {
+                let message = format!(
+                    "{} of {} was lost in the device link for {}",
+                    describe(entry),
+                    input.source.name,
+                    job.target
+                );
+                return Err(Diagnostic::new(message)
+                    .help("look for a device linker option that hides or drops symbols, such as a version script"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks the images of all jobs against the entries of the objects that the host linker will take.
+///
+/// Each job has passed [`job`], so what is missing here is in no input of any. The cache is not to blame.
 pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()> {
     let _span = tracing::info_span!("check images").entered();
     if !link.options.override_images.is_empty() {
         return Ok(());
     }
     let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
-    for job in &selection.jobs {
-        for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
-            for entry in input.registered().filter(|entry| !contents.hold_for(&job.target, entry)) {
-                if input.symbols()?.iter().any(|symbol| {
-                    symbol.name == entry.name && symbol.state != SymbolState::Undefined
-                }) {
-                    let message = format!(
-                        "{} of {} was lost in the device link for {}",
-                        describe(&entry),
-                        input.source.name,
-                        job.target
-                    );
-                    return Err(Diagnostic::new(message)
-                        .help("look for a device linker option that hides or drops symbols, such as a version script"));
-                }
-            }
-        }
-    }
-
     let in_jobs: HashSet<_> =
         selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
     let mut lost = Vec::new();

@@ -6,8 +6,8 @@ use bstr::ByteSlice;
 use indexmap::IndexMap;
 use offlink_extract::{Inputs, Unit};
 use offlink_formats::{Arch, OffloadKind, Symbol, SymbolState, read_symbols};
-use offlink_plan::{Job, Steps, duplicates, undefined};
-use offlink_run::Error;
+use offlink_plan::{Job, Step, Steps, duplicates, undefined};
+use offlink_run::{Error, Flaw};
 use rayon::prelude::*;
 
 use crate::diagnostic::{Diagnostic, MAX_LISTED, ending, listed};
@@ -22,6 +22,7 @@ pub fn failed_step(error: Error, steps: &Steps, selection: &Selection) -> Diagno
                 problems.iter().fold(Diagnostic::new(error.to_string()), Diagnostic::note);
             return diagnostic.help("unset OFFLINK_LAUNCHER to link on this machine");
         }
+        Error::Incomplete { step, flaw } => return incomplete(&steps.steps[step], steps, flaw),
         other => return other.into(),
     };
     let step = &steps.steps[step];
@@ -58,6 +59,16 @@ pub fn failed_step(error: Error, steps: &Steps, selection: &Selection) -> Diagno
         }
         _ => diagnostic,
     }
+}
+
+fn incomplete(step: &Step, steps: &Steps, flaw: Option<Flaw>) -> Diagnostic {
+    let (tool, file) = (step.tool.name(), &steps.files[step.output].origin);
+    let problem = match flaw {
+        None => format!("{tool} succeeded but did not write {file}"),
+        Some(flaw) => format!("{tool} succeeded but its output for {file} is cut off: {flaw}"),
+    };
+    Diagnostic::new(format!("device link failed for {}: {problem}", step.label))
+        .help("the disk is probably full or over its quota; free some space, or set TMPDIR to another directory")
 }
 
 pub fn duplicate_symbols(job: &Job) -> Diagnostic {

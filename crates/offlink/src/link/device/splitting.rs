@@ -3,65 +3,109 @@
 //! Cutting a job means reading all its code, even if each piece is then found in the cache. So the
 //! image of a job that may be cut is also cached as one, under a key that takes no reading.
 
+mod fallback;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use offlink_extract::keep;
-use offlink_plan::split::{self, may_cut};
-use offlink_plan::{FileId, Plan, Way};
-use offlink_run::{Key, Part};
+use offlink_plan::Way;
+use offlink_plan::split::{self, Cut, may_cut};
+use offlink_run::{Entries, Key, Part};
 
+use self::fallback::guarded;
+pub use self::fallback::{Failure, plan_guarded};
 use super::DeviceLink;
 
-/// For each job that may be cut, its key and the image that the cache has under it.
+/// Stands in the cache for the image of a job that warns. Only its steps' own entries can replay
+/// the warnings with the present names of the files.
+const HAS_WARNINGS: &[u8] = b"whole";
+
+/// For each job that may be cut, its key and what the cache has under it.
 #[derive(Default)]
 pub struct Shortcuts(HashMap<usize, (Key, Option<&'static [u8]>)>);
 
 impl Shortcuts {
     pub fn look_up(device: &DeviceLink) -> Self {
-        let entry = |job| {
-            let key = key(device, job)?;
-            let image = device.link.cache()?.recall(&key).map(keep);
-            Some((job, (key, image)))
-        };
-        Self(
-            (0..device.planner.jobs.len())
-                .filter(|&job| hindrance(device, job).is_ok())
-                .filter_map(entry)
-                .collect(),
-        )
+        let mut shortcuts = Self::default();
+        for job in 0..device.planner.jobs.len() {
+            if hindrance(device, job).is_ok()
+                && let Some(cache) = device.link.cache()
+                && let Some(key) = key(device, job)
+            {
+                let found = cache.recall(&key).map(keep);
+                shortcuts.0.insert(job, (key, found));
+            }
+        }
+        shortcuts
     }
 
+    /// The entry that the image of `job` came from.
+    pub fn entry(&self, job: usize) -> Entries {
+        self.0.get(&job).map_or_default(|(key, _)| Entries::of_hit(key))
+    }
+
+    /// Stores the image of `job`, which has passed all checks.
     pub fn store(
         &self,
         device: &DeviceLink,
-        image: impl Fn(usize) -> &'static [u8],
+        job: usize,
+        image: &[u8],
+        has_warnings: bool,
         duration: Duration,
     ) {
-        let Some(cache) = device.link.cache().filter(|_| !self.0.is_empty()) else { return };
+        let (Some((before, None)), Some(cache)) = (self.0.get(&job), device.link.cache()) else {
+            return;
+        };
         // An input or a tool may have changed meanwhile.
-        let missed = self.0.iter().filter(|&(&job, (before, found))| {
-            found.is_none() && key(device, job).as_ref() == Some(before)
-        });
-        missed.for_each(|(&job, (key, _))| {
-            cache.keep(key, image(job), duration / self.0.len() as u32)
-        });
+        if key(device, job).as_ref() != Some(before) {
+            return;
+        }
+        if has_warnings {
+            cache.keep(before, HAS_WARNINGS, Duration::ZERO);
+        } else {
+            cache.keep(before, image, duration);
+        }
     }
 }
 
-/// All that the whole link would read, and all that the cut depends on besides.
+/// All that the whole link would read, with offlink itself, and all else that [`split::cut`] is given.
 fn key(device: &DeviceLink, index: usize) -> Option<Key> {
     let _span = tracing::info_span!("key of job").entered();
     let job = device.planner.jobs[index].0;
     let mut key = device.runner(&device.whole.steps).key_of_job(index)?;
     key.add(Part::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
     key.add(Part::Option, "the number of targets", &[is_only_job(device).into()]);
+    key.add(Part::Option, "the runtimes", format!("{:?}", job.kinds).as_bytes());
     key.add(Part::Input, "the names of the files", split::stable_names(job).join("\0").as_bytes());
-    let registers = job.inputs.iter().map(|input| u8::from(input.source.code.registers_anything()));
-    key.add(Part::Input, "the files that register anything", &registers.collect::<Vec<_>>());
-    let names =
-        device.selection.units().flat_map(|unit| &unit.code.entries).map(|entry| entry.name);
-    key.add(Part::Input, "the registered names", &bstr::join("\0", names));
+    let mut registered = Vec::from_iter(device.planner.registered.iter().copied());
+    registered.sort_unstable();
+    key.add(Part::Input, "the registered names", &bstr::join("\0", registered));
+
+    // The whole link reads some images only after an edit, or as members of a library.
+    let steps = &device.whole.steps;
+    let files =
+        steps.steps.iter().filter(|step| step.job == Some(index)).flat_map(|step| step.inputs());
+    let covered: HashSet<_> = files
+        .filter_map(|file| Some(steps.files[file].contents.as_ref()?.as_ptr_range()))
+        .collect();
+    let mut parts = Vec::new();
+    let mut uncovered = Vec::new();
+    for input in &job.inputs {
+        let (code, bytes) = (input.source.code, input.image.bytes());
+        let flags = [input.needed_for.is_some(), code.registers_anything()].map(u8::from);
+        parts.extend([input.source.role as u8].into_iter().chain(flags));
+        parts.extend([bytes.len(), code.entries.len()].map(usize::to_le_bytes).as_flattened());
+        for text in code.entries.iter().map(|entry| entry.name).chain([input.image.features]) {
+            parts.extend(text.iter().chain(b"\0"));
+        }
+        if !covered.contains(&bytes.as_ptr_range()) {
+            uncovered.push(bytes);
+        }
+    }
+    key.add(Part::Input, "how each file takes part", &parts);
+    key.add_all(Part::Input, "the images", uncovered.into_iter());
     Some(key)
 }
 
@@ -71,49 +115,43 @@ fn is_only_job(device: &DeviceLink) -> bool {
 
 fn hindrance(device: &DeviceLink, index: usize) -> Result<(), String> {
     let (job, settings) = device.planner.jobs[index];
-    may_cut(job, settings, &device.planner.environment, device.link.settings.split)
+    let (environment, mode) = (&device.planner.environment, device.link.settings.split);
+    guarded("judging", || may_cut(job, settings, environment, mode))
+        .unwrap_or_else(|panic| Err(panic.to_string()))
+}
+
+fn cut(device: &DeviceLink, index: usize) -> Result<Cut, String> {
+    hindrance(device, index)?;
+    let (job, mode) = (device.planner.jobs[index].0, device.link.settings.split);
+    guarded("cutting", || split::cut(job, is_only_job(device), &device.planner.registered, mode))
+        .unwrap_or_else(|panic| Err(panic.to_string()))
 }
 
 /// Each job's way, with the reason if it stays whole.
 pub fn ways(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Way, Option<String>)> {
-    let way = |(index, (job, _)): (usize, &(&offlink_plan::Job, _))| {
-        if let Some(&(_, Some(image))) = shortcuts.0.get(&index) {
-            return (Way::Linked(image), None);
-        }
-        match hindrance(device, index).and_then(|()| {
-            split::cut(
-                job,
-                is_only_job(device),
-                &device.planner.registered,
-                device.link.settings.split,
-            )
-        }) {
+    let way = |index: usize| {
+        let target = &device.planner.jobs[index].0.target;
+        let cut = match shortcuts.0.get(&index) {
+            Some((_, Some(HAS_WARNINGS))) => Err("its link has warnings".into()),
+            Some(&(_, Some(image))) => return (Way::Linked(image), None),
+            _ => cut(device, index),
+        };
+        match cut {
             Ok(cut) => {
-                tracing::info!("{}: cut into {} pieces", job.target, cut.pieces.len());
+                tracing::info!("{target}: cut into {} pieces", cut.pieces.len());
                 (Way::Cut(cut), None)
             }
             Err(reason) => {
-                tracing::info!("{}: stays whole because {reason}", job.target);
+                tracing::info!("{target}: stays whole because {reason}");
                 (Way::Whole, Some(reason))
             }
         }
     };
-    device.planner.jobs.iter().enumerate().map(way).collect()
+    (0..device.planner.jobs.len()).map(way).collect()
 }
 
-/// The first job whose pieces did not come out as planned, and how.
-pub fn broken_contract(
-    ways: &[Way],
-    plan: &Plan,
-    produced: &HashMap<FileId, &[u8]>,
-) -> Option<(usize, String)> {
-    ways.iter().zip(&plan.objects).enumerate().find_map(|(job, (way, objects))| match way {
-        Way::Cut(cut) => Some((
-            job,
-            cut.contract
-                .check(&objects.iter().map(|file| produced[file]).collect::<Vec<_>>())
-                .err()?,
-        )),
-        _ => None,
-    })
+/// Checks that the `objects` of the pieces came out as planned.
+pub fn check_contract(cut: &Cut, objects: &[&[u8]]) -> Result<(), Failure> {
+    let checked = guarded("checking", || cut.contract.check(objects)).map_err(Failure::Panic)?;
+    checked.map_err(|problem| Failure::Contract(problem.to_string()))
 }

@@ -1,0 +1,54 @@
+//! What a run is for: sets of files that succeed or fail apart from each other.
+
+use offlink_plan::{FileId, Step};
+
+use crate::work_files::Output;
+use crate::{Entries, Error};
+
+/// Files that are wanted together. Two goals share no step.
+#[derive(Clone, Debug)]
+pub struct Goal {
+    /// The files.
+    pub files: Vec<FileId>,
+    /// Whether the caller has another way to them. Then any failure ends only this goal, and so
+    /// does a warning from a step of a job.
+    pub is_tentative: bool,
+    /// Whether results may come from the cache. They are stored either way.
+    pub takes_hits: bool,
+}
+
+/// What has come of one goal.
+#[derive(Debug)]
+pub struct Outcome {
+    /// An error if the goal is tentative, or if a tool failed on what came from the cache.
+    pub result: Result<Made, Error>,
+    /// The entries that its steps have used or stored.
+    pub entries: Entries,
+}
+
+/// The files of a goal that was reached.
+#[derive(Debug)]
+pub struct Made {
+    /// In the order of [`Goal::files`].
+    pub files: Vec<Output>,
+    /// The tools' warnings, in the order of the steps.
+    pub warnings: Vec<u8>,
+}
+
+/// For each step, the index of the goal that needs it.
+pub(super) fn of_steps(steps: &[Step], file_count: usize, goals: &[Goal]) -> Vec<Option<usize>> {
+    let mut needed_by = vec![None; file_count];
+    for (index, goal) in goals.iter().enumerate() {
+        for &file in &goal.files {
+            needed_by[file] = Some(index);
+        }
+    }
+    for step in steps.iter().rev() {
+        if let Some(goal) = needed_by[step.output] {
+            for file in step.inputs() {
+                needed_by[file] = Some(goal);
+            }
+        }
+    }
+    steps.iter().map(|step| needed_by[step.output]).collect()
+}

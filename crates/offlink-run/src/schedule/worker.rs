@@ -1,0 +1,78 @@
+//! The work on files before and after a step's tool. It is done for several steps at once.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use memmap2::Mmap;
+use offlink_plan::Step;
+
+use super::Run;
+use crate::Error;
+use crate::cache::Entry;
+use crate::keys::{Keys, StepKey};
+use crate::work_files::WorkFiles;
+
+pub(super) struct Worker<'link> {
+    pub run: &'link Run<'link>,
+    pub files: WorkFiles<'link>,
+    pub keys: Option<Keys<'link>>,
+}
+
+impl<'link> Worker<'link> {
+    pub fn new(run: &'link Run<'link>) -> Self {
+        Self {
+            run,
+            files: WorkFiles::new(run.steps, run.folder),
+            keys: run.cache.map(|cache| Keys::new(cache, run.steps, run.tools)),
+        }
+    }
+
+    /// Takes a step's output from the cache, and returns the tool's messages.
+    pub fn take_from_cache(&self, step: &Step, key: Option<&StepKey>) -> Option<Vec<u8>> {
+        let entry = self.run.cache?.get(&key?.key)?;
+        Some(self.files.set(step.output, entry, false))
+    }
+
+    pub fn prepare(&self, step: &Step) -> Result<(), Error> {
+        self.files.provide(step, self.run.release_memory)?;
+        // What an earlier attempt left must not pass for this one's result.
+        fs::remove_file(self.files.path(step.output)?).ok();
+        Ok(())
+    }
+
+    /// Checks and stores the output of a tool that has reported success.
+    pub fn accept(
+        &self,
+        index: usize,
+        key: Option<&StepKey>,
+        messages: &[u8],
+        duration: Duration,
+    ) -> Result<(), Error> {
+        let step = &self.run.steps.steps[index];
+        let path = self.files.path(step.output)?;
+        let output = match map(&path) {
+            Ok(output) if !output.is_empty() => output,
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(Error::io("cannot read", path)(error));
+            }
+            _ => return Err(Error::Incomplete { step: index, flaw: None }),
+        };
+        (self.run.check_output)(step.tool, &output)
+            .map_err(|flaw| Error::Incomplete { step: index, flaw: Some(flaw) })?;
+        if let Some((keys, key)) = self.keys.as_ref().zip(key)
+            && keys.may_store(step, key, &self.files, messages)
+        {
+            let entry = Entry::new(output.to_vec(), messages.into(), duration);
+            keys.cache.put(&key.key, &entry);
+            self.files.set(step.output, entry, true);
+        }
+        Ok(())
+    }
+}
+
+fn map(path: &Path) -> std::io::Result<Mmap> {
+    // SAFETY: the file is in the work directory, and the tool that wrote it has ended.
+    unsafe { Mmap::map(&File::open(path)?) }
+}
