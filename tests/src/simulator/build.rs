@@ -10,12 +10,14 @@ use crate::{Sandbox, repository, toolchains};
 pub(super) fn amd() -> &'static Path {
     static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
     DIRECTORY.get_or_init(|| {
+        let include = toolchains::hip_runtime().join("include");
         // The kernel's kfd_ioctl.h includes <drm/drm.h>, which Debian does not install with it.
-        let drm = toolchains::hip_runtime().join("include/libdrm");
+        // All files are one unit, since the standard headers take longer than most of them.
         let script = format!(
-            "ln -s {drm:?} drm && clang++ -std=c++23 -O2 -g1 -Wall -Werror -Wno-parentheses -w \
-             -ffp-contract=off -fno-strict-aliasing -I. -fPIC -shared -fuse-ld=lld \
-             *.cpp -o libsimulator.so"
+            "ln -s {include:?}/libdrm drm && ln -s {include:?}/hsa hsa && \
+             printf '#include \"%s\"\\n' *.cpp | clang++ -x c++ - -std=c++23 -O2 -Wall -Werror \
+             -ffp-contract=off -fno-strict-aliasing -isystem . \
+             -fPIC -shared -fuse-ld=lld -o libsimulator.so"
         );
         build_once("amd", &["cpp", "hpp"], &script)
     })
@@ -25,7 +27,7 @@ pub(super) fn amd() -> &'static Path {
 pub(super) fn nvidia() -> &'static Path {
     static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
     DIRECTORY.get_or_init(|| {
-        let script = "clang -w -fPIC -shared -fuse-ld=lld cudart.c -o libcudart.so \
+        let script = "clang -Wall -Werror -fPIC -shared -fuse-ld=lld cudart.c -o libcudart.so \
             $(python3-config --embed --includes --ldflags)";
         build_once("nvidia", &["c"], script)
     })
