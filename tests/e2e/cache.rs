@@ -50,7 +50,7 @@ fn stats(sandbox: &Sandbox) -> serde_json::Value {
 
 fn cache_files(sandbox: &Sandbox) -> Vec<PathBuf> {
     sandbox
-        .run("find cache/offlink/v1 -type f")
+        .run("find cache/offlink -type f")
         .output
         .lines()
         .map(|path| sandbox.path(path))

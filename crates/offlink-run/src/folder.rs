@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use bstr::ByteSlice;
 use tempfile::TempDir;
@@ -13,6 +13,9 @@ use tempfile::TempDir;
 use crate::Error;
 
 const PREFIX: &str = "offlink-";
+
+/// The temporary directories that this process has made.
+static TEMPORARY: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A folder that is made on first use and, unless it is to be kept, removed when dropped.
 #[derive(Debug)]
@@ -58,6 +61,9 @@ impl WorkFolder {
                     .tempdir_in(&parent);
                 let folder = folder
                     .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?;
+                if let Ok(mut all) = TEMPORARY.lock() {
+                    all.push(folder.path().into());
+                }
                 (folder.path().into(), Some(folder))
             }
         };
@@ -105,6 +111,13 @@ impl WorkFolder {
             Some((path, _)) => output.replace(path.join("").as_os_str().as_bytes(), ""),
             None => output.into(),
         }
+    }
+}
+
+/// Removes every temporary [`WorkFolder`], for a process that has to end without unwinding.
+pub fn remove_temporary_folders() {
+    for path in TEMPORARY.try_lock().iter().flat_map(|all| all.iter()) {
+        fs::remove_dir_all(path).ok();
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use blake3::{Hash, Hasher};
+use memmap2::Mmap;
 use offlink_plan::{FileId, Step, Steps};
 use rayon::prelude::*;
 
@@ -135,6 +136,11 @@ impl<'link> WorkFiles<'link> {
         };
         wanted.iter().map(&mut output).collect()
     }
+}
+
+pub(crate) fn map(path: &Path) -> std::io::Result<Mmap> {
+    // SAFETY: like every linker, offlink relies on nobody changing a file while it reads it.
+    unsafe { Mmap::map(&std::fs::File::open(path)?) }
 }
 
 pub(crate) fn digest_of_file(path: &Path) -> Option<Hash> {

@@ -15,6 +15,7 @@ mod link;
 mod llvm_tool;
 mod logging;
 mod names;
+mod out_of_memory;
 mod packager;
 mod settings;
 mod shims;
@@ -24,6 +25,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     // SAFETY: nothing has been opened yet.
     unsafe { offlink_run::join_jobserver() };
+    out_of_memory::watch();
     offlink_threads::init();
     offlink_threads::set_jobs(settings::jobs_in_environment());
     // Cleaning up is done by `Drop`, so the process ends only here.

@@ -15,6 +15,8 @@ use std::time::{Duration, Instant, SystemTime};
 use blake3::Hash;
 use rustix::process::Pid;
 
+use super::own_files::CLAIM_EXTENSION;
+use super::stamps::BOOT_ID;
 use super::store::{Store, touch};
 use crate::signals::is_running;
 
@@ -23,8 +25,8 @@ const ABANDONED: Duration = Duration::from_secs(10);
 
 /// Process ids can be compared between processes that agree on this.
 static PID_SPACE: LazyLock<String> = LazyLock::new(|| {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{} {} ", boot.trim(), fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+    let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{} {} ", *BOOT_ID, namespace.display())
 });
 
 /// The right to do a step. It ends when dropped.
@@ -40,31 +42,36 @@ pub struct Watch(Option<(SystemTime, Instant)>);
 
 impl Claim {
     pub(super) fn take(store: &Store, name: &Hash, watch: &mut Watch) -> Option<Self> {
-        let path = store.path(name).with_extension("claim");
-        let held = match (!store.read_only).then(|| store.create(&path)) {
-            Some(Ok(mut file)) => {
+        let unheld = || Self { held: None, touched: Instant::now() };
+        if store.read_only {
+            return Some(unheld());
+        }
+        let path = store.path(name).with_extension(CLAIM_EXTENSION);
+        match store.create(&path) {
+            Ok(mut file) => {
                 file.write_all(format!("{}{}\n", *PID_SPACE, std::process::id()).as_bytes()).ok();
-                Some((path, file))
+                return Some(Self { held: Some((path, file)), touched: Instant::now() });
             }
-            Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists => {
-                // Opening it, unlike a plain look, makes NFS fetch its present times.
-                let Ok(claim) = File::open(&path).map_err(|error| error.kind()) else {
-                    return path.exists().then_some(Self { held: None, touched: Instant::now() });
-                };
-                if !watch.shows_abandoned(claim) || fs::remove_file(&path).is_ok() || !path.exists()
-                {
-                    return None;
-                }
-                None
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(_) => return Some(unheld()),
+        }
+        // Opening it, unlike a plain look, makes NFS fetch its present times.
+        if let Ok(claim) = File::open(&path) {
+            if !watch.shows_abandoned(claim) {
+                return None;
             }
-            _ => None,
-        };
-        Some(Self { held, touched: Instant::now() })
+            if fs::remove_file(&path).is_ok() {
+                return None;
+            }
+        }
+        // One that can be neither read nor removed must not hold links up for ever.
+        if path.symlink_metadata().is_ok() { Some(unheld()) } else { None }
     }
 
     /// Shows waiters that the step is still going on.
     pub fn keep_alive(&mut self) {
-        if let Some((_, file)) = self.held.as_ref().filter(|_| self.touched.elapsed() >= HEARTBEAT)
+        if let Some((_, file)) = &self.held
+            && self.touched.elapsed() >= HEARTBEAT
         {
             touch(file);
             self.touched = Instant::now();

@@ -2,7 +2,7 @@
 //!
 //! | Bytes | Field |
 //! | --- | --- |
-//! | 8 | `offlink` and the version, 1 |
+//! | 8 | `offlink` and the version, 2 |
 //! | 32 | BLAKE3 of the entry's name, the next three fields and the messages |
 //! | 32 | BLAKE3 of the output |
 //! | 8 | how long the step took, in microseconds |
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use blake3::{Hash, Hasher};
 
-const MAGIC: &[u8; 8] = b"offlink\x01";
+pub(super) const MAGIC: &[u8; 8] = b"offlink\x02";
 
 /// The result of one step.
 #[derive(Debug, PartialEq, Eq)]

@@ -8,9 +8,9 @@ use std::fs;
 use std::io::Write;
 use std::time::Duration;
 
+use super::own_files::{self, Kind, LEDGER};
 use super::store::{Store, StoredFile};
 
-const LEDGER: &str = "sizes";
 /// A ledger of this size is started afresh, which also corrects any records lost on NFS.
 const MAX_LEDGER_SIZE: u64 = 64 << 10;
 const SMALLEST_SAMPLE: usize = 1000;
@@ -75,13 +75,12 @@ fn trim(mut files: Vec<StoredFile>, goal: u64) -> u64 {
     files.sort_by_key(|file| file.used);
     let mut total = size_of_all(&files);
     for file in files {
-        let is_entry = file.path.extension().is_none();
-        let is_doomed = if is_entry {
+        let is_doomed = if file.kind == Kind::Entry {
             total > goal
         } else {
             file.used.elapsed().is_ok_and(|age| age > LEFT_OVER)
         };
-        if is_doomed && (fs::remove_file(&file.path).is_ok() || !file.path.exists()) {
+        if is_doomed && own_files::remove(&file.path, file.kind).is_ok() {
             total -= file.size;
         }
     }
@@ -101,7 +100,7 @@ mod tests {
         let path = |number: u64| store.path(&blake3::hash(&number.to_le_bytes()));
         for number in 0..8000 {
             let mut file = store.create(&path(number)).unwrap();
-            file.write_all(b"entry").unwrap();
+            file.write_all(super::super::entry::MAGIC).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(number)).unwrap();
         }
         let limit = size_of_all(&store.files()) - 1;

@@ -9,19 +9,22 @@ mod digests;
 mod entry;
 mod evict;
 mod key;
+mod own_files;
+mod stamps;
 mod stats;
 mod store;
 mod tools;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::claim::{Claim, Watch};
-pub(crate) use self::digests::Stamps;
 pub(crate) use self::entry::Entry;
 pub use self::key::{Key, Part};
+pub(crate) use self::stamps::Stamps;
 pub use self::stats::Stats;
 use self::store::{Store, Unusable};
 pub(crate) use self::tools::{ToolIdentity, environment};
@@ -60,6 +63,8 @@ pub struct Cache {
     subjects: Vec<PathBuf>,
     stats: Mutex<Stats>,
     added_bytes: AtomicU64,
+    /// What this process has learnt of tools and libraries, also where the store must not have it.
+    facts: Mutex<HashMap<blake3::Hash, Vec<u8>>>,
 }
 
 impl Cache {
@@ -83,6 +88,7 @@ impl Cache {
             subjects,
             stats: Mutex::default(),
             added_bytes: 0.into(),
+            facts: Mutex::default(),
         })
     }
 
@@ -170,10 +176,11 @@ impl Cache {
     }
 
     fn remember(&self, key: &Key) {
+        if self.store.read_only {
+            return;
+        }
         let listing = key.listing();
-        for slot in
-            self.subjects.iter().filter(|_| !self.store.read_only).map(|subject| key.slot(subject))
-        {
+        for slot in self.subjects.iter().map(|subject| key.slot(subject)) {
             if !self.store.read(&slot).is_ok_and(|previous| previous.output == listing) {
                 self.write(&slot, &Entry::new(listing.clone(), Vec::new(), Duration::ZERO));
             }
@@ -221,6 +228,6 @@ impl CacheSettings {
 
     /// Removes all entries and counts, and nothing else in the folder.
     pub fn clear(&self) -> std::io::Result<()> {
-        Store::clear(&self.folder)
+        own_files::clear(&self.folder)
     }
 }

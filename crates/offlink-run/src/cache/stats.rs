@@ -8,9 +8,9 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use serde_json::json;
 
+use super::own_files::{STATS, TEMPORARY_PREFIX};
 use super::store::Store;
 
-const JOURNAL: &str = "stats";
 /// A journal of this size is summed into one line.
 const MAX_JOURNAL_SIZE: u64 = 32 << 10;
 
@@ -34,7 +34,7 @@ impl Stats {
     }
 
     pub(super) fn read(store: &Store) -> Self {
-        Self::read_journal(&store.journal(JOURNAL))
+        Self::read_journal(&store.journal(STATS))
     }
 
     /// A damaged line is left out.
@@ -57,7 +57,7 @@ impl Stats {
     }
 
     pub(super) fn append_to(&self, store: &Store) {
-        let journal = store.journal(JOURNAL);
+        let journal = store.journal(STATS);
         let append = |stats: &Self| {
             let line = json!([
                 stats.hits,
@@ -74,7 +74,7 @@ impl Stats {
             return;
         }
         // Only one link wins the rename, so no line is counted twice.
-        let aside = journal.with_extension(std::process::id().to_string());
+        let aside = store.journal(&format!("{TEMPORARY_PREFIX}{}", std::process::id()));
         if fs::rename(&journal, &aside).is_ok() {
             append(&Self::read_journal(&aside)).ok();
             fs::remove_file(aside).ok();

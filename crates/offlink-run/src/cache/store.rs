@@ -1,4 +1,4 @@
-//! The cache's folder: `v1/XX/NAME` for each entry, and two journals.
+//! The cache's directory: `offlink-v2/XX/NAME` for each entry, and two journals.
 //!
 //! What offlink makes is private to the user, unless the folder that it is given is writable by its
 //! group (or by all, without the sticky bit). Then it is shared with the same people.
@@ -15,8 +15,8 @@ use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 use tempfile::NamedTempFile;
 
 use super::Entry;
+use super::own_files::{self, Kind, TEMPORARY_PREFIX, VERSION_DIRECTORY};
 
-const VERSION_FOLDER: &str = "v1";
 const STICKY: u32 = 0o1000;
 const SET_GROUP: u32 = 0o2000;
 const BLOCK_SIZE: u64 = 4096;
@@ -34,6 +34,7 @@ pub(super) enum Unusable {
 
 pub(super) struct StoredFile {
     pub path: PathBuf,
+    pub kind: Kind,
     pub size: u64,
     pub used: SystemTime,
 }
@@ -47,7 +48,7 @@ impl Store {
         let shared =
             |class: u32| if mode & STICKY == 0 && mode & class & 0o222 != 0 { class } else { 0 };
         let folder_mode = 0o700 | shared(0o070) | shared(0o007) | mode & SET_GROUP;
-        let store = Self { root: folder.join(VERSION_FOLDER), folder_mode, read_only };
+        let store = Self { root: folder.join(VERSION_DIRECTORY), folder_mode, read_only };
         if !read_only {
             store.make_folder(&store.root)?;
         }
@@ -87,7 +88,8 @@ impl Store {
         write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<u64> {
         let folder = path.parent().unwrap_or(&self.root);
-        let mut aside = self.in_folder(folder, || NamedTempFile::with_prefix_in("new.", folder))?;
+        let mut aside =
+            self.in_folder(folder, || NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder))?;
         self.share(aside.as_file());
         write(aside.as_file_mut())?;
         Ok(aside.persist(path)?.metadata()?.len().next_multiple_of(BLOCK_SIZE))
@@ -105,7 +107,7 @@ impl Store {
 
     /// Adds a record to a journal in one write, and returns the journal's new size.
     pub fn append(&self, journal: &Path, record: &[u8]) -> io::Result<u64> {
-        let open = || File::options().append(true).open(journal);
+        let open = || File::options().append(true).custom_flags(libc::O_NOFOLLOW).open(journal);
         let mut file = open().or_else(|_| self.create(journal)).or_else(|_| open())?;
         file.write_all(record)?;
         Ok(file.metadata()?.len())
@@ -118,32 +120,16 @@ impl Store {
 
     /// Those whose names start with this byte.
     pub fn files_in(&self, folder: u8) -> Vec<StoredFile> {
-        let describe = |file: fs::DirEntry| {
+        let describe = |(file, kind): (fs::DirEntry, Kind)| {
             let metadata = file.metadata().ok()?;
             Some(StoredFile {
                 path: file.path(),
+                kind,
                 size: metadata.len().next_multiple_of(BLOCK_SIZE),
                 used: metadata.modified().ok()?,
             })
         };
-        fs::read_dir(self.root.join(format!("{folder:02x}")))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(describe)
-            .collect()
-    }
-
-    pub fn clear(folder: &Path) -> io::Result<()> {
-        match fs::remove_dir_all(folder.join(VERSION_FOLDER)) {
-            // A running link may add a file meanwhile, which does no harm.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) =>
-            {
-                Ok(())
-            }
-            result => result,
-        }
+        own_files::list(&self.root.join(format!("{folder:02x}"))).filter_map(describe).collect()
     }
 
     fn in_folder<T>(&self, folder: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {

@@ -19,6 +19,7 @@ use rayon::prelude::*;
 
 use super::{Cache, Stamps};
 use crate::process::answer_of;
+use crate::work_files::map;
 
 /// How the names of variables start that change what a tool writes or says. A test holds this list
 /// against the variables that the tools really ask for.
@@ -73,22 +74,22 @@ impl Cache {
             name.update(&[b"\0", variable.as_bytes(), b"=", value.as_bytes()].concat());
         }
         let name = name.finalize();
-        if let Some(identity) = self.store.read(&name).ok().and_then(|entry| decode(&entry.output))
-        {
+        if let Some(identity) = self.recall_fact(&name).and_then(|fact| decode(&fact)) {
             return Ok(identity);
         }
 
         let unknown = || format!("a script or launcher in place of {}", tool.name());
-        let code = std::fs::read(program).map_err(|_| unknown())?;
+        let code = map(program).map_err(|_| unknown())?;
         if !code.starts_with(b"\x7fELF") || !code.contains_str(tool.signature()) {
             return Err(unknown());
         }
         let (files, folders) = ask_loader(program).ok_or_else(unknown)?;
         let watched = [files.clone(), folders].concat();
         let stamps = Stamps::of(watched.clone());
+        let identity = stamps.identity();
         let digests: Option<Vec<_>> = files.par_iter().map(|file| self.file_digest(file)).collect();
         let digests = digests.ok_or_else(|| format!("an unreadable library of {}", tool.name()))?;
-        self.remember_while(&stamps, &name, encode(&stamps, &digests, &watched));
+        self.remember_fact(&stamps, &identity, &name, encode(&identity.digest, &digests, &watched));
         Ok(ToolIdentity {
             stamps: Stamps::of(files.clone()),
             files: files.into_iter().zip(digests).collect(),
@@ -122,9 +123,8 @@ fn ask_loader(program: &Path) -> Option<(Vec<PathBuf>, Vec<PathBuf>)> {
 }
 
 /// The digest of the stamps, the number of files, their digests, and the paths of all that is watched.
-fn encode(stamps: &Stamps, digests: &[Hash], watched: &[PathBuf]) -> Vec<u8> {
-    let mut bytes =
-        [&stamps.digest().as_bytes()[..], &(digests.len() as u32).to_le_bytes()].concat();
+fn encode(identity: &Hash, digests: &[Hash], watched: &[PathBuf]) -> Vec<u8> {
+    let mut bytes = [&identity.as_bytes()[..], &(digests.len() as u32).to_le_bytes()].concat();
     bytes.extend(digests.iter().flat_map(Hash::as_bytes));
     bytes.extend(bstr::join("\0", watched.iter().map(|path| path.as_os_str().as_bytes())));
     bytes
@@ -142,5 +142,5 @@ fn decode(bytes: &[u8]) -> Option<ToolIdentity> {
         .zip(digests.as_chunks().0.iter().copied().map(Hash::from_bytes))
         .collect();
     let stamps = Stamps::of(files.iter().map(|file| file.0.clone()).collect());
-    (Stamps::of(watched).digest() == *digest).then_some(ToolIdentity { files, stamps })
+    (Stamps::of(watched).identity().digest == *digest).then_some(ToolIdentity { files, stamps })
 }

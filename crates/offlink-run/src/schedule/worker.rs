@@ -1,18 +1,16 @@
 //! The work on files before and after a step's tool. It is done for several steps at once.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::time::Duration;
 
-use memmap2::Mmap;
 use offlink_plan::Step;
 
 use super::Run;
 use crate::Error;
 use crate::cache::Entry;
 use crate::keys::{Keys, StepKey};
-use crate::work_files::WorkFiles;
+use crate::work_files::{WorkFiles, map};
 
 pub(super) struct Worker<'link> {
     pub run: &'link Run<'link>,
@@ -70,9 +68,4 @@ impl<'link> Worker<'link> {
         }
         Ok(())
     }
-}
-
-fn map(path: &Path) -> std::io::Result<Mmap> {
-    // SAFETY: the file is in the work directory, and the tool that wrote it has ended.
-    unsafe { Mmap::map(&File::open(path)?) }
 }
