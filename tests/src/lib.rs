@@ -3,6 +3,7 @@
 
 pub mod generator;
 pub mod kernels;
+pub mod programs;
 mod sandbox;
 pub mod simulator;
 pub mod slurm;

@@ -1,11 +1,13 @@
 //! `cargo xtask gpu-pack`: a folder of self-checking programs, for a machine that has a GPU.
 //!
-//! Each is linked three times: by upstream, by offlink whole, and by offlink in pieces. The sources
-//! and the script are in `tests/gpu-pack`.
+//! Each is linked three times: by upstream, by offlink whole, and by offlink in pieces. The programs
+//! are those of `tests/programs`, and the script that runs them is `tests/gpu-pack/run`.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use offlink_tests::programs::Program;
+use offlink_tests::simulator::{Gpu, Language, Simulator, upstream_ptx_version};
 use offlink_tests::{Sandbox, build_offlink, repository, target_folder, toolchains};
 
 const MAX_MEGABYTES: u64 = 60;
@@ -23,31 +25,16 @@ const SYSTEM_LIBRARIES: [&str; 8] = [
     "ld-linux",
 ];
 
-/// Each program's name, and what it is linked from.
-const PROGRAMS: [(&str, &str); 8] = [
-    ("files", "files.o mix.o"),
-    ("archives", "files.o libmix.a"),
-    ("variables", "variables.o add_factors.o mix.o"),
-    ("managed", "managed.o mix.o"),
-    ("constructors", "constructors.o mix.o"),
-    ("printf", "printf.o mix.o"),
-    ("pointers", "pointers.o mix.o"),
-    ("compressed", "files.o mix.o -Wl,--compress"),
-];
-const SOURCES: &str =
-    "files.cpp mix.cpp variables.cpp add_factors.cpp constructors.cpp printf.cpp pointers.cpp";
-
 pub fn run() -> Result<()> {
     build_offlink("release");
     let mut sandbox = Sandbox::at(&target_folder().join("gpu-pack-work"));
-    sandbox.ok(&format!("cp -r {:?} .", repository().join("tests/gpu-pack/.")));
     sandbox.ok("rm -rf pack");
     sandbox.ok("mkdir -p pack/nvidia pack/amd pack/cpu pack/lib");
     cuda(&sandbox)?;
     hip(&sandbox)?;
     sandbox.llvm = 19;
     openmp(&sandbox)?;
-    sandbox.ok("cp run pack");
+    sandbox.ok(&format!("cp {:?} pack", repository().join("tests/gpu-pack/run")));
 
     let megabytes: u64 =
         sandbox.ok("du -sm --apparent-size pack").split('\t').next().unwrap_or_default().parse()?;
@@ -63,60 +50,60 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
+fn programs_in(language: Language) -> impl Iterator<Item = Program> {
+    Program::all().into_iter().filter(move |program| program.languages.contains(&language))
+}
+
+/// Compiles `program` for `pack/VENDOR`, and returns its name there and the arguments that link it.
+fn prepare(
+    sandbox: &Sandbox,
+    vendor: &str,
+    program: &Program,
+    language: Language,
+    flags: &str,
+) -> (String, String) {
+    let name = format!("{vendor}/{}", program.name);
+    let lines: String = program.prints.iter().map(|line| format!("{line}\n")).collect();
+    sandbox.write(format!("pack/{name}.prints"), lines);
+    (name, program.compile(sandbox, language, flags))
+}
+
 fn cuda(sandbox: &Sandbox) -> Result<()> {
     let root = toolchains::cuda(12);
     let flags = format!("-O2 -w --cuda-path={root:?} -foffload-lto");
-    let compile = format!("clang++ {flags} -x cuda --offload-arch=sm_90 -fgpu-rdc -fPIC -c");
-    sandbox.ok(&format!("{compile} {SOURCES} thrust.cpp"));
-    sandbox.ok("llvm-ar rc libmix.a mix.o");
-    // Clang has managed variables only for HIP.
-    for name in ["managed", "mix"] {
-        sandbox.nvcc(
-            &format!("nvcc_{name}"),
-            &format!("#include \"{name}.cpp\""),
-            "-O2 -arch=sm_90",
-        );
-    }
-    sandbox.ok("cp nvcc_managed.o managed.o");
-    sandbox.ok(&format!("cp -L {:?} pack/lib", root.join("lib64/libcudart.so.12")));
-    let own = [
-        ("thrust", "thrust.o mix.o"),
-        ("nvcc", "nvcc_managed.o nvcc_mix.o"),
-        ("nvcc-mixed", "files.o nvcc_mix.o"),
-    ];
+    let compile = format!("{flags} -x cuda --offload-arch=sm_90 -fgpu-rdc -fPIC");
     let runtime = format!("{flags} -L{:?} -lcudart -lstdc++", root.join("lib64"));
-    for (name, inputs) in PROGRAMS.into_iter().chain(own) {
-        link_three_ways(sandbox, &format!("nvidia/{name}"), &format!("{inputs} {runtime}"))?;
+    sandbox.ok(&format!("cp -L {:?} pack/lib", root.join("lib64/libcudart.so.12")));
+    for program in programs_in(Language::Cuda) {
+        let (name, inputs) = prepare(sandbox, "nvidia", &program, Language::Cuda, &compile);
+        link_three_ways(sandbox, &name, &format!("{inputs} {runtime}"))?;
+        if program.is_all_nvcc() {
+            // Upstream needs nvcc's own device link for these.
+            let paths = format!("-I{:?} -L{:?}", root.join("include"), root.join("lib64"));
+            sandbox.ok(&format!("nvcc {paths} -arch=sm_90 -dlink {inputs} -o dlink.o"));
+            let arguments = format!("{inputs} dlink.o {runtime} -o pack/{name}.upstream");
+            sandbox.ok(&sandbox.upstream_link_line(&arguments));
+        }
     }
-    // Upstream needs nvcc's own device link for these.
-    let folders = format!("-I{:?} -L{:?}", root.join("include"), root.join("lib64"));
-    sandbox.ok(&format!("nvcc {folders} -arch=sm_90 -dlink nvcc_managed.o nvcc_mix.o -o dlink.o"));
-    sandbox.ok(&sandbox.upstream_link_line(&format!(
-        "nvcc_managed.o nvcc_mix.o dlink.o {runtime} -o pack/nvidia/nvcc.upstream"
-    )));
     Ok(())
 }
 
 fn hip(sandbox: &Sandbox) -> Result<()> {
-    let compile = format!(
-        "clang++ -O2 -w -x hip --offload-arch=gfx90a,gfx942,gfx1100 -fgpu-rdc -nogpuinc {} -fPIC -c",
-        toolchains::rocm_flags()
-    );
-    sandbox.ok(&format!("{compile} --offload-new-driver {SOURCES} managed.cpp"));
-    sandbox.ok(&format!("{compile} --no-offload-new-driver mix.cpp -o old_mix.o"));
-    sandbox.ok("llvm-ar rc libmix.a mix.o");
+    let compile =
+        format!("-O2 {}", Simulator::new(sandbox, Language::Hip, &Gpu::AMD).compile_flags());
     // An empty library stands in for AMD's while linking, so that any version of it serves.
     sandbox.ok("cc -shared -x c /dev/null -Wl,-soname,libamdhip64.so -o libamdhip64.so");
     let runtime = "-O2 -fuse-ld=lld -L. -lamdhip64 -lstdc++ -Wl,--unresolved-symbols=ignore-all";
-    for (name, inputs) in PROGRAMS.into_iter().chain([("old-driver", "files.o old_mix.o")]) {
-        link_three_ways(sandbox, &format!("amd/{name}"), &format!("{inputs} {runtime}"))?;
+    for program in programs_in(Language::Hip) {
+        let (name, inputs) = prepare(sandbox, "amd", &program, Language::Hip, &compile);
+        link_three_ways(sandbox, &name, &format!("{inputs} {runtime}"))?;
         let real =
             format!("LD_BIND_NOW=1 LD_LIBRARY_PATH={:?}", toolchains::hip_runtime().join("lib"));
-        let ran = sandbox.run(&format!("{real} ./pack/amd/{name}.split"));
+        let ran = sandbox.run(&format!("{real} ./pack/{name}.split"));
         let said = ran.output + &ran.messages;
         ensure!(
             ran.status.success() || NO_DEVICE.iter().any(|text| said.contains(text)),
-            "amd/{name} with ROCm: {said}"
+            "{name} with ROCm: {said}"
         );
     }
     Ok(())
@@ -131,12 +118,15 @@ fn openmp(sandbox: &Sandbox) -> Result<()> {
         ("cpu", "-fopenmp-targets=x86_64-pc-linux-gnu".into()),
     ] {
         let flags = format!("-O2 -w -fopenmp -foffload-lto {target}");
-        sandbox.ok(&format!("clang++ {flags} -fPIC -c openmp.cpp openmp_mix.cpp"));
-        link_three_ways(
-            sandbox,
-            &format!("{vendor}/openmp"),
-            &format!("{flags} openmp.o openmp_mix.o -L{lib:?} -lstdc++"),
-        )?;
+        for program in programs_in(Language::OpenMp) {
+            // One program shows that the pack works; the others are written for GPUs.
+            if vendor == "cpu" && program.name != "openmp" {
+                continue;
+            }
+            let compile = format!("{flags} -fPIC");
+            let (name, inputs) = prepare(sandbox, vendor, &program, Language::OpenMp, &compile);
+            link_three_ways(sandbox, &name, &format!("{flags} {inputs} -L{lib:?} -lstdc++"))?;
+        }
     }
 
     let archive = "openmp-runtime.tar.xz";
@@ -161,12 +151,7 @@ fn openmp(sandbox: &Sandbox) -> Result<()> {
 /// Also holds what offlink's programs register against what their images have, and against upstream's.
 fn link_three_ways(sandbox: &Sandbox, program: &str, arguments: &str) -> Result<()> {
     let output = |way: &str| format!("{arguments} -o pack/{program}.{way}");
-    // Upstream would take a PTX version that this toolkit does not know.
-    let ptx = if sandbox.llvm > 19 {
-        "-Wl,--device-compiler=nvptx64-nvidia-cuda=--cuda-feature=+ptx84"
-    } else {
-        ""
-    };
+    let ptx = upstream_ptx_version(sandbox);
     let upstream_links = sandbox
         .run(&sandbox.upstream_link_line(&format!("{} {ptx}", output("upstream"))))
         .status
@@ -197,11 +182,11 @@ fn link_three_ways(sandbox: &Sandbox, program: &str, arguments: &str) -> Result<
         ensure!(kernels.contains(&format!("\"{name}\"")), "{program} has no code for {name}");
     }
     ensure!(
-        program.ends_with("openmp") || whole.iter().any(|call| call.starts_with("kernel ")),
+        program.contains("openmp") || whole.iter().any(|call| call.starts_with("kernel ")),
         "{program} registers no kernel"
     );
     println!(
-        "{program:20} {pieces}{}",
+        "{program:28} {pieces}{}",
         if upstream_links { "" } else { "; upstream cannot link it" }
     );
     Ok(())

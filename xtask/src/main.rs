@@ -68,8 +68,7 @@ fn main() -> Result<()> {
         }
         Task::Slow { filters } => {
             setup::for_slow_tests(&shell)?;
-            shell.change_dir(repository());
-            Ok(cmd!(shell, "cargo test --package=offlink-tests --test=e2e -- --ignored --test-threads=1 {filters...}").run()?)
+            slow_tests(&shell, &filters)
         }
         Task::Cases { suite } => {
             setup::everything(&shell)?;
@@ -96,6 +95,18 @@ fn main() -> Result<()> {
                 .try_for_each(|(path, bytes)| Ok(shell.write_file(path, bytes)?))
         }
     }
+}
+
+fn slow_tests(shell: &Shell, filters: &[String]) -> Result<()> {
+    shell.change_dir(repository());
+    let test = || cmd!(shell, "cargo test --package=offlink-tests");
+    test().args(["--test=e2e", "--", "--ignored", "--test-threads=1"]).args(filters).run()?;
+    // This harness takes one filter at a time, and an empty one matches all.
+    let everything = [String::new()];
+    for filter in if filters.is_empty() { &everything } else { filters } {
+        test().args(["--test=execute", "--", "--ignored", filter]).run()?;
+    }
+    Ok(())
 }
 
 fn run_cases(shell: &Shell, suite: &std::path::Path) -> Result<()> {

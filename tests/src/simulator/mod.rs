@@ -205,8 +205,17 @@ pub fn upstream_ptx_version(sandbox: &Sandbox) -> &'static str {
     }
 }
 
-/// The number of pieces of each job that the log of `link` reports as cut.
+/// The number of pieces of each job that the log of `link` reports as cut. A job that was then
+/// linked again whole does not count.
 pub fn pieces(link: &Ran) -> Vec<usize> {
-    let count = |line: &str| line.split_once("cut into ")?.1.split(' ').next()?.parse().ok();
-    link.messages.lines().filter_map(count).collect()
+    let mut counts = Vec::new();
+    for (before, after) in link.messages.lines().filter_map(|line| line.split_once(": cut into ")) {
+        let target = before.rsplit(' ').next().unwrap_or_default();
+        let fell_back = |line: &str| line.contains(target) && line.contains("whole, because");
+        if !link.messages.lines().any(fell_back) {
+            let count = after.split(' ').next().and_then(|number| number.parse::<usize>().ok());
+            counts.push(count.expect("a number follows"));
+        }
+    }
+    counts
 }

@@ -1,0 +1,2 @@
+//@ archive
+#include "../files/mix.cpp"

@@ -1,0 +1,1 @@
+#include "../files/mix.cpp"

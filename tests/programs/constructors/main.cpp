@@ -1,0 +1,13 @@
+// A kernel that runs before main.
+//@ languages: hip cuda
+#include "timed.h"
+
+__global__ void early(unsigned *out) { out[THREAD] = mix(THREAD); }
+
+struct Early {
+  double time;
+  unsigned result;
+  Early() { result = on_gpu(launch<early>, time); }
+} before_main;
+
+int main() { return report(before_main.result, checksum(mixed), before_main.time); }

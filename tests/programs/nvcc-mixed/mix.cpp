@@ -1,0 +1,2 @@
+//@ nvcc
+#include "../files/mix.cpp"

@@ -1,0 +1,2 @@
+//@ compile: --no-offload-new-driver
+#include "../files/mix.cpp"
