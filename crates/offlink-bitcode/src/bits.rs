@@ -32,7 +32,9 @@ impl<'data> BitReader<'data> {
         let rest = self.data.get((self.position / 8) as usize..).unwrap_or_default();
         let window = match rest.first_chunk() {
             Some(bytes) => u64::from_le_bytes(*bytes),
-            None if self.remaining() < width.into() => return Err(Error("it is cut short")),
+            None if self.remaining() < width.into() => {
+                return Err(Error::Malformed("it is cut short"));
+            }
             None => rest.iter().rev().fold(0, |window, &byte| window << 8 | u64::from(byte)),
         };
         let value = window >> (self.position % 8) & ((1 << width) - 1);
@@ -53,7 +55,7 @@ impl<'data> BitReader<'data> {
             }
             shift += width - 1;
         }
-        Err(Error("a number has more than 64 bits"))
+        Err(Error::Malformed("a number has more than 64 bits"))
     }
 
     pub fn align(&mut self) {

@@ -1,5 +1,6 @@
 //! The top level of a bitcode file: its modules, string table and symbol table.
 
+use crate::codes::*;
 use crate::module::Module;
 use crate::stream::{Block, BlockInfo, Cursor, Item, Record};
 use crate::symtab::{Symbol, SymbolTable};
@@ -8,11 +9,6 @@ use crate::{Error, Result, slice, word};
 pub(crate) const MAGIC: &[u8] = b"BC\xc0\xde";
 const DARWIN_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
 pub(crate) const TOP_LEVEL_WIDTH: u32 = 2;
-
-pub(crate) const MODULE_BLOCK: u64 = 8;
-pub(crate) const IDENTIFICATION_BLOCK: u64 = 13;
-pub(crate) const STRING_TABLE_BLOCK: u64 = 23;
-pub(crate) const SYMBOL_TABLE_BLOCK: u64 = 25;
 
 /// Whether `data` starts like bitcode.
 pub fn is_bitcode(data: &[u8]) -> bool {
@@ -32,7 +28,8 @@ impl<'data> Bitcode<'data> {
         if data.starts_with(DARWIN_MAGIC) {
             data = slice(data, word(data, 2)?, word(data, 3)?)?;
         }
-        let body = data.strip_prefix(MAGIC).ok_or(Error("it does not start with 'BC'"))?;
+        let body =
+            data.strip_prefix(MAGIC).ok_or(Error::Malformed("it does not start with 'BC'"))?;
         let top = Block { id: u64::MAX, width: TOP_LEVEL_WIDTH, body };
         let mut cursor = Cursor::new(top, &BlockInfo::default());
         let mut blocks = Vec::new();
@@ -41,27 +38,27 @@ impl<'data> Bitcode<'data> {
             match cursor.next()? {
                 Some(Item::Block(block)) => blocks.push(block),
                 None => break,
-                Some(_) => return Err(Error("it has a record outside any block")),
+                Some(_) => return Err(Error::Malformed("it has a record outside any block")),
             }
         }
-        if !blocks.iter().any(|block| block.id == MODULE_BLOCK) {
-            return Err(Error("it has no module"));
+        if !blocks.iter().any(|block| block.id == MODULE_BLOCK_ID) {
+            return Err(Error::Malformed("it has no module"));
         }
-        let strings = first_record(&blocks, STRING_TABLE_BLOCK)?.blob;
-        let table = first_record(&blocks, SYMBOL_TABLE_BLOCK)?.blob;
+        let strings = first_record(&blocks, STRTAB_BLOCK_ID)?.blob;
+        let table = first_record(&blocks, SYMTAB_BLOCK_ID)?.blob;
         Ok(Self { blocks, strings, symbol_table: SymbolTable::new(table, strings) })
     }
 
     /// The major version of the LLVM that wrote the file, if it says.
     pub fn llvm_version(&self) -> Option<u32> {
-        let producer = first_record(&self.blocks, IDENTIFICATION_BLOCK).ok()?.text();
+        let producer = first_record(&self.blocks, IDENTIFICATION_BLOCK_ID).ok()?.text();
         let version = str::from_utf8(producer.strip_prefix(b"LLVM")?).ok()?;
         version.split('.').next()?.parse().ok()
     }
 
     /// The modules. There are two under `-fsplit-lto-unit`, else one.
     pub fn modules(&self) -> Result<Vec<Module<'data>>> {
-        let blocks = self.blocks.iter().filter(|block| block.id == MODULE_BLOCK);
+        let blocks = self.blocks.iter().filter(|block| block.id == MODULE_BLOCK_ID);
         blocks.map(|&block| Module::read(block, self.strings)).collect()
     }
 
@@ -71,6 +68,9 @@ impl<'data> Bitcode<'data> {
             return table.symbols();
         }
         let modules = self.modules()?;
+        for module in &modules {
+            module.check_all_globals_known()?;
+        }
         Ok(modules.iter().flat_map(|m| &m.globals).filter_map(Symbol::of_global).collect())
     }
 

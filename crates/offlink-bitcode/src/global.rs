@@ -1,20 +1,31 @@
 //! The records that declare a module's variables, functions and aliases.
 
-use crate::graph::Use;
+use crate::codes::*;
 use crate::stream::Record;
-use crate::{Error, Result, slice};
+use crate::{Result, slice};
 
-/// What a global is. The numbers are the record codes.
+/// What a global is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GlobalKind {
     /// A variable or constant.
-    Variable = 7,
+    Variable,
     /// A function.
-    Function = 8,
+    Function,
     /// Another name for a global.
-    Alias = 14,
+    Alias,
     /// A function that is chosen at load time.
-    Ifunc = 15,
+    Ifunc,
+}
+
+impl GlobalKind {
+    pub(crate) fn code(self) -> u64 {
+        match self {
+            Self::Variable => MODULE_CODE_GLOBALVAR,
+            Self::Function => MODULE_CODE_FUNCTION,
+            Self::Alias => MODULE_CODE_ALIAS,
+            Self::Ifunc => MODULE_CODE_IFUNC,
+        }
+    }
 }
 
 /// LLVM's linkage types, by their numbers in bitcode.
@@ -83,7 +94,7 @@ pub enum Visibility {
 
 /// A property that a record holds at a position that depends on its kind.
 #[derive(Clone, Copy)]
-enum Field {
+pub(crate) enum Field {
     Linkage,
     Alignment,
     Section,
@@ -97,6 +108,8 @@ enum Field {
     Prologue,
     Prefix,
     Personality,
+    GarbageCollector,
+    FunctionAddressSpace,
 }
 
 /// One variable, function or alias.
@@ -115,15 +128,12 @@ impl<'data> Global<'data> {
     const FLAGS: usize = 3;
     /// A variable's initialiser plus one, or whether a function is only declared.
     const CONTENT: usize = 4;
-    const PTX_KERNEL: u64 = 71;
-    const SPIR_KERNEL: u64 = 76;
-    const AMDGPU_KERNEL: u64 = 91;
 
     /// `None` if the record declares no global.
     pub(crate) fn read(record: &Record, strings: &'data [u8]) -> Result<Option<Self>> {
         use GlobalKind::*;
         let kinds = [Variable, Function, Alias, Ifunc];
-        let Some(kind) = kinds.into_iter().find(|&kind| kind as u64 == record.code) else {
+        let Some(kind) = kinds.into_iter().find(|&kind| kind.code() == record.code) else {
             return Ok(None);
         };
         record.operand(5)?;
@@ -153,7 +163,10 @@ impl<'data> Global<'data> {
             (Field::DsoLocal, Ifunc) => 7,
             (Field::ThreadLocal, Variable) => 9,
             (Field::ExternallyInitialized, Variable) => 11,
+            (Field::Attributes, Variable) => 14,
             (Field::Attributes, Function) => 6,
+            (Field::GarbageCollector, Function) => 10,
+            (Field::FunctionAddressSpace, Function) => 18,
             (Field::Prologue, Function) => 12,
             (Field::Prefix, Function) => 15,
             (Field::Personality, Function) => 16,
@@ -161,12 +174,15 @@ impl<'data> Global<'data> {
         })
     }
 
-    fn get(&self, field: Field) -> u64 {
+    pub(crate) fn get(&self, field: Field) -> u64 {
         self.position(field).and_then(|at| self.fields.get(at)).copied().unwrap_or(0)
     }
 
     fn set(&mut self, field: Field, value: u64) {
-        let Some(at) = self.position(field).filter(|_| self.get(field) != value) else { return };
+        let Some(at) = self.position(field) else { return };
+        if self.get(field) == value {
+            return;
+        }
         // A plain variable's record stops early; LLVM reads the longer form only up to here or more.
         let length = self.position(Field::DsoLocal).unwrap_or(at) + 1;
         self.fields.resize(length.max(self.fields.len()), 0);
@@ -205,10 +221,7 @@ impl<'data> Global<'data> {
     /// Whether its calling convention marks it as a GPU kernel. LLVM 19 does not mark NVPTX kernels.
     pub fn is_kernel(&self) -> bool {
         self.kind == GlobalKind::Function
-            && matches!(
-                self.fields[Self::FLAGS],
-                Self::PTX_KERNEL | Self::SPIR_KERNEL | Self::AMDGPU_KERNEL
-            )
+            && [PTX_Kernel, SPIR_KERNEL, AMDGPU_KERNEL].contains(&self.flags())
     }
 
     /// Its alignment in bytes, if it has one.
@@ -223,8 +236,9 @@ impl<'data> Global<'data> {
         self.linkage() == Linkage::LinkOnceOdr && (unnamed == 1 || unnamed == 2 && !writable)
     }
 
-    pub(crate) fn has_comdat(&self) -> bool {
-        self.get(Field::Comdat) != 0
+    /// The index of its COMDAT group in the module.
+    pub(crate) fn comdat(&self) -> Option<usize> {
+        (self.get(Field::Comdat) as usize).checked_sub(1)
     }
 
     /// The index of its section's name in the module.
@@ -234,7 +248,10 @@ impl<'data> Global<'data> {
 
     /// The value number of a variable's initialiser.
     pub(crate) fn initializer(&self) -> Option<u64> {
-        self.fields[Self::CONTENT].checked_sub(1).filter(|_| self.kind == GlobalKind::Variable)
+        if self.kind != GlobalKind::Variable {
+            return None;
+        }
+        self.fields[Self::CONTENT].checked_sub(1)
     }
 
     /// Whether each thread has its own.
@@ -247,11 +264,6 @@ impl<'data> Global<'data> {
         self.is_constant() && self.get(Field::ExternallyInitialized) == 0
     }
 
-    /// Whether nothing in this module compares its address.
-    pub fn has_unnamed_address(&self) -> bool {
-        self.get(Field::UnnamedAddress) != 0
-    }
-
     /// A variable's address space.
     pub fn address_space(&self) -> u64 {
         if self.kind == GlobalKind::Variable { self.fields[Self::FLAGS] >> 2 } else { 0 }
@@ -261,18 +273,14 @@ impl<'data> Global<'data> {
         self.fields[2]
     }
 
-    /// The values that its record names.
-    pub(crate) fn operands(&self) -> Result<Option<(u64, Use)>> {
-        Ok(match self.kind {
-            GlobalKind::Variable => self.initializer().map(|value| (value, Use::Address)),
-            GlobalKind::Alias => Some((self.fields[Self::CONTENT], Use::Call)),
-            GlobalKind::Function
-                if self.get(Field::Prologue) == 0 && self.get(Field::Prefix) == 0 =>
-            {
-                self.get(Field::Personality).checked_sub(1).map(|value| (value, Use::Call))
-            }
-            _ => return Err(Error("it has an ifunc, or a function with data before its code")),
-        })
+    /// A variable's constness and address space, or a function's calling convention.
+    pub(crate) fn flags(&self) -> u64 {
+        self.fields[Self::FLAGS]
+    }
+
+    /// The value number of what an alias stands for.
+    pub(crate) fn aliasee(&self) -> u64 {
+        self.fields[Self::CONTENT]
     }
 
     /// Turns a definition into a declaration. An alias must be of a function.
@@ -314,6 +322,13 @@ impl<'data> Global<'data> {
         self.set(Field::UnnamedAddress, 0);
     }
 
+    /// Says that a variable may be written.
+    pub fn make_writable(&mut self) {
+        if self.kind == GlobalKind::Variable {
+            self.fields[Self::FLAGS] &= !1;
+        }
+    }
+
     /// Takes it out of its COMDAT group.
     pub fn ungroup(&mut self) {
         self.set(Field::Comdat, 0);
@@ -330,7 +345,7 @@ impl<'data> Global<'data> {
     /// Gives a function the calling convention of an NVPTX kernel.
     pub fn mark_ptx_kernel(&mut self) {
         if self.kind == GlobalKind::Function {
-            self.fields[Self::FLAGS] = Self::PTX_KERNEL;
+            self.fields[Self::FLAGS] = PTX_Kernel;
         }
     }
 }

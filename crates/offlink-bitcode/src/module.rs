@@ -2,27 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use crate::codes::*;
 use crate::global::Global;
 use crate::stream::{Block, BlockInfo, Cursor, Item, Record};
-use crate::{Error, Result};
+use crate::{Error, Result, slice};
 
-const VERSION: u64 = 1;
-const TRIPLE: u64 = 2;
-const DATA_LAYOUT: u64 = 3;
-const ASSEMBLY: u64 = 4;
-const SECTION_NAME: u64 = 5;
-
-const ATTRIBUTE_GROUPS_BLOCK: u64 = 10;
-pub(crate) const CONSTANTS_BLOCK: u64 = 11;
-pub(crate) const FUNCTION_BLOCK: u64 = 12;
-pub(crate) const METADATA_BLOCK: u64 = 15;
-pub(crate) const THIN_SUMMARY_BLOCK: u64 = 20;
-
-const SET_TYPE: u64 = 1;
-const STRING: u64 = 8;
-const C_STRING: u64 = 9;
-pub(crate) const INLINE_ASSEMBLY: u64 = 30;
-const COUNT_OF_BLOCKS: u64 = 1;
+const FIRST_VERSION_WITH_STRING_TABLE: u64 = 2;
 
 /// The outer records of a module. Function bodies and metadata stay unread.
 pub struct Module<'data> {
@@ -35,6 +20,9 @@ pub struct Module<'data> {
     /// The globals, in the order of their value numbers. Empty for files from before LLVM 5.
     pub globals: Vec<Global<'data>>,
     section_names: Vec<Vec<u8>>,
+    comdat_names: Vec<&'data [u8]>,
+    /// The code of the first record that may be a global of a kind that is missing from `globals`.
+    unknown_record: Option<u64>,
     blocks: Vec<Block<'data>>,
     pub(crate) info: BlockInfo,
 }
@@ -47,6 +35,8 @@ impl<'data> Module<'data> {
             assembly: Vec::new(),
             globals: Vec::new(),
             section_names: Vec::new(),
+            comdat_names: Vec::new(),
+            unknown_record: None,
             blocks: Vec::new(),
             info: BlockInfo::default(),
         };
@@ -54,23 +44,17 @@ impl<'data> Module<'data> {
         let (mut record, mut has_string_table) = (Record::default(), false);
         while let Some(item) = cursor.next()? {
             match item {
-                Item::Block(inner) if inner.id == BlockInfo::BLOCK => {
+                Item::Block(inner) if inner.id == BLOCKINFO_BLOCK_ID => {
                     module.info = BlockInfo::read(inner)?;
                 }
                 Item::Block(inner) => module.blocks.push(inner),
                 Item::Abbreviation => {}
                 Item::Record(abbreviation) => {
                     cursor.read(abbreviation, &mut record)?;
-                    match record.code {
-                        VERSION => has_string_table = record.operand(0)? >= 2,
-                        TRIPLE => module.triple = record.text(),
-                        DATA_LAYOUT => module.data_layout = record.text(),
-                        ASSEMBLY => module.assembly = record.text(),
-                        SECTION_NAME => module.section_names.push(record.text()),
-                        _ if has_string_table => {
-                            module.globals.extend(Global::read(&record, strings)?);
-                        }
-                        _ => {}
+                    if record.code == MODULE_CODE_VERSION {
+                        has_string_table = record.operand(0)? >= FIRST_VERSION_WITH_STRING_TABLE;
+                    } else {
+                        module.add_record(&record, has_string_table.then_some(strings))?;
                     }
                 }
             }
@@ -78,9 +62,46 @@ impl<'data> Module<'data> {
         Ok(module)
     }
 
+    /// Without `strings`, globals have their names elsewhere and are not read.
+    fn add_record(&mut self, record: &Record, strings: Option<&'data [u8]>) -> Result<()> {
+        match (record.code, strings) {
+            (MODULE_CODE_TRIPLE, _) => self.triple = record.text(),
+            (MODULE_CODE_DATALAYOUT, _) => self.data_layout = record.text(),
+            (MODULE_CODE_ASM, _) => self.assembly.extend(record.text()),
+            (MODULE_CODE_SECTIONNAME, _) => self.section_names.push(record.text()),
+            (
+                MODULE_CODE_DEPLIB
+                | MODULE_CODE_GCNAME
+                | MODULE_CODE_VSTOFFSET
+                | MODULE_CODE_SOURCE_FILENAME
+                | MODULE_CODE_HASH
+                | MODULE_CODE_ASM_PROPERTY
+                | MODULE_CODE_GUIDLIST,
+                _,
+            )
+            | (_, None) => {}
+            (MODULE_CODE_COMDAT, Some(strings)) => {
+                self.comdat_names.push(slice(strings, record.operand(0)?, record.operand(1)?)?);
+            }
+            (code, Some(strings)) => match Global::read(record, strings)? {
+                Some(global) => self.globals.push(global),
+                None => self.unknown_record = self.unknown_record.or(Some(code)),
+            },
+        }
+        Ok(())
+    }
+
+    /// Fails if [`Self::globals`] may lack one, which would shift the number of every later value.
+    pub fn check_all_globals_known(&self) -> Result<()> {
+        match self.unknown_record {
+            Some(code) => Err(Error::UnknownRecord { what: "a module", code }),
+            None => Ok(()),
+        }
+    }
+
     /// Whether it was compiled for ThinLTO.
     pub fn is_thin(&self) -> bool {
-        self.blocks.iter().any(|block| block.id == THIN_SUMMARY_BLOCK)
+        self.blocks.iter().any(|block| block.id == GLOBALVAL_SUMMARY_BLOCK_ID)
     }
 
     /// Whether assembly code, at the top or in a function, may have the assembler read a file.
@@ -90,10 +111,10 @@ impl<'data> Module<'data> {
             text.contains(".incbin") || text.contains(".include")
         };
         let mut record = Record::default();
-        for body in self.cursors(FUNCTION_BLOCK) {
+        for body in self.cursors(FUNCTION_BLOCK_ID) {
             let Some(mut constants) = self.constants_of(body)? else { continue };
             while constants.next_record(&mut record)? {
-                if record.code == INLINE_ASSEMBLY && includes(&record.text()) {
+                if record.code == CST_CODE_INLINEASM && includes(&record.text()) {
                     return Ok(true);
                 }
             }
@@ -105,10 +126,12 @@ impl<'data> Module<'data> {
     fn constants_of(&self, mut body: Cursor<'data>) -> Result<Option<Cursor<'data>>> {
         loop {
             match body.next()? {
-                Some(Item::Block(block)) if block.id == CONSTANTS_BLOCK => {
+                Some(Item::Block(block)) if block.id == CONSTANTS_BLOCK_ID => {
                     return Ok(Some(Cursor::new(block, &self.info)));
                 }
-                Some(Item::Record(form)) if body.read_with(form, drop)?.0 != COUNT_OF_BLOCKS => {
+                Some(Item::Record(form))
+                    if body.read_with(form, drop)?.0 != FUNC_CODE_DECLAREBLOCKS =>
+                {
                     return Ok(None);
                 }
                 None => return Ok(None),
@@ -122,34 +145,52 @@ impl<'data> Module<'data> {
         self.section_names.get(global.section()?).map(Vec::as_slice)
     }
 
+    /// The name of the COMDAT group that `global` is in, if any.
+    pub fn comdat_of(&self, global: &Global) -> Option<&'data [u8]> {
+        self.comdat_names.get(global.comdat()?).copied()
+    }
+
     /// The contents of the byte arrays in the section `name`. They start at any bit, so are copied.
     pub fn arrays_in_section(&self, name: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.check_all_globals_known()?;
         let placed = self.globals.iter().filter(|global| self.section_of(global) == Some(name));
         let mut wanted: BTreeSet<u64> = placed.filter_map(Global::initializer).collect();
         let (mut arrays, mut value) = (Vec::new(), self.globals.len() as u64);
-        for mut cursor in self.cursors(CONSTANTS_BLOCK) {
+        for mut cursor in self.cursors(CONSTANTS_BLOCK_ID) {
             while !wanted.is_empty()
                 && let Some(item) = cursor.next()?
             {
                 let Item::Record(abbreviation) = item else { continue };
                 let mut bytes = Vec::new();
-                let (code, _) = match wanted.contains(&value) {
-                    true => cursor.read_with(abbreviation, |byte| bytes.push(byte as u8))?,
-                    false => cursor.read_with(abbreviation, drop)?,
+                let (code, _) = if wanted.contains(&value) {
+                    cursor.read_with(abbreviation, |byte| bytes.push(byte as u8))?
+                } else {
+                    cursor.read_with(abbreviation, drop)?
                 };
-                if code == SET_TYPE {
+                if code == CST_CODE_SETTYPE {
                     continue;
                 }
-                // An empty array is written as a null value, and holds nothing.
-                if wanted.remove(&value) && matches!(code, STRING | C_STRING) {
-                    bytes.extend((code == C_STRING).then_some(0));
-                    arrays.push(bytes);
+                if wanted.remove(&value) {
+                    match code {
+                        CST_CODE_STRING => arrays.push(bytes),
+                        CST_CODE_CSTRING => {
+                            bytes.push(0);
+                            arrays.push(bytes);
+                        }
+                        // An array that is empty, or all zeros, holds no object.
+                        CST_CODE_NULL | CST_CODE_UNDEF | CST_CODE_POISON => {}
+                        _ => {
+                            return Err(Error::Malformed(
+                                "an embedded object is not an array of bytes",
+                            ));
+                        }
+                    }
                 }
                 value += 1;
             }
         }
         if !wanted.is_empty() {
-            return Err(Error("an embedded object has no contents"));
+            return Err(Error::Malformed("an embedded object has no contents"));
         }
         Ok(arrays)
     }
@@ -159,7 +200,7 @@ impl<'data> Module<'data> {
         // A pair is stored as 4, the key, 0, the value, 0, among attributes of other shapes.
         let marker: Vec<u64> = [&[4], key, &[0]].concat().into_iter().map(u64::from).collect();
         let (mut values, mut record) = (Vec::new(), Record::default());
-        for mut cursor in self.cursors(ATTRIBUTE_GROUPS_BLOCK) {
+        for mut cursor in self.cursors(PARAMATTR_GROUP_BLOCK_ID) {
             while cursor.next_record(&mut record)? {
                 let mut windows = record.operands.windows(marker.len());
                 if let Some(at) = windows.position(|window| window == marker) {
@@ -173,13 +214,14 @@ impl<'data> Module<'data> {
 
     /// Whether a compile unit asks for more debug information than line directives.
     pub fn has_debug_sections(&self) -> Result<bool> {
-        const COMPILE_UNIT: u64 = 20;
         const EMISSION_KIND: usize = 8;
         let mut record = Record::default();
-        for mut cursor in self.cursors(METADATA_BLOCK) {
+        for mut cursor in self.cursors(METADATA_BLOCK_ID) {
             while cursor.next_record(&mut record)? {
                 // Full information, or line tables.
-                if record.code == COMPILE_UNIT && matches!(record.operand(EMISSION_KIND)?, 1 | 2) {
+                if record.code == METADATA_COMPILE_UNIT
+                    && matches!(record.operand(EMISSION_KIND)?, 1 | 2)
+                {
                     return Ok(true);
                 }
             }
@@ -190,5 +232,44 @@ impl<'data> Module<'data> {
     pub(crate) fn cursors(&self, id: u64) -> impl Iterator<Item = Cursor<'data>> {
         let blocks = self.blocks.iter().filter(move |block| block.id == id);
         blocks.map(|&block| Cursor::new(block, &self.info))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stream::BlockWriter;
+
+    /// A module with one record of `code`, shaped like a global's, and then one embedded object.
+    fn embedded_after(code: u64) -> Result<Vec<Vec<u8>>> {
+        let is_global =
+            [MODULE_CODE_FUNCTION, MODULE_CODE_ALIAS, MODULE_CODE_IFUNC].contains(&code);
+        let first_constant = 1 + u64::from(is_global);
+        let mut constants = BlockWriter::new(4);
+        constants.record(CST_CODE_STRING, &[1, 2, 3]);
+        constants.record(CST_CODE_STRING, &[4, 5, 6]);
+        let mut module = BlockWriter::new(3);
+        module.record(MODULE_CODE_VERSION, &[FIRST_VERSION_WITH_STRING_TABLE]);
+        module.record(MODULE_CODE_SECTIONNAME, &[b's'.into()]);
+        module.record(code, &[0; 8]);
+        module.record(MODULE_CODE_GLOBALVAR, &[0, 0, 0, 0, first_constant + 1, 0, 0, 1]);
+        module.block(Block { id: CONSTANTS_BLOCK_ID, width: 4, body: &constants.end() });
+        let block = Block { id: MODULE_BLOCK_ID, width: 3, body: &module.end() };
+        Module::read(block, b"")?.arrays_in_section(b"s")
+    }
+
+    #[test]
+    fn a_record_is_counted_as_a_value_or_known_to_be_none_or_refused() {
+        for code in MODULE_CODE_TRIPLE..64 {
+            let is_known = ![9, 10, 15].contains(&code) && code <= MODULE_CODE_GUIDLIST;
+            if !is_known {
+                assert_eq!(
+                    embedded_after(code),
+                    Err(Error::UnknownRecord { what: "a module", code })
+                );
+            } else if code != MODULE_CODE_GLOBALVAR {
+                assert_eq!(embedded_after(code), Ok(vec![vec![1, 2, 3]]), "{code}");
+            }
+        }
     }
 }

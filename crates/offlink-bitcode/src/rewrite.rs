@@ -8,19 +8,10 @@
 use std::collections::VecDeque;
 
 use crate::Result;
-use crate::file::{
-    Bitcode, MAGIC, MODULE_BLOCK, STRING_TABLE_BLOCK, SYMBOL_TABLE_BLOCK, TOP_LEVEL_WIDTH,
-};
+use crate::codes::*;
+use crate::file::{Bitcode, MAGIC, TOP_LEVEL_WIDTH};
 use crate::global::{Global, GlobalKind};
-use crate::graph::metadata::{NAME, NAMED_NODE};
-use crate::module::{FUNCTION_BLOCK, METADATA_BLOCK, THIN_SUMMARY_BLOCK};
 use crate::stream::{Block, BlockInfo, BlockWriter, Cursor, Item, Record};
-
-const VALUE_TABLE_OFFSET: u64 = 13;
-const HASH: u64 = 17;
-const VALUE_TABLE_BLOCK: u64 = 14;
-const USE_LIST_BLOCK: u64 = 18;
-const FULL_SUMMARY_BLOCK: u64 = 24;
 
 /// Which entries of one list of named metadata to keep.
 #[derive(Clone, Copy, Debug)]
@@ -48,16 +39,16 @@ impl<'data> Bitcode<'data> {
         let mut strings = self.strings.to_vec();
         for &block in &self.blocks {
             match block.id {
-                SYMBOL_TABLE_BLOCK => {}
+                SYMTAB_BLOCK_ID => {}
                 // Before LLVM 5, as in CUDA's libdevice, the names are in the value table.
                 _ if self.strings.is_empty() => file.block(block),
-                MODULE_BLOCK => {
+                MODULE_BLOCK_ID => {
                     let body = self.rewrite_module(block, &mut edit, filter, &mut strings)?;
                     file.block(Block { body: &body, ..block });
                 }
-                STRING_TABLE_BLOCK => {
+                STRTAB_BLOCK_ID => {
                     let mut table = BlockWriter::new(3);
-                    table.only_blob(1, &strings);
+                    table.only_blob(STRTAB_BLOB, &strings);
                     file.block(Block { body: &table.end(), width: 3, ..block });
                 }
                 _ => file.block(block),
@@ -84,12 +75,14 @@ impl<'data> Bitcode<'data> {
                 Some(Item::Abbreviation) => out.bits.copy(module.body, start..cursor.position())?,
                 Some(Item::Block(block)) => match (block.id, filter) {
                     (
-                        VALUE_TABLE_BLOCK | USE_LIST_BLOCK | THIN_SUMMARY_BLOCK
-                        | FULL_SUMMARY_BLOCK,
+                        VALUE_SYMTAB_BLOCK_ID
+                        | USELIST_BLOCK_ID
+                        | GLOBALVAL_SUMMARY_BLOCK_ID
+                        | FULL_LTO_GLOBALVAL_SUMMARY_BLOCK_ID,
                         _,
                     ) => {}
-                    (FUNCTION_BLOCK, _) if bodies.pop_front() == Some(false) => {}
-                    (METADATA_BLOCK, Some(filter)) => {
+                    (FUNCTION_BLOCK_ID, _) if bodies.pop_front() == Some(false) => {}
+                    (METADATA_BLOCK_ID, Some(filter)) => {
                         out.block(Block { body: &filtered(block, filter)?, ..block })
                     }
                     _ => out.block(block),
@@ -100,14 +93,16 @@ impl<'data> Bitcode<'data> {
                         let had_body =
                             global.kind == GlobalKind::Function && global.is_definition();
                         edit(&mut global);
-                        bodies.extend(had_body.then(|| global.is_definition()));
+                        if had_body {
+                            bodies.push_back(global.is_definition());
+                        }
                         if let Some(name) = global.new_name.take() {
                             global.fields[..2]
                                 .copy_from_slice(&[strings.len() as u64, name.len() as u64]);
                             strings.extend(name);
                         }
-                        out.record(global.kind as u64, &global.fields);
-                    } else if !matches!(record.code, VALUE_TABLE_OFFSET | HASH) {
+                        out.record(global.kind.code(), &global.fields);
+                    } else if !matches!(record.code, MODULE_CODE_VSTOFFSET | MODULE_CODE_HASH) {
                         out.record(record.code, &record.operands);
                     }
                 }
@@ -123,18 +118,18 @@ fn filtered(block: Block, filter: ListFilter) -> Result<Vec<u8>> {
         (BlockWriter::new(block.width), Record::default(), false);
     let mut start = 0;
     while cursor.next_record(&mut record)? {
-        if record.code == NAMED_NODE && is_wanted {
+        if record.code == METADATA_NAMED_NODE && is_wanted {
             let kept = record
                 .operands
                 .iter()
                 .zip(filter.keep)
                 .filter(|entry| *entry.1)
                 .map(|entry| *entry.0);
-            out.record(NAMED_NODE, &kept.collect::<Vec<_>>());
+            out.record(METADATA_NAMED_NODE, &kept.collect::<Vec<_>>());
         } else {
             out.bits.copy(block.body, start..cursor.position())?;
         }
-        is_wanted = record.code == NAME && record.text() == filter.name.as_bytes();
+        is_wanted = record.code == METADATA_NAME && record.text() == filter.name.as_bytes();
         start = cursor.position();
     }
     Ok(out.end())

@@ -3,13 +3,8 @@
 use std::sync::Arc;
 
 use crate::bits::{BitReader, BitWriter, MAX_WIDTH};
+use crate::codes::*;
 use crate::{Error, Result};
-
-const END_BLOCK: u64 = 0;
-const ENTER_BLOCK: u64 = 1;
-const DEFINE_ABBREVIATION: u64 = 2;
-const PLAIN_RECORD: u64 = 3;
-const FIRST_ABBREVIATION: u64 = 4;
 
 /// LLVM's longest has about 30. The limit keeps a record's size in proportion to its bits.
 const MAX_ABBREVIATION_OPERANDS: u64 = 128;
@@ -33,7 +28,7 @@ pub struct Record<'data> {
 
 impl Record<'_> {
     pub fn operand(&self, index: usize) -> Result<u64> {
-        self.operands.get(index).copied().ok_or(Error("a record is too short"))
+        self.operands.get(index).copied().ok_or(Error::Malformed("a record is too short"))
     }
 
     pub fn text(&self) -> Vec<u8> {
@@ -65,22 +60,20 @@ type Abbreviation = Arc<[Encoding]>;
 pub struct BlockInfo(Vec<(u64, Abbreviation)>);
 
 impl BlockInfo {
-    pub const BLOCK: u64 = 0;
     const MAX_ABBREVIATIONS: usize = 1024;
 
     pub fn read(block: Block) -> Result<Self> {
-        const SET_BLOCK_ID: u64 = 1;
         let mut cursor = Cursor::new(block, &Self::default());
         let (mut info, mut record, mut target) = (Vec::new(), Record::default(), 0);
         while let Some(item) = cursor.next()? {
             match item {
                 Item::Abbreviation if info.len() == Self::MAX_ABBREVIATIONS => {
-                    return Err(Error("it has too many abbreviations"));
+                    return Err(Error::Malformed("it has too many abbreviations"));
                 }
                 Item::Abbreviation => info.extend(cursor.abbreviations.pop().map(|a| (target, a))),
                 Item::Record(abbreviation) => {
                     cursor.read(abbreviation, &mut record)?;
-                    if record.code == SET_BLOCK_ID {
+                    if record.code == BLOCKINFO_CODE_SETBID {
                         target = record.operand(0)?;
                     }
                 }
@@ -117,14 +110,14 @@ impl<'data> Cursor<'data> {
     pub fn next(&mut self) -> Result<Option<Item<'data>>> {
         Ok(Some(match self.bits.fixed(self.width)? {
             END_BLOCK => return Ok(None),
-            ENTER_BLOCK => {
+            ENTER_SUBBLOCK => {
                 let id = self.bits.vbr(8)?;
                 let width = checked_width(self.bits.vbr(4)?, 2)?;
                 self.bits.align();
                 let words = self.bits.fixed(32)?;
                 Item::Block(Block { id, width, body: self.bits.aligned_bytes(words * 4)? })
             }
-            DEFINE_ABBREVIATION => {
+            DEFINE_ABBREV => {
                 let abbreviation = self.read_abbreviation()?;
                 self.abbreviations.push(abbreviation);
                 Item::Abbreviation
@@ -159,13 +152,14 @@ impl<'data> Cursor<'data> {
         mut sink: impl FnMut(u64),
     ) -> Result<(u64, &'data [u8])> {
         let bits = &mut self.bits;
-        if abbreviation == PLAIN_RECORD {
+        if abbreviation == UNABBREV_RECORD {
             let code = bits.vbr(6)?;
             read_array(bits, Encoding::Vbr(6), &mut sink)?;
             return Ok((code, &[]));
         }
-        let encodings = self.abbreviations.get((abbreviation - FIRST_ABBREVIATION) as usize);
-        let mut encodings = encodings.ok_or(Error("an abbreviation is undefined"))?.iter().copied();
+        let encodings = self.abbreviations.get((abbreviation - FIRST_APPLICATION_ABBREV) as usize);
+        let mut encodings =
+            encodings.ok_or(Error::Malformed("an abbreviation is undefined"))?.iter().copied();
         let mut blob: &[u8] = &[];
         let code = read_scalar(bits, encodings.next().unwrap_or(Encoding::Array))?;
         while let Some(encoding) = encodings.next() {
@@ -186,7 +180,7 @@ impl<'data> Cursor<'data> {
     fn read_abbreviation(&mut self) -> Result<Abbreviation> {
         let count = self.bits.vbr(5)?;
         if count > MAX_ABBREVIATION_OPERANDS {
-            return Err(Error("an abbreviation is too long"));
+            return Err(Error::Malformed("an abbreviation is too long"));
         }
         let bits = &mut self.bits;
         let mut read_encoding = || {
@@ -202,7 +196,7 @@ impl<'data> Cursor<'data> {
                 3 => Encoding::Array,
                 4 => Encoding::Char6,
                 5 => Encoding::Blob,
-                _ => return Err(Error("an abbreviation has an unknown encoding")),
+                _ => return Err(Error::Malformed("an abbreviation has an unknown encoding")),
             })
         };
         (0..count).map(|_| read_encoding()).collect()
@@ -211,7 +205,7 @@ impl<'data> Cursor<'data> {
 
 fn checked_width(width: u64, least: u64) -> Result<u32> {
     let fits = (least..=MAX_WIDTH.into()).contains(&width);
-    fits.then_some(width as u32).ok_or(Error("a field has an impossible width"))
+    fits.then_some(width as u32).ok_or(Error::Malformed("a field has an impossible width"))
 }
 
 #[inline]
@@ -221,7 +215,7 @@ fn read_scalar(bits: &mut BitReader, encoding: Encoding) -> Result<u64> {
         Encoding::Fixed(width) => bits.fixed(width),
         Encoding::Vbr(width) => bits.vbr(width),
         Encoding::Char6 => Ok(CHAR6[bits.fixed(6)? as usize].into()),
-        Encoding::Array | Encoding::Blob => Err(Error("an abbreviation is malformed")),
+        Encoding::Array | Encoding::Blob => Err(Error::Malformed("an abbreviation is malformed")),
     }
 }
 
@@ -233,7 +227,7 @@ fn read_array(bits: &mut BitReader, element: Encoding, sink: &mut impl FnMut(u64
         _ => bits.remaining(),
     };
     if length > limit {
-        return Err(Error("an array is longer than its block"));
+        return Err(Error::Malformed("an array is longer than its block"));
     }
     for _ in 0..length {
         sink(read_scalar(bits, element)?);
@@ -253,14 +247,14 @@ impl BlockWriter {
     }
 
     pub fn record(&mut self, code: u64, operands: &[u64]) {
-        self.bits.fixed(PLAIN_RECORD, self.width);
+        self.bits.fixed(UNABBREV_RECORD, self.width);
         for &value in [code, operands.len() as u64].iter().chain(operands) {
             self.bits.vbr(value, 6);
         }
     }
 
     pub fn block(&mut self, block: Block) {
-        self.bits.fixed(ENTER_BLOCK, self.width);
+        self.bits.fixed(ENTER_SUBBLOCK, self.width);
         self.bits.vbr(block.id, 8);
         self.bits.vbr(block.width.into(), 4);
         self.bits.align();
@@ -270,12 +264,12 @@ impl BlockWriter {
 
     /// Writes the one record of a block that holds a blob, with the abbreviation that this needs.
     pub fn only_blob(&mut self, code: u64, blob: &[u8]) {
-        self.bits.fixed(DEFINE_ABBREVIATION, self.width);
+        self.bits.fixed(DEFINE_ABBREV, self.width);
         self.bits.vbr(2, 5);
         self.bits.fixed(1, 1);
         self.bits.vbr(code, 8);
         self.bits.fixed(5 << 1, 4);
-        self.bits.fixed(FIRST_ABBREVIATION, self.width);
+        self.bits.fixed(FIRST_APPLICATION_ABBREV, self.width);
         self.bits.vbr(blob.len() as u64, 6);
         self.bits.aligned_bytes(blob);
     }

@@ -2,6 +2,7 @@
 
 use std::slice::ChunksExact;
 
+use crate::codes::*;
 use crate::global::{Global, GlobalKind, Linkage, Visibility};
 use crate::{Result, slice, word};
 
@@ -31,14 +32,14 @@ impl<'data> Symbol<'data> {
         let linkage = global.linkage();
         (!linkage.is_local() && !global.name.starts_with(b"llvm.")).then(|| Self {
             // A leading 1 marks a name from an `asm` label.
-            name: global.name.strip_prefix(b"\x01").unwrap_or(global.name),
+            name: global.name.trim_prefix(b"\x01"),
             undefined: !global.is_definition() || linkage == Linkage::AvailableExternally,
             weak: linkage.is_weak(),
             common: linkage == Linkage::Common,
             hidden: global.visibility() == Visibility::Hidden,
             function: global.kind == GlobalKind::Function,
             omittable: global.is_omittable(),
-            grouped: global.has_comdat(),
+            grouped: global.comdat().is_some(),
         })
     }
 }
@@ -71,17 +72,16 @@ impl<'data> SymbolTable<'data> {
         let mut symbols = Vec::with_capacity(records.len());
         for record in records {
             let flags = word(record, 5)?;
-            let flag = |bit: u32| flags >> bit & 1 == 1;
-            let (global, internal_to_llvm) = (flag(10), flag(11));
-            if global && !internal_to_llvm {
+            let flag = |bit: u64| flags >> bit & 1 == 1;
+            if flag(FB_global) && !flag(FB_format_specific) {
                 symbols.push(Symbol {
                     name: self.string(record, 0)?,
                     hidden: flags & 3 == Visibility::Hidden as u64,
-                    undefined: flag(3),
-                    weak: flag(4),
-                    common: flag(5),
-                    omittable: flag(9),
-                    function: flag(13),
+                    undefined: flag(FB_undefined),
+                    weak: flag(FB_weak),
+                    common: flag(FB_common),
+                    omittable: flag(FB_may_omit),
+                    function: flag(FB_executable),
                     grouped: word(record, 4)? != u32::MAX.into(),
                 });
             }

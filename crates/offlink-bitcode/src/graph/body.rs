@@ -1,172 +1,121 @@
-//! Finds the operands of each instruction in a function's body.
+//! Finds the globals that a function's body uses, and follows the pointers that it derives from them.
+
+use foldhash::HashMap;
 
 use super::constants::Values;
-use super::types::Types;
-use super::{Node, Use};
+use super::fingerprint::Fingerprinter;
+use super::instruction::{self, Operand, Role};
+use super::node::{Node, Use};
+use super::tables::Tables;
+use crate::codes::*;
 use crate::global::Global;
-use crate::module::CONSTANTS_BLOCK;
 use crate::stream::{BlockInfo, Cursor, Item, Record};
 use crate::{Error, Result};
 
-const PHI: u64 = 16;
-const INVOKE: u64 = 13;
-const CALL: u64 = 34;
-const OPERAND_BUNDLE: u64 = 55;
-/// In a call's second operand: fast-math flags follow.
-const HAS_FLAGS: u64 = 1 << 17;
-/// In an operand bundle: the number of some metadata follows.
-const METADATA_MARK: u64 = 0x8000_0000;
-
-/// The leading operands of a plain instruction, and whether it yields a value.
-///
-/// `T` is a value that is followed by its type if it is defined later, `V` a value without, and `-`
-/// is no value. `*` repeats the pattern after it up to the end of the record.
-fn shape(code: u64) -> Option<(&'static str, bool)> {
-    Some(match code {
-        2 | 28 => ("TV", true),                    // binary operator, comparison
-        3 | 20 | 26 | 41 | 56 | 58 => ("T", true), // cast, loads, extractvalue, negation, freeze
-        6 | 27 | 59 => ("TT", true),               // extractelement, insertvalue, atomicrmw
-        7 | 8 | 29 => ("TVT", true),               // insertelement, shufflevector, select
-        46 => ("TTV", true),                       // cmpxchg
-        43 => ("--*T", true),                      // getelementptr
-        47 => ("---*-T", true),                    // landingpad
-        23 => ("-V", true),                        // va_arg
-        19 => ("", true),                          // alloca, whose size holds no address
-        10 | 39 => ("*T", false),                  // ret, resume
-        11 => ("*--V", false),                     // br
-        12 => ("-V", false),                       // switch, whose cases are integers
-        44 | 45 => ("TT", false),                  // stores
-        15 | 36 => ("", false),                    // unreachable, fence
-        _ => return None,
-    })
-}
-
-/// The count of basic blocks, and the records of debug information.
-fn is_no_instruction(code: u64) -> bool {
-    matches!(code, 1 | 33 | 35 | 61..=65)
-}
-
-struct Body<'a> {
-    types: &'a Types,
-    values: &'a mut Values,
+#[derive(Default)]
+struct Body {
     node: Node,
-    /// The number of the next value.
-    next: u32,
+    /// The number that the next instruction's result gets.
+    next_value: u32,
+    /// The results that point into a global, each with that global.
+    pointees: HashMap<u32, u32>,
+    /// The results that are used before their instruction, when it is not known what they point into.
+    used_early: Vec<u32>,
 }
 
-type Operands<'a> = std::iter::Copied<std::slice::Iter<'a, u64>>;
-
-pub(super) fn read(
-    mut cursor: Cursor,
+pub(super) fn read<'data>(
+    mut cursor: Cursor<'data>,
     function: &Global,
-    types: &Types,
-    values: &mut Values,
+    tables: &mut Tables<'data>,
     info: &BlockInfo,
+    mut fingerprinter: Option<&mut Fingerprinter>,
 ) -> Result<Node> {
-    let outer_count = values.count();
-    values.add_plain(types.signature(function.value_type())?.parameters.len());
-    let mut body = Body { types, next: values.count() as u32, values, node: Node::default() };
-    let mut record = Record::default();
+    let (module_values, module_metadata) = (tables.values.count(), tables.metadata.entries.len());
+    tables.values.add_parameters(tables.types.signature(function.value_type())?.parameters.len());
+    let mut body = Body { next_value: tables.values.count() as u32, ..Body::default() };
+    let (mut record, mut operands) = (Record::default(), Vec::new());
     while let Some(item) = cursor.next()? {
         match item {
-            Item::Block(block) if block.id == CONSTANTS_BLOCK && body.node.instructions == 0 => {
-                body.values.read_constants(Cursor::new(block, info))?;
-                body.next = body.values.count() as u32;
-            }
-            Item::Block(block) if block.id == CONSTANTS_BLOCK => {
-                return Err(Error("constants follow instructions"));
-            }
-            Item::Block(_) | Item::Abbreviation => {}
+            Item::Abbreviation => {}
+            Item::Block(block) => match (block.id, &mut fingerprinter) {
+                (CONSTANTS_BLOCK_ID, _) => {
+                    if body.node.instructions > 0 {
+                        return Err(Error::Malformed("constants follow instructions"));
+                    }
+                    tables.values.read_constants(Cursor::new(block, info), &tables.types)?;
+                    body.next_value = tables.values.count() as u32;
+                }
+                (METADATA_BLOCK_ID, Some(_)) => tables.metadata.read(Cursor::new(block, info))?,
+                (METADATA_ATTACHMENT_ID, Some(fingerprinter)) => {
+                    fingerprinter.add_attachments(Cursor::new(block, info), tables)?;
+                }
+                (
+                    METADATA_BLOCK_ID
+                    | METADATA_ATTACHMENT_ID
+                    | VALUE_SYMTAB_BLOCK_ID
+                    | USELIST_BLOCK_ID,
+                    _,
+                ) => {}
+                _ => return Err(Error::Unsupported("an unknown block in a function")),
+            },
             Item::Record(abbreviation) => {
                 cursor.read(abbreviation, &mut record)?;
-                if !is_no_instruction(record.code) {
-                    let yields = body.instruction(record.code, record.operands.iter().copied())?;
-                    body.next = body.next.wrapping_add(yields.into());
-                    body.node.instructions += 1;
+                if instruction::is_debug_record(record.code) {
+                    continue;
                 }
+                let yields =
+                    instruction::decode(&record, body.next_value, &tables.types, &mut operands)?;
+                body.add_uses(&operands, &mut tables.values)?;
+                if let Some(fingerprinter) = &mut fingerprinter {
+                    fingerprinter.add_instruction(record.code, &operands, tables)?;
+                }
+                body.next_value = body.next_value.wrapping_add(yields.into());
+                body.node.instructions += u64::from(record.code != FUNC_CODE_DECLAREBLOCKS);
             }
         }
     }
-    body.values.truncate(outer_count);
+    tables.values.truncate(module_values);
+    tables.metadata.entries.truncate(module_metadata);
+    for value in &body.used_early {
+        if let Some(&global) = body.pointees.get(value) {
+            body.node.uses.push((global, Use::Address));
+        }
+    }
     Ok(body.node)
 }
 
-impl Body<'_> {
-    /// Returns whether the instruction yields a value.
-    fn instruction(&mut self, code: u64, mut operands: Operands) -> Result<bool> {
-        match code {
-            CALL | INVOKE => self.call(code, operands),
-            PHI => {
-                // Pairs of a signed value and a block follow the type; flags may be left over.
-                let pairs = operands.len().saturating_sub(1) / 2;
-                for value in operands.skip(1).step_by(2).take(pairs).filter(|value| value & 1 == 0)
-                {
-                    self.visit(self.absolute(value >> 1), Use::Address)?;
+impl Body {
+    fn add_uses(&mut self, operands: &[Operand], values: &mut Values) -> Result<()> {
+        let mut direct_callee = None;
+        for &operand in operands {
+            let Operand::Value(value, role) = operand else { continue };
+            let how = match (role, direct_callee) {
+                // What is done with a derived pointer is added where it is used.
+                (Role::Loaded | Role::Base, _) => Use::Load,
+                (Role::Callee, _) if values.is_global(value.into()) => {
+                    direct_callee = Some(value);
+                    Use::Call
                 }
-                Ok(true)
-            }
-            OPERAND_BUNDLE => {
-                operands.next();
-                while let Some(first) = operands.clone().next() {
-                    match first {
-                        METADATA_MARK => drop(operands.nth(1)),
-                        _ => self.walk("T", &mut operands, Use::Address)?,
-                    }
+                (Role::Callee, _) => {
+                    self.node.calls_indirectly |= !values.is_assembly(value.into());
+                    Use::Address
                 }
-                Ok(false)
-            }
-            _ => {
-                let (pattern, yields) =
-                    shape(code).ok_or(Error("it has an instruction that offlink does not know"))?;
-                self.walk(pattern, &mut operands, Use::Address)?;
-                Ok(yields)
-            }
-        }
-    }
-
-    fn call(&mut self, code: u64, mut operands: Operands) -> Result<bool> {
-        let short = || Error("a call is too short");
-        let convention = operands.nth(1).ok_or_else(short)?;
-        let skipped = if code == INVOKE { 2 } else { usize::from(convention & HAS_FLAGS != 0) };
-        let signature = self.types.signature(operands.nth(skipped).ok_or_else(short)?)?;
-        let callee = self.absolute(operands.clone().next().ok_or_else(short)?);
-        let is_direct = self.values.is_global(callee.into());
-        self.node.calls_indirectly |= !is_direct && !self.values.is_assembly(callee.into());
-        self.walk("T", &mut operands, if is_direct { Use::Call } else { Use::Address })?;
-        let how = if is_direct { Use::ArgumentOf(callee) } else { Use::Address };
-        for &parameter in signature.parameters {
-            self.walk(if self.types.is_value(parameter) { "V" } else { "-" }, &mut operands, how)?;
-        }
-        self.walk("*T", &mut operands, how)?;
-        Ok(signature.returns_value)
-    }
-
-    fn walk(&mut self, pattern: &str, operands: &mut Operands, how: Use) -> Result<()> {
-        let (once, repeated) = pattern.split_once('*').unwrap_or((pattern, ""));
-        for (position, kind) in once.bytes().chain(repeated.bytes().cycle()).enumerate() {
-            let Some(operand) = operands.next() else {
-                return if position < once.len() {
-                    Err(Error("an instruction is too short"))
-                } else {
-                    Ok(())
-                };
+                (Role::Argument(position), Some(callee)) => Use::Argument { callee, position },
+                (Role::Argument(_) | Role::Other, _) => Use::Address,
             };
-            let value = self.absolute(operand);
-            match kind {
-                b'-' => {}
-                b'T' if value >= self.next => drop(operands.next()),
-                _ => self.visit(value, how)?,
+            let pointee = if value >= self.next_value {
+                self.used_early.push(value);
+                None
+            } else if let Some(&global) = self.pointees.get(&value) {
+                self.node.uses.push((global, how));
+                Some(global)
+            } else {
+                values.add_uses(value.into(), how, &mut self.node.uses)?
+            };
+            if let (Role::Base, Some(global)) = (role, pointee) {
+                self.pointees.insert(self.next_value, global);
             }
         }
         Ok(())
-    }
-
-    /// A value that is defined later wraps around.
-    fn absolute(&self, relative: u64) -> u32 {
-        self.next.wrapping_sub(relative as u32)
-    }
-
-    fn visit(&mut self, value: u32, how: Use) -> Result<()> {
-        self.values.visit(value.into(), how, &mut self.node.uses)
     }
 }

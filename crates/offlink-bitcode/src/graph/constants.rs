@@ -1,23 +1,43 @@
 //! The numbered values of a module and of the function being read. Only constants lead to globals.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
-use super::Use;
-use crate::module::INLINE_ASSEMBLY;
+use super::digest::Digest;
+use super::node::Use;
+use super::types::Types;
+use crate::codes::*;
 use crate::stream::{Cursor, Record};
 use crate::{Error, Result};
 
-enum Value {
-    /// A global, an argument, or a constant with nothing in it.
-    Plain,
+pub(super) enum Value {
+    Global,
+    /// The function's parameter at this position.
+    Parameter(usize),
+    Constant(Constant),
+}
+
+pub(super) struct Constant {
+    /// Of its type, and of all operands but `parts`.
+    pub digest: u128,
+    /// The values that it is made of.
+    pub parts: Vec<u64>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// The number as bitcode has it.
     Integer(u64),
     Assembly,
-    Compound(Vec<u64>),
+    /// A pointer into the same object as its first part.
+    Pointer,
+    Other,
 }
 
 pub(super) struct Values {
-    globals: u64,
     values: Vec<Value>,
+    /// The text of each assembly statement that has been read.
+    pub assembly: Vec<Vec<u8>>,
     /// Bounds the work on constants that many globals share.
     budget: u64,
 }
@@ -26,17 +46,21 @@ impl Values {
     const BUDGET_PER_VALUE: u64 = 10_000;
 
     pub fn new(globals: usize) -> Self {
-        let mut values = Self { globals: globals as u64, values: Vec::new(), budget: 0 };
-        values.add_plain(globals);
-        values
+        let values = (0..globals).map(|_| Value::Global).collect();
+        Self { values, assembly: Vec::new(), budget: 0 }
     }
 
     pub fn count(&self) -> usize {
         self.values.len()
     }
 
-    pub fn add_plain(&mut self, count: usize) {
-        self.values.extend((0..count).map(|_| Value::Plain));
+    /// `None` for the result of an instruction.
+    pub fn get(&self, value: u64) -> Option<&Value> {
+        self.values.get(value as usize)
+    }
+
+    pub fn add_parameters(&mut self, count: usize) {
+        self.values.extend((0..count).map(Value::Parameter));
     }
 
     /// Forgets a function's values.
@@ -44,65 +68,144 @@ impl Values {
         self.values.truncate(count);
     }
 
-    pub fn read_constants(&mut self, mut cursor: Cursor) -> Result<()> {
-        let mut record = Record::default();
+    pub fn read_constants(&mut self, mut cursor: Cursor, types: &Types) -> Result<()> {
+        let (mut record, mut current_type) = (Record::default(), 0);
         while cursor.next_record(&mut record)? {
-            // Pairs of a type and a value.
-            let paired =
-                |start: usize| record.operands.iter().skip(start + 1).step_by(2).copied().collect();
-            self.values.push(match record.code {
-                1 => continue, // sets the type
-                2 => Value::Integer(0),
-                4 => Value::Integer(record.operand(0)?),
-                // Undefined, wide integer, float, two kinds of string, data, poison.
-                3 | 5 | 6 | 8 | 9 | 22 | 26 => Value::Plain,
-                INLINE_ASSEMBLY => Value::Assembly,
-                7 => Value::Compound(record.operands.clone()), // aggregate
-                10 => Value::Compound(vec![record.operand(1)?, record.operand(2)?]), // binary operator
-                11 => Value::Compound(vec![record.operand(2)?]),                     // cast
-                // An address, after its type and flags, and in the second form a range of 64 bits.
-                32 => Value::Compound(paired(2)),
-                31 if record.operand(2)? <= 64 => Value::Compound(paired(5)),
-                _ => return Err(Error("it has a constant that offlink does not know")),
-            });
+            if record.code == CST_CODE_SETTYPE {
+                current_type = types.digest(record.operand(0)?)?;
+                continue;
+            }
+            if record.code == CST_CODE_INLINEASM {
+                // Its type and flags come first, then the length of the text.
+                let text = record.operands.iter().skip(3).take(record.operand(2)? as usize);
+                self.assembly.push(text.map(|&character| character as u8).collect());
+            }
+            self.values.push(Value::Constant(read_constant(&record, current_type, types)?));
             self.budget += Self::BUDGET_PER_VALUE + record.operands.len() as u64;
         }
         Ok(())
     }
 
     pub fn is_global(&self, value: u64) -> bool {
-        value < self.globals
+        matches!(self.get(value), Some(Value::Global))
+    }
+
+    fn kind(&self, value: u64) -> Option<Kind> {
+        match self.get(value)? {
+            Value::Constant(constant) => Some(constant.kind),
+            Value::Global | Value::Parameter(_) => None,
+        }
     }
 
     pub fn is_assembly(&self, value: u64) -> bool {
-        matches!(self.values.get(value as usize), Some(Value::Assembly))
+        self.kind(value) == Some(Kind::Assembly)
     }
 
     /// The value as bitcode has it: equal integers give equal numbers.
     pub fn integer(&self, value: u64) -> Option<u64> {
-        match self.values.get(value as usize)? {
-            Value::Integer(number) => Some(*number),
+        match self.kind(value)? {
+            Kind::Integer(number) => Some(number),
             _ => None,
         }
     }
 
-    /// Adds the globals that `value` is or holds to `uses`.
+    /// Adds the globals that `value` is or holds to `uses`, and returns the one that it points into.
+    /// That one is used as `how` says; any other has its address taken.
     #[inline]
-    pub fn visit(&mut self, value: u64, how: Use, uses: &mut Vec<(u32, Use)>) -> Result<()> {
-        if self.is_global(value) {
-            uses.push((value as u32, how));
-        } else if let Some(Value::Compound(_)) = self.values.get(value as usize) {
-            let (mut pending, mut seen) = (vec![value], HashSet::new());
-            while let Some(value) = pending.pop() {
-                self.budget =
-                    self.budget.checked_sub(1).ok_or(Error("its constants are too entangled"))?;
-                match self.values.get(value as usize) {
-                    _ if self.is_global(value) => uses.push((value as u32, how)),
-                    Some(Value::Compound(parts)) if seen.insert(value) => pending.extend(parts),
-                    _ => {}
+    pub fn add_uses(
+        &mut self,
+        value: u64,
+        how: Use,
+        uses: &mut Vec<(u32, Use)>,
+    ) -> Result<Option<u32>> {
+        match self.get(value) {
+            Some(Value::Global) => {
+                uses.push((value as u32, how));
+                Ok(Some(value as u32))
+            }
+            Some(Value::Constant(constant)) if !constant.parts.is_empty() => {
+                self.add_uses_of_parts(value, how, uses)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn add_uses_of_parts(
+        &mut self,
+        value: u64,
+        how: Use,
+        uses: &mut Vec<(u32, Use)>,
+    ) -> Result<Option<u32>> {
+        let (mut pending, mut seen) = (vec![(value, true)], HashSet::default());
+        let mut pointee = None;
+        while let Some((value, is_base)) = pending.pop() {
+            self.budget =
+                self.budget.checked_sub(1).ok_or(Error::Unsupported("too entangled constants"))?;
+            match self.get(value) {
+                Some(Value::Global) if is_base => {
+                    uses.push((value as u32, how));
+                    pointee = Some(value as u32);
                 }
+                Some(Value::Global) => uses.push((value as u32, Use::Address)),
+                Some(Value::Constant(constant)) if seen.insert((value, is_base)) => {
+                    for (position, &part) in constant.parts.iter().enumerate() {
+                        pending.push((
+                            part,
+                            is_base && position == 0 && constant.kind == Kind::Pointer,
+                        ));
+                    }
+                }
+                _ => {}
             }
         }
-        Ok(())
+        Ok(pointee)
     }
+}
+
+/// What one operand of a constant's record is.
+#[derive(Clone, Copy)]
+enum Field {
+    Literal,
+    Type,
+    Part,
+}
+
+fn read_constant(record: &Record, own_type: u128, types: &Types) -> Result<Constant> {
+    use Field::*;
+    // The operands that lead the record, and those that repeat to its end.
+    let (kind, leading, repeated): (Kind, &[Field], &[Field]) = match record.code {
+        CST_CODE_NULL => (Kind::Integer(0), &[], &[Literal]),
+        CST_CODE_INTEGER => (Kind::Integer(record.operand(0)?), &[], &[Literal]),
+        CST_CODE_UNDEF
+        | CST_CODE_POISON
+        | CST_CODE_WIDE_INTEGER
+        | CST_CODE_FLOAT
+        | CST_CODE_STRING
+        | CST_CODE_CSTRING
+        | CST_CODE_DATA => (Kind::Other, &[], &[Literal]),
+        CST_CODE_INLINEASM => (Kind::Assembly, &[Type], &[Literal]),
+        CST_CODE_AGGREGATE => (Kind::Other, &[], &[Part]),
+        CST_CODE_CE_BINOP => (Kind::Other, &[Literal, Part, Part], &[Literal]),
+        CST_CODE_CE_CAST if record.operand(0)? == CAST_ADDRSPACECAST => {
+            (Kind::Pointer, &[Literal, Type, Part], &[Literal])
+        }
+        CST_CODE_CE_CAST => (Kind::Other, &[Literal, Type, Part], &[Literal]),
+        CST_CODE_CE_GEP => (Kind::Pointer, &[Type, Literal], &[Type, Part]),
+        // After the flags come the width of a range and, up to 64 bits, one operand for each bound.
+        CST_CODE_CE_GEP_WITH_INRANGE if record.operand(2)? <= 64 => {
+            (Kind::Pointer, &[Type, Literal, Literal, Literal, Literal], &[Type, Part])
+        }
+        code => return Err(Error::UnknownRecord { what: "a constant", code }),
+    };
+    let (mut digest, mut parts) = (Digest::of_code(record.code), Vec::new());
+    digest.add_digest(own_type);
+    digest.add_number(record.operands.len() as u64);
+    for (field, &operand) in leading.iter().chain(repeated.iter().cycle()).zip(&record.operands) {
+        match field {
+            Literal => digest.add_number(operand),
+            Type => digest.add_digest(types.digest(operand)?),
+            Part => parts.push(operand),
+        }
+    }
+    Ok(Constant { digest: digest.finish(), parts, kind })
 }

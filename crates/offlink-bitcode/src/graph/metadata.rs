@@ -1,20 +1,17 @@
-//! Named metadata, such as a module's flags and NVPTX's list of kernels, one level deep.
+//! The numbered metadata of a module and of the function being read, and the lists that have names,
+//! such as a module's flags and NVPTX's kernels.
 
 use std::collections::BTreeMap;
 
+use super::constants::Values;
 use crate::bits::BitReader;
-use crate::module::{METADATA_BLOCK, Module};
-use crate::stream::Record;
-use crate::{Result, slice};
+use crate::codes::*;
+use crate::stream::{Cursor, Record};
+use crate::{Error, Result, slice};
 
-pub(crate) const NAME: u64 = 4;
-pub(crate) const NAMED_NODE: u64 = 10;
-const VALUE: u64 = 2;
-const NODE: u64 = 3;
-const DISTINCT_NODE: u64 = 5;
-const STRINGS: u64 = 35;
-/// Kinds, attachments of globals, and the two records of the index.
-const UNNUMBERED: [u64; 4] = [6, 36, 38, 39];
+// Nodes under the names that offlink asks for are shorter than this, as are their strings.
+const MAX_OPERANDS: usize = 32;
+const MAX_TEXT: usize = 256;
 
 /// One element of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,69 +26,103 @@ pub enum Operand {
     Other,
 }
 
-/// The nodes under each name.
+/// The nodes under each name, one level deep.
 #[derive(Clone, Debug, Default)]
 pub struct Metadata(BTreeMap<Vec<u8>, Vec<Vec<Operand>>>);
-
-enum Numbered<'data> {
-    Text(&'data [u8]),
-    Value(u64),
-    Node(Vec<u64>),
-    Other,
-}
 
 impl Metadata {
     /// The nodes under `name`, if there is such a name. Those of debug information are empty.
     pub fn get(&self, name: &str) -> Option<&[Vec<Operand>]> {
         self.0.get(name.as_bytes()).map(Vec::as_slice)
     }
+}
 
-    pub(crate) fn read(module: &Module, integer: &dyn Fn(u64) -> Option<u64>) -> Result<Self> {
-        let (mut numbered, mut lists, mut name) = (Vec::new(), Vec::new(), Vec::new());
-        let mut record = Record::default();
-        for mut cursor in module.cursors(METADATA_BLOCK) {
-            while cursor.next_record(&mut record)? {
-                match record.code {
-                    NAME => name = record.text(),
-                    NAMED_NODE => lists.push((std::mem::take(&mut name), record.operands.clone())),
-                    VALUE => numbered.push(Numbered::Value(record.operand(1)?)),
-                    NODE | DISTINCT_NODE => numbered.push(Numbered::Node(record.operands.clone())),
-                    STRINGS => {
-                        // The blob holds the lengths, and from the given offset the characters.
-                        let (mut lengths, mut offset) =
-                            (BitReader::new(record.blob), record.operand(1)?);
-                        for _ in 0..record.operand(0)? {
-                            let text = slice(record.blob, offset, lengths.vbr(6)?)?;
-                            offset += text.len() as u64;
-                            numbered.push(Numbered::Text(text));
-                        }
-                    }
-                    code if UNNUMBERED.contains(&code) => {}
-                    _ => numbered.push(Numbered::Other),
+pub(super) enum Entry<'data> {
+    Text(&'data [u8]),
+    Value(u64),
+    /// Its operands count from 1, and 0 is none.
+    Node {
+        operands: Vec<u64>,
+        is_distinct: bool,
+    },
+    DebugInformation,
+}
+
+#[derive(Default)]
+pub(super) struct MetadataTable<'data> {
+    pub entries: Vec<Entry<'data>>,
+    lists: Vec<(Vec<u8>, Vec<u64>)>,
+}
+
+impl<'data> MetadataTable<'data> {
+    pub fn read(&mut self, mut cursor: Cursor<'data>) -> Result<()> {
+        let (mut record, mut name) = (Record::default(), Vec::new());
+        while cursor.next_record(&mut record)? {
+            match record.code {
+                METADATA_NAME => name = record.text(),
+                METADATA_NAMED_NODE => {
+                    self.lists.push((std::mem::take(&mut name), record.operands.clone()));
                 }
+                METADATA_VALUE => self.entries.push(Entry::Value(record.operand(1)?)),
+                METADATA_NODE | METADATA_DISTINCT_NODE => self.entries.push(Entry::Node {
+                    operands: record.operands.clone(),
+                    is_distinct: record.code == METADATA_DISTINCT_NODE,
+                }),
+                METADATA_STRINGS => self.read_strings(&record)?,
+                METADATA_LOCATION
+                | METADATA_GENERIC_DEBUG..=METADATA_MACRO_FILE
+                | METADATA_GLOBAL_VAR_EXPR
+                | METADATA_LABEL
+                | METADATA_STRING_TYPE
+                | METADATA_COMMON_BLOCK..=METADATA_FIXED_POINT_TYPE => {
+                    self.entries.push(Entry::DebugInformation);
+                }
+                METADATA_KIND
+                | METADATA_GLOBAL_DECL_ATTACHMENT
+                | METADATA_INDEX_OFFSET
+                | METADATA_INDEX => {}
+                code => return Err(Error::UnknownRecord { what: "a metadata", code }),
             }
         }
+        Ok(())
+    }
 
-        // A node counts its operands from 1. Those that matter here are short, as are their strings.
-        let operand = |id: &u64| match id.checked_sub(1).and_then(|id| numbered.get(id as usize)) {
-            Some(Numbered::Text(text)) => Operand::Text(text[..text.len().min(256)].into()),
-            Some(&Numbered::Value(value)) if value < module.globals.len() as u64 => {
+    /// The blob holds the lengths, and from the given offset the characters.
+    fn read_strings(&mut self, record: &Record<'data>) -> Result<()> {
+        let (mut lengths, mut offset) = (BitReader::new(record.blob), record.operand(1)?);
+        for _ in 0..record.operand(0)? {
+            let text = slice(record.blob, offset, lengths.vbr(6)?)?;
+            offset += text.len() as u64;
+            self.entries.push(Entry::Text(text));
+        }
+        Ok(())
+    }
+
+    pub fn named(&self, values: &Values) -> Metadata {
+        let mut named = BTreeMap::new();
+        for (name, ids) in &self.lists {
+            named.insert(name.clone(), ids.iter().map(|&id| self.node(id, values)).collect());
+        }
+        Metadata(named)
+    }
+
+    fn node(&self, id: u64, values: &Values) -> Vec<Operand> {
+        let Some(Entry::Node { operands, .. }) = self.entries.get(id as usize) else {
+            return Vec::new();
+        };
+        operands.iter().take(MAX_OPERANDS).map(|&id| self.operand(id, values)).collect()
+    }
+
+    fn operand(&self, id: u64, values: &Values) -> Operand {
+        match id.checked_sub(1).and_then(|id| self.entries.get(id as usize)) {
+            Some(Entry::Text(text)) => Operand::Text(text[..text.len().min(MAX_TEXT)].into()),
+            Some(&Entry::Value(value)) if values.is_global(value) => {
                 Operand::Global(value as usize)
             }
-            Some(&Numbered::Value(value)) => {
-                integer(value).map_or(Operand::Other, Operand::Integer)
+            Some(&Entry::Value(value)) => {
+                values.integer(value).map_or(Operand::Other, Operand::Integer)
             }
             _ => Operand::Other,
-        };
-        let node = |id: u64| match numbered.get(id as usize) {
-            Some(Numbered::Node(operands)) => operands.iter().take(32).map(operand).collect(),
-            _ => Vec::new(),
-        };
-        Ok(Self(
-            lists
-                .into_iter()
-                .map(|(name, ids)| (name, ids.into_iter().map(node).collect()))
-                .collect(),
-        ))
+        }
     }
 }

@@ -1,20 +1,21 @@
-//! As much of the type table as it takes to number values: the shapes of functions.
+//! The type table: the shapes of functions, and each type's size and digest.
 
+use super::digest::Digest;
+use crate::codes::*;
 use crate::module::Module;
 use crate::stream::Record;
 use crate::{Error, Result};
 
-const TYPES_BLOCK: u64 = 17;
-const ENTRY_COUNT: u64 = 1;
-const VOID: u64 = 2;
-const LABEL: u64 = 5;
-const METADATA: u64 = 16;
-const STRUCT_NAME: u64 = 19;
-const FUNCTION: u64 = 21;
-const LAST_KNOWN: u64 = 26;
+pub(super) struct Types(Vec<Type>);
 
-/// The code and, for a function, the operands of each type's record.
-pub(super) struct Types(Vec<(u64, Vec<u64>)>);
+struct Type {
+    code: u64,
+    /// Of its structure. The name of a struct changes no code.
+    digest: u128,
+    scalars: u64,
+    /// A function's result and parameters.
+    signature: Vec<u64>,
+}
 
 pub(super) struct Signature<'types> {
     pub returns_value: bool,
@@ -23,35 +24,86 @@ pub(super) struct Signature<'types> {
 
 impl Types {
     pub fn read(module: &Module) -> Result<Self> {
-        let (mut types, mut record) = (Vec::new(), Record::default());
-        for mut cursor in module.cursors(TYPES_BLOCK) {
+        let (mut types, mut record, mut name) = (Self(Vec::new()), Record::default(), Vec::new());
+        for mut cursor in module.cursors(TYPE_BLOCK_ID_NEW) {
             while cursor.next_record(&mut record)? {
                 match record.code {
-                    ENTRY_COUNT | STRUCT_NAME => {}
-                    FUNCTION => types.push((FUNCTION, record.operands.clone())),
-                    code @ ..=LAST_KNOWN => types.push((code, Vec::new())),
-                    _ => return Err(Error("it has a type that offlink does not know")),
+                    TYPE_CODE_NUMENTRY => {}
+                    TYPE_CODE_STRUCT_NAME => name = record.text(),
+                    _ => types.add(&record, &name)?,
                 }
             }
         }
-        Ok(Self(types))
+        Ok(types)
+    }
+
+    /// Pointers are opaque, so each type follows those that it is made of.
+    fn add(&mut self, record: &Record, name: &[u8]) -> Result<()> {
+        let (code, count) = (record.code, record.operands.len());
+        let mut digest = Digest::of_code(code);
+        let (inner_types, copies) = match code {
+            TYPE_CODE_ARRAY | TYPE_CODE_VECTOR => (1..2, record.operand(0)?),
+            TYPE_CODE_STRUCT_ANON | TYPE_CODE_STRUCT_NAMED | TYPE_CODE_FUNCTION => (1..count, 1),
+            TYPE_CODE_TARGET_TYPE => {
+                digest.add_bytes(name);
+                (1..(record.operand(0)? as usize).saturating_add(1), 1)
+            }
+            TYPE_CODE_VOID
+            | TYPE_CODE_FLOAT
+            | TYPE_CODE_DOUBLE
+            | TYPE_CODE_LABEL
+            | TYPE_CODE_OPAQUE
+            | TYPE_CODE_INTEGER
+            | TYPE_CODE_HALF
+            | TYPE_CODE_X86_FP80
+            | TYPE_CODE_FP128
+            | TYPE_CODE_PPC_FP128
+            | TYPE_CODE_METADATA
+            | TYPE_CODE_X86_MMX
+            | TYPE_CODE_TOKEN
+            | TYPE_CODE_BFLOAT
+            | TYPE_CODE_X86_AMX
+            | TYPE_CODE_OPAQUE_POINTER => (0..0, 1),
+            _ => return Err(Error::UnknownRecord { what: "a type", code }),
+        };
+        let mut scalars = u64::from(inner_types.is_empty());
+        for (position, &operand) in record.operands.iter().enumerate() {
+            if inner_types.contains(&position) {
+                let inner = self.get(operand)?;
+                digest.add_digest(inner.digest);
+                scalars = scalars.saturating_add(inner.scalars.saturating_mul(copies));
+            } else {
+                digest.add_number(operand);
+            }
+        }
+        let mut signature = Vec::new();
+        if code == TYPE_CODE_FUNCTION {
+            signature.extend(record.operands.iter().skip(1));
+        }
+        self.0.push(Type { code, digest: digest.finish(), scalars, signature });
+        Ok(())
+    }
+
+    fn get(&self, id: u64) -> Result<&Type> {
+        self.0.get(id as usize).ok_or(Error::Malformed("a type is not defined"))
+    }
+
+    pub fn digest(&self, id: u64) -> Result<u128> {
+        Ok(self.get(id)?.digest)
+    }
+
+    pub fn scalars(&self, id: u64) -> Result<u64> {
+        Ok(self.get(id)?.scalars)
+    }
+
+    pub fn code(&self, id: u64) -> Result<u64> {
+        Ok(self.get(id)?.code)
     }
 
     pub fn signature(&self, id: u64) -> Result<Signature<'_>> {
-        match self.0.get(id as usize).map(|(code, operands)| (*code, &operands[..])) {
-            Some((FUNCTION, [_is_variadic, result, parameters @ ..])) => {
-                Ok(Signature { returns_value: self.code(*result) != Some(VOID), parameters })
-            }
-            _ => Err(Error("a function has another type")),
-        }
-    }
-
-    /// Whether an operand of this type is numbered among the values.
-    pub fn is_value(&self, id: u64) -> bool {
-        !matches!(self.code(id), Some(LABEL | METADATA))
-    }
-
-    fn code(&self, id: u64) -> Option<u64> {
-        self.0.get(id as usize).map(|entry| entry.0)
+        let [result, parameters @ ..] = &self.get(id)?.signature[..] else {
+            return Err(Error::Malformed("a function has another type"));
+        };
+        Ok(Signature { returns_value: self.code(*result)? != TYPE_CODE_VOID, parameters })
     }
 }

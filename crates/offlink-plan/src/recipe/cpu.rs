@@ -19,6 +19,10 @@ pub struct HostRuntime {
     pub start_files: Option<[PathBuf; 4]>,
     /// The archives and shared libraries, in order.
     pub libraries: Vec<PathBuf>,
+    /// The archives among them, with their contents.
+    pub archives: Vec<(PathBuf, &'static [u8])>,
+    /// The contents of the others.
+    pub shared_libraries: Vec<&'static [u8]>,
     /// The libraries that were found by `-l` and have no name of their own recorded in them.
     pub nameless: Vec<PathBuf>,
     /// Where libomp is, if the line is not that of a program or a shared library.

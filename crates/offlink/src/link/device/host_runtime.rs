@@ -17,7 +17,11 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
         .libraries
         .iter()
         .filter(|library| library.shared && library.searched && library.soname().is_none());
+    let (shared, archives): (Vec<_>, Vec<_>) =
+        inputs.libraries.iter().partition(|library| library.shared);
     HostRuntime {
+        archives: archives.iter().map(|archive| (archive.path.clone(), archive.bytes)).collect(),
+        shared_libraries: shared.iter().map(|library| library.bytes).collect(),
         openmp_folder: start_files
             .is_none()
             .then(|| runtime_folder(link, selection, "omp"))

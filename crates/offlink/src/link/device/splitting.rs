@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use offlink_extract::keep;
-use offlink_plan::Way;
-use offlink_plan::split::{self, Cut, may_cut};
+use offlink_plan::split::{self, Cut, WholeReason, may_cut};
+use offlink_plan::{Planner, Way};
 use offlink_run::{Entries, Key, Part};
 
 use self::fallback::guarded;
@@ -78,7 +78,8 @@ fn key(device: &DeviceLink, index: usize) -> Option<Key> {
     key.add(Part::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
     key.add(Part::Option, "the number of targets", &[is_only_job(device).into()]);
     key.add(Part::Option, "the runtimes", format!("{:?}", job.kinds).as_bytes());
-    key.add(Part::Input, "the names of the files", split::stable_names(job).join("\0").as_bytes());
+    let names = split::stable_names(job).into_iter().map(|name| name.to_string());
+    key.add(Part::Input, "the names of the files", &bstr::join("\0", names));
     let mut registered = Vec::from_iter(device.planner.registered.iter().copied());
     registered.sort_unstable();
     key.add(Part::Input, "the registered names", &bstr::join("\0", registered));
@@ -113,18 +114,19 @@ fn is_only_job(device: &DeviceLink) -> bool {
     device.planner.jobs.len() == 1
 }
 
-fn hindrance(device: &DeviceLink, index: usize) -> Result<(), String> {
+fn hindrance(device: &DeviceLink, index: usize) -> Result<(), WholeReason> {
     let (job, settings) = device.planner.jobs[index];
     let (environment, mode) = (&device.planner.environment, device.link.settings.split);
     guarded("judging", || may_cut(job, settings, environment, mode))
-        .unwrap_or_else(|panic| Err(panic.to_string()))
+        .map_err(|panic| WholeReason::Panic(panic.to_string()))?
 }
 
-fn cut(device: &DeviceLink, index: usize) -> Result<Cut, String> {
+fn cut(device: &DeviceLink, index: usize) -> Result<Cut, WholeReason> {
     hindrance(device, index)?;
-    let (job, mode) = (device.planner.jobs[index].0, device.link.settings.split);
-    guarded("cutting", || split::cut(job, is_only_job(device), &device.planner.registered, mode))
-        .unwrap_or_else(|panic| Err(panic.to_string()))
+    let Planner { jobs, registered, environment } = &device.planner;
+    let ((job, settings), mode) = (jobs[index], device.link.settings.split);
+    let cut = || split::cut(job, settings, environment, registered, mode, is_only_job(device));
+    guarded("cutting", cut).map_err(|panic| WholeReason::Panic(panic.to_string()))?
 }
 
 /// Each job's way, with the reason if it stays whole.
@@ -132,7 +134,7 @@ pub fn ways(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Way, Option<Stri
     let way = |index: usize| {
         let target = &device.planner.jobs[index].0.target;
         let cut = match shortcuts.0.get(&index) {
-            Some((_, Some(HAS_WARNINGS))) => Err("its link has warnings".into()),
+            Some((_, Some(HAS_WARNINGS))) => Err(WholeReason::Warnings),
             Some(&(_, Some(image))) => return (Way::Linked(image), None),
             _ => cut(device, index),
         };
@@ -143,7 +145,7 @@ pub fn ways(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Way, Option<Stri
             }
             Err(reason) => {
                 tracing::info!("{target}: stays whole because {reason}");
-                (Way::Whole, Some(reason))
+                (Way::Whole, Some(reason.to_string()))
             }
         }
     };

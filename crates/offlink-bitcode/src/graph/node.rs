@@ -1,0 +1,44 @@
+//! What the graph says about one global.
+
+/// How one global uses another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    /// It calls it, is an alias of it, or has it as its personality routine.
+    Call,
+    /// It reads its memory, and does nothing else with the pointer.
+    Load,
+    /// It passes a pointer to it, or into it, straight to a function.
+    Argument {
+        /// The index of that function.
+        callee: u32,
+        /// Which argument it is, from 0.
+        position: u32,
+    },
+    /// In any other way.
+    Address,
+}
+
+/// What one definition does with the rest of its module.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// The globals that its body or initial value uses, by index, sorted.
+    pub uses: Vec<(u32, Use)>,
+    /// Whether it calls through a pointer.
+    pub calls_indirectly: bool,
+    /// The number of its instructions.
+    pub instructions: u64,
+    /// The number of integers, floats and pointers in a variable.
+    pub scalars: u64,
+    /// `None` for kernels, strong definitions, and what would take too long to describe.
+    pub fingerprint: Option<Fingerprint>,
+}
+
+/// A definition apart from its module. Two with one digest give the same code or data, if the
+/// globals that they name are the same in turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// Of its type, attributes, instructions, constants and metadata, but not of debug information.
+    pub digest: u128,
+    /// The indices of the globals that it names, in order of first use.
+    pub globals: Vec<u32>,
+}

@@ -1,0 +1,134 @@
+//! The exceptions to "one definition, and it is the winner's", each with the reason why it is safe.
+
+use foldhash::HashSet;
+use offlink_bitcode::Use;
+
+use crate::graph::{GlobalId, Kind, ModuleId};
+use crate::program::Program;
+
+/// A larger constant is worth having only once.
+const MAX_COPIED_SCALARS: u64 = 256;
+
+pub(crate) struct Copies<'link> {
+    program: &'link Program<'link>,
+    /// The constants whose address is used for anything but reading them.
+    address_is_seen: HashSet<GlobalId>,
+}
+
+impl<'link> Copies<'link> {
+    pub fn new(program: &'link Program) -> Self {
+        let graph = program.graph;
+        let mut address_is_seen = HashSet::default();
+        for user in graph.global_ids().filter(|&user| !graph[user].is_list()) {
+            for &(index, how) in &graph[user].body.uses {
+                if let Some(target) = program.resolve(user.sibling(index))
+                    && graph[target].kind == Kind::Constant
+                    && !only_reads(program, user, how)
+                {
+                    address_is_seen.insert(target);
+                }
+            }
+        }
+        Self { program, address_is_seen }
+    }
+
+    /// Whether each piece may have a copy of its own of this resolved definition.
+    pub fn is_copyable(&self, id: GlobalId) -> bool {
+        let global = &self.program.graph[id];
+        // It defines nothing: every piece refers to the same definition outside the job.
+        if global.is_on_loan() {
+            return true;
+        }
+        // It lives for one work-group, and a kernel's whole call tree is in one piece.
+        if self.program.is_group_memory(id) {
+            return true;
+        }
+        match global.kind {
+            _ if global.is_list() => false,
+            // Code has no state, and all pieces that could see its address are made one.
+            Kind::Function | Kind::Alias => true,
+            // Every copy gives the same values, and no code in the job has a pointer to compare.
+            // `unnamed_addr` would not do: it lets two objects become one, not one become two.
+            Kind::Constant => {
+                !self.address_is_seen.contains(&id)
+                    && !self.program.exports(id)
+                    && global.body.scalars <= MAX_COPIED_SCALARS
+            }
+            Kind::Kernel | Kind::Variable | Kind::HostWritten => false,
+        }
+    }
+
+    /// The definition that a piece uses for `winner`: an equal one from a module in `near`, which the
+    /// piece has anyway, so that it does not depend on a further file.
+    pub fn closest(&self, winner: GlobalId, near: impl Iterator<Item = ModuleId>) -> GlobalId {
+        let Some(symbol) = self.program.symbol_of(winner) else { return winner };
+        if symbol.definitions.len() < 2 || !self.is_copyable(winner) {
+            return winner;
+        }
+        for module in near {
+            if let Ok(at) = symbol.definitions.binary_search_by_key(&module, |id| id.module)
+                && self.are_equal(symbol.definitions[at], winner)
+            {
+                return symbol.definitions[at];
+            }
+        }
+        winner
+    }
+
+    /// Whether two definitions of a name are the same to the last instruction and attribute, and so
+    /// is all that they use. The one-definition rule is not trusted: flags and macros break it.
+    fn are_equal(&self, first: GlobalId, second: GlobalId) -> bool {
+        let graph = self.program.graph;
+        let (mut pending, mut seen) = (vec![(first, second)], HashSet::default());
+        while let Some((first, second)) = pending.pop() {
+            if first == second || !seen.insert((first, second)) {
+                continue;
+            }
+            let (Some(first_print), Some(second_print)) =
+                (&graph[first].body.fingerprint, &graph[second].body.fingerprint)
+            else {
+                return false;
+            };
+            if first_print.digest != second_print.digest {
+                return false;
+            }
+            if self.uses_a_static_with_identity(first) || self.uses_a_static_with_identity(second) {
+                return false;
+            }
+            for (&one, &other) in first_print.globals.iter().zip(&second_print.globals) {
+                let (one, other) = (first.sibling(one), second.sibling(other));
+                match (graph[one].linkage.is_local(), graph[other].linkage.is_local()) {
+                    (true, true) => pending.push((one, other)),
+                    (false, false) if graph[one].name == graph[other].name => {}
+                    _ => return false,
+                }
+            }
+        }
+        true
+    }
+
+    /// Whether `user` uses a `static` that it could tell from an equal one in another file.
+    fn uses_a_static_with_identity(&self, user: GlobalId) -> bool {
+        let graph = self.program.graph;
+        graph[user].body.uses.iter().any(|&(index, how)| {
+            let used = user.sibling(index);
+            let is_interchangeable = match graph[used].kind {
+                Kind::Function => how == Use::Call,
+                Kind::Constant => self.is_copyable(used),
+                _ => false,
+            };
+            graph[used].linkage.is_local() && !is_interchangeable
+        })
+    }
+}
+
+fn only_reads(program: &Program, user: GlobalId, how: Use) -> bool {
+    const SOURCE_OF_MEMCPY: u32 = 1;
+    match how {
+        Use::Load => true,
+        Use::Argument { callee, position: SOURCE_OF_MEMCPY } => {
+            program.graph[user.sibling(callee)].name.starts_with(b"llvm.memcpy.")
+        }
+        Use::Call | Use::Argument { .. } | Use::Address => false,
+    }
+}

@@ -1,0 +1,75 @@
+//! What AMDGPU's way with LDS (`__shared__` memory) asks of a cut.
+//!
+//! The back end lays LDS out for each kernel, and tells the functions that it calls where their
+//! variables are. It does so for one module at a time, so a piece can come out otherwise than the whole.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use offlink_formats::Family;
+
+use crate::graph::{GlobalId, Kind};
+use crate::program::Program;
+use crate::reason::WholeReason;
+
+/// From this version on, a kernel passes its number to each function that uses dynamic LDS.
+const FIRST_VERSION_WITH_SOUND_DYNAMIC_LDS: u32 = 20;
+
+/// A function finds dynamic LDS in a table, by the number of its kernel. LLVM 19 passes that number
+/// only if the kernel also needs it for static LDS, which depends on all other kernels of the module.
+pub(crate) fn check_dynamic(program: &Program) -> Result<(), WholeReason> {
+    let graph = program.graph;
+    // No bitcode is given to an lld that is older than it.
+    let has_new_linker = graph
+        .modules
+        .iter()
+        .any(|module| module.llvm_version >= FIRST_VERSION_WITH_SOUND_DYNAMIC_LDS);
+    if program.settings.family != Family::Amdgpu || has_new_linker {
+        return Ok(());
+    }
+    let is_dynamic = |id: GlobalId| {
+        program.is_group_memory(id)
+            && program.resolve(id).is_none_or(|winner| graph[winner].body.scalars == 0)
+    };
+    let uses_dynamic = |&user: &GlobalId| {
+        graph[user].kind == Kind::Function
+            && graph[user].body.uses.iter().any(|&(index, _)| is_dynamic(user.sibling(index)))
+    };
+    match program.first_to_reach(program.roots()).into_keys().filter(uses_dynamic).min() {
+        Some(function) => Err(WholeReason::DynamicGroupMemory(graph[function].display_name())),
+        None => Ok(()),
+    }
+}
+
+/// For each function that reaches LDS, a kernel in whose piece it has that memory.
+///
+/// In a piece where no kernel reaches a variable, the back end warns of each function that uses it.
+pub(crate) fn kernels_for_functions(program: &Program) -> HashMap<GlobalId, GlobalId> {
+    let graph = program.graph;
+    let kernels = program.roots().filter(|&id| graph[id].kind == Kind::Kernel);
+    let first_kernels = program.first_to_reach(kernels);
+    let mut users: HashMap<GlobalId, Vec<GlobalId>> = HashMap::default();
+    for user in
+        graph.global_ids().filter(|&id| matches!(graph[id].kind, Kind::Function | Kind::Alias))
+    {
+        for target in program.targets_of(user) {
+            users.entry(target).or_default().push(user);
+        }
+    }
+
+    let mut chosen = HashMap::default();
+    for variable in graph.global_ids().filter(|&id| program.is_group_memory(id)) {
+        let Some(kernel_of_variable) = first_kernels.get(&variable) else { continue };
+        let mut pending = vec![variable];
+        while let Some(id) = pending.pop() {
+            for &user in users.get(&id).into_iter().flatten() {
+                if let Entry::Vacant(entry) = chosen.entry(user) {
+                    // A kernel that calls it has all of its variables.
+                    entry.insert(*first_kernels.get(&user).unwrap_or(kernel_of_variable));
+                    pending.push(user);
+                }
+            }
+        }
+    }
+    chosen
+}

@@ -1,0 +1,160 @@
+//! What keeps a job whole, and shows only once its symbols are resolved.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::{HashMap, HashSet};
+use offlink_bitcode::Linkage;
+use offlink_formats::Family;
+
+use crate::graph::{GlobalId, Kind};
+use crate::program::{Program, Symbol};
+use crate::reason::WholeReason;
+
+type Verdict = Result<(), WholeReason>;
+
+pub(crate) fn check(program: &Program) -> Verdict {
+    check_layouts(program)?;
+    for symbol in &program.symbols {
+        check_definitions(program, symbol)?;
+    }
+    check_comdats(program)?;
+    check_undefined(program)?;
+    check_constructors(program)?;
+    if program.settings.family == Family::Nvptx {
+        check_address_spaces(program)?;
+    }
+    check_aliases(program)
+}
+
+/// LTO rejects a mismatch or warns of it, and a piece sees only some of the modules.
+fn check_layouts(program: &Program) -> Verdict {
+    for [first, second] in program.graph.modules.array_windows() {
+        if first.layout != second.layout {
+            return Err(WholeReason::DataLayouts(first.origin.into(), second.origin.into()));
+        }
+    }
+    Ok(())
+}
+
+fn check_definitions(program: &Program, symbol: &Symbol) -> Verdict {
+    let graph = program.graph;
+    let Some(winner) = symbol.winner else { return Ok(()) };
+    let name = || graph[winner].display_name();
+    let digest = |id: GlobalId| graph[id].body.fingerprint.as_ref().map(|print| print.digest);
+    let mut losers = symbol.definitions.iter().copied().filter(|&id| id != winner);
+    let differs = |loser: GlobalId| digest(loser).is_none() || digest(loser) != digest(winner);
+    match graph[winner].linkage {
+        // The whole link reports it. In different pieces, two hidden ones would never meet.
+        Linkage::External if losers.any(|id| graph[id].linkage == Linkage::External) => {
+            Err(WholeReason::DefinedTwice(name()))
+        }
+        Linkage::External => Ok(()),
+        // The largest size and alignment would have to win.
+        Linkage::Common if losers.any(differs) => Err(WholeReason::Common(name())),
+        Linkage::Common => Ok(()),
+        // The linker takes such members in the order in which it comes to need them.
+        _ if graph[winner.module].is_from_device_library && losers.any(differs) => {
+            Err(WholeReason::RivalMembers(name()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A linker keeps the first COMDAT group of a name and drops all members of the others. Pieces have no
+/// groups, which is the same unless a winner is such a member.
+fn check_comdats(program: &Program) -> Verdict {
+    let mut first_holders = HashMap::default();
+    for id in program.graph.global_ids() {
+        let Some(comdat) = program.graph[id].comdat else { continue };
+        let first_holder = *first_holders.entry(comdat).or_insert(id.module);
+        let wins = program.symbol_of(id).is_some_and(|symbol| symbol.winner == Some(id));
+        if wins && first_holder != id.module {
+            return Err(WholeReason::Comdat(program.graph[id].display_name()));
+        }
+    }
+    Ok(())
+}
+
+/// Names that the job uses and does not define.
+fn check_undefined(program: &Program) -> Verdict {
+    let graph = program.graph;
+    for user in graph.global_ids() {
+        for &(index, _) in &graph[user].body.uses {
+            let used = user.sibling(index);
+            let Some(Symbol { name, winner: None, .. }) = program.symbol_of(used) else { continue };
+            // The back end would turn it into buffered printf.
+            if *name == b"printf" && program.settings.family == Family::Amdgpu {
+                return Err(WholeReason::UndefinedPrintf);
+            }
+            // Such a member takes part in resolution: it may override a weak definition, or share an
+            // inline variable. The pieces would have been compiled by the time that it joins.
+            if program.settings.in_archives.contains(name)
+                && graph[used].linkage != Linkage::ExternWeak
+            {
+                return Err(WholeReason::ArchiveMember(graph[used].display_name()));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// LLVM runs the constructors that it can at compile time, ahead of the rest, and in a piece it may
+/// be able to run other ones. A variable that two of them reach would show the difference.
+fn check_constructors(program: &Program) -> Verdict {
+    let graph = program.graph;
+    let lists = graph.global_ids().filter(|&id| graph[id].name == b"llvm.global_ctors");
+    let constructors = lists.flat_map(|list| program.targets_of(list));
+    let (mut first_users, mut common) = (HashMap::default(), Vec::new());
+    for constructor in constructors.filter(|&id| graph[id].is_code()) {
+        let mut pending = vec![constructor];
+        while let Some(id) = pending.pop() {
+            match first_users.entry(id) {
+                Entry::Occupied(entry) if *entry.get() != constructor => common.push(id),
+                Entry::Occupied(_) => {}
+                Entry::Vacant(entry) => {
+                    entry.insert(constructor);
+                    pending.extend(program.targets_of(id));
+                }
+            }
+        }
+    }
+    let mut seen = HashSet::default();
+    while let Some(id) = common.pop() {
+        if matches!(graph[id].kind, Kind::Variable | Kind::HostWritten) {
+            return Err(WholeReason::Constructors(graph[id].display_name()));
+        }
+        if seen.insert(id) {
+            common.extend(program.targets_of(id));
+        }
+    }
+    Ok(())
+}
+
+/// Clang moves a `const` definition to constant memory but not its `extern`, which nvlink refuses.
+fn check_address_spaces(program: &Program) -> Verdict {
+    let graph = program.graph;
+    for id in graph.global_ids() {
+        if let Some(winner) = program.resolve(id)
+            && graph[winner].address_space != graph[id].address_space
+        {
+            return Err(WholeReason::AddressSpaces(graph[id].display_name()));
+        }
+    }
+    Ok(())
+}
+
+/// An alias cannot point at a declaration. So it must be of a function, which can be copied with it,
+/// and neither may lose to another file.
+fn check_aliases(program: &Program) -> Verdict {
+    let graph = program.graph;
+    let is_only_definition =
+        |id| program.symbol_of(id).is_none_or(|symbol| symbol.definitions == [id]);
+    for alias in graph.global_ids().filter(|&id| graph[id].kind == Kind::Alias) {
+        let mut aliasees = graph[alias].body.uses.iter().map(|&(index, _)| alias.sibling(index));
+        let is_safe = |id: GlobalId| graph[id].kind == Kind::Function && is_only_definition(id);
+        if !is_only_definition(alias) || !aliasees.all(is_safe) {
+            return Err(WholeReason::Alias(graph[alias].display_name()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! What the splitter knows of OpenMP's runtimes, and of the code that compilers generate for them.
+
+use std::ops::RangeInclusive;
+
+/// Only the GPU runtime defines it.
+pub(crate) const KERNEL_START: &[u8] = b"__kmpc_target_init";
+
+/// The variables that the optimiser edits together with their kernel are named after it.
+const KERNEL_SUFFIXES: [&str; 3] = ["_kernel_environment", "_dynamic_environment", "_exec_mode"];
+
+/// The parameters in which the runtimes take a function that the compiler has outlined, by how the
+/// routines' names start. The arguments that follow those of a fork are the user's values.
+const OUTLINED_PARAMETERS: [(&str, RangeInclusive<u32>); 15] = [
+    ("__kmpc_fork_call", 2..=2),
+    ("__kmpc_fork_teams", 2..=2),
+    ("__kmpc_parallel_51", 5..=6),
+    ("__kmpc_parallel_60", 5..=6),
+    ("__kmpc_reduce", 5..=5),
+    ("__kmpc_nvptx_parallel_reduce_nowait_v2", 3..=4),
+    ("__kmpc_nvptx_teams_reduce_nowait_v2", 5..=10),
+    ("__kmpc_omp_task_alloc", 5..=5),
+    ("__kmpc_omp_target_task_alloc", 5..=5),
+    ("__kmpc_taskloop_5", 11..=11),
+    ("__kmpc_taskloop", 10..=10),
+    ("__kmpc_copyprivate", 4..=4),
+    ("__kmpc_for_static_loop_", 1..=1),
+    ("__kmpc_distribute_static_loop_", 1..=1),
+    ("__kmpc_distribute_for_static_loop_", 1..=1),
+];
+
+/// Whether `callee` only calls the function that it gets as this argument, and within the same kernel.
+pub(crate) fn takes_outlined_function(callee: &[u8], position: u32) -> bool {
+    let entry = OUTLINED_PARAMETERS.iter().find(|(start, _)| callee.starts_with(start.as_bytes()));
+    entry.is_some_and(|(_, positions)| positions.contains(&position))
+}
+
+/// The name of the kernel that the variable `name` describes, if it is such a variable.
+pub(crate) fn kernel_of(name: &[u8]) -> Option<&[u8]> {
+    KERNEL_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix.as_bytes()))
+}

@@ -1,0 +1,95 @@
+//! The splitter's rules, each on a small graph that is written as text. To add a test, add a file to
+//! `graphs/`; `graphs/README.md` has the notation.
+
+mod notation;
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use foldhash::HashSet;
+use libtest_mimic::{Arguments, Failed, Trial};
+use offlink_bitcode::Linkage;
+use offlink_split::{Fate, Graph, Partition, PieceEdits, Settings, partition};
+
+fn main() {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/graphs");
+    let mut trials = Vec::new();
+    for entry in directory.read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "txt") {
+            let name = path.file_stem().unwrap().display().to_string();
+            trials.push(Trial::test(name, move || check_file(&path)));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
+
+fn check_file(path: &Path) -> Result<(), Failed> {
+    let text = std::fs::read_to_string(path)?.leak();
+    for case in text.split("===\n") {
+        let (input, expected) = case.split_once("---\n").ok_or("a case has no line of ---")?;
+        let outcome = outcome(input);
+        if outcome.trim() != expected.trim() {
+            return Err(format!("{input}--- expected\n{expected}--- found\n{outcome}").into());
+        }
+    }
+    Ok(())
+}
+
+fn outcome(input: &'static str) -> String {
+    let case = notation::parse(input);
+    let settings = Settings {
+        family: case.family,
+        mode: case.mode,
+        is_only_job: true,
+        optimises: case.optimises,
+        registered: &HashSet::default(),
+        in_archives: case.in_archives,
+    };
+    let Partition { pieces, contract, .. } = match partition(&case.graph, &settings) {
+        Ok(partition) => partition,
+        Err(reason) => return format!("whole, because {reason}"),
+    };
+    let names = BTreeSet::from_iter(pieces.iter().map(|piece| &piece.name));
+    assert_eq!(names.len(), pieces.len(), "two pieces have one name");
+    if !case.objects.is_empty() {
+        return match contract.check_symbols(&case.objects) {
+            Ok(()) => "the contract holds".into(),
+            Err(breach) => breach.to_string(),
+        };
+    }
+    if case.only_count {
+        return format!("{} pieces", pieces.len());
+    }
+    pieces.iter().map(|piece| describe(&case.graph, piece)).collect()
+}
+
+/// One line, such as `a.o[k f] b.o[v+ c?]`.
+fn describe(graph: &Graph, piece: &PieceEdits) -> String {
+    let mut modules = Vec::new();
+    for (id, edits) in &piece.modules {
+        let mut globals = Vec::new();
+        for (global, edit) in graph[*id].globals.iter().zip(edits) {
+            let Some(edit) = edit else { continue };
+            let is_renamed = edit.name.as_ref().is_some_and(|name| name != global.name);
+            let mark = match edit.fate {
+                Fate::Kept if edit.is_seen_outside && edit.name.is_some() => "+",
+                Fate::Kept if is_renamed => "'",
+                Fate::Kept => "",
+                Fate::Shown => "?",
+                Fate::Declared if edit.becomes_writable => "=writable",
+                Fate::Declared if edit.linkage.unwrap_or(global.linkage) == Linkage::ExternWeak => {
+                    "=weak"
+                }
+                Fate::Declared => continue,
+            };
+            globals.push(format!("{}{mark}", global.name.as_bstr()));
+        }
+        let mut module = graph[*id].origin.to_owned();
+        write!(module, "[{}]", globals.join(" ")).unwrap();
+        modules.push(module);
+    }
+    modules.join(" ") + "\n"
+}
