@@ -265,8 +265,12 @@ impl Sandbox {
 static OFFLINK: OnceLock<PathBuf> = OnceLock::new();
 
 /// Builds offlink with Cargo's `profile`, and has all sandboxes use that build.
+/// If `OFFLINK_TEST_BINARY` names an executable, that is used instead.
 pub fn build_offlink(profile: &str) -> &'static Path {
     OFFLINK.get_or_init(|| {
+        if let Some(path) = std::env::var_os("OFFLINK_TEST_BINARY") {
+            return path.into();
+        }
         let mut cargo = Command::new(env!("CARGO"));
         cargo
             .args(["build", "--quiet", "--package=offlink", "--profile", profile])
@@ -276,10 +280,7 @@ pub fn build_offlink(profile: &str) -> &'static Path {
     })
 }
 
-/// Tests use a debug build, which also catches overflows, unless `OFFLINK_TEST_BINARY` names another.
+/// Tests use a debug build, which also catches overflows.
 pub(crate) fn offlink() -> &'static Path {
-    match std::env::var_os("OFFLINK_TEST_BINARY") {
-        Some(path) => OFFLINK.get_or_init(|| path.into()),
-        None => build_offlink("dev"),
-    }
+    build_offlink("dev")
 }

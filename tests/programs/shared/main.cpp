@@ -1,6 +1,7 @@
 // __shared__ variables in functions that kernels of three files call, so that each kernel has its
 // own layout.
 //@ languages: hip cuda
+//@ every gpu: hip-19, because a missing kernel number in `dynamic` faults only on some
 #include "check.h"
 
 __device__ u32 reverse(u32), rotate(u32), dynamic(u32), through(u32 *);
