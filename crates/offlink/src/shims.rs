@@ -27,6 +27,8 @@ const NAMES: [(&str, Role); 4] = [
 
 const LINKERS: [&str; 6] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold", collect2::NAME];
 const CMAKE_MODULE: &str = "offlink.cmake";
+/// How that module starts, in every version.
+const CMAKE_MODULE_START: &[u8] = b"# Has offlink do the device link";
 
 impl Role {
     /// The role of a program of this name, which may have a triple before it and a version behind.
@@ -60,13 +62,18 @@ pub fn install(folder: &Path, as_linker: bool) -> Result<()> {
             }
         }
     }
+    let module = folder.join(CMAKE_MODULE);
+    if as_linker && fs::read(&module).is_ok_and(|old| !old.starts_with(CMAKE_MODULE_START)) {
+        let error = Diagnostic::new(format!("{} exists and is not offlink's", module.display()));
+        return Err(error.help("rename it, or give the shims a directory of their own"));
+    }
     fs::create_dir_all(folder).map_err(Error::io("cannot make the folder", folder))?;
     for shim in missing {
         fs::remove_file(&shim).ok();
         std::os::unix::fs::symlink(&offlink, &shim).map_err(Error::io("cannot make", &shim))?;
     }
     // Left alone if it is current, or every build that includes it would be configured again.
-    let (module, text) = (folder.join(CMAKE_MODULE), include_bytes!("offlink.cmake"));
+    let text = include_bytes!("offlink.cmake");
     if as_linker && !fs::read(&module).is_ok_and(|old| old == text) {
         files::replace(&module, &text.into())?;
     }
