@@ -426,7 +426,7 @@ fn the_reference_graph_agrees_with_llvm_dis_and_pieces_verify() {
         let pieces: Vec<_> = sandbox
             .list("lib.so.offlink")
             .into_iter()
-            .filter(|name| name.len() == "sm_80.123456789abc.0.bc".len() && name.ends_with(".bc"))
+            .filter(|name| matches!(name.split('.').collect::<Vec<_>>()[..], ["sm_80", _piece, number, "bc"] if number.parse::<u32>().is_ok()))
             .collect();
         assert!(pieces.len() >= 2, "{pieces:?}");
         pieces.iter().for_each(|piece| {
