@@ -79,8 +79,7 @@ fn nvcc_objects_get_the_image_and_the_calls_that_nvcc_gives_them() {
             __managed__ int shared_value; __constant__ int table[4]; void start() { local<<<1, 1>>>(); }";
         sandbox.nvcc("a", &(calling("a", "b") + parent), "-arch=sm_80");
         sandbox.nvcc("b", &calling("b", "a"), "-arch=sm_80");
-        sandbox.nvcc("unused", &calling("unused", "nothing"), "-arch=sm_80");
-        sandbox.ok("llvm-ar rc libk.a b.o unused.o");
+        sandbox.ok("llvm-ar rc libk.a b.o");
         sandbox.compile("main.c", "int main(void) {}", "");
         let root = toolchains::cuda(cuda);
         let (lib, include) = (root.join("lib64"), root.join("include"));
@@ -124,9 +123,6 @@ fn nvcc_and_both_of_clang_s_drivers_call_each_other() {
     sandbox.link("-r a.o b.o c.o -o unit.o").ok();
     assert_eq!(linked_kernels(&sandbox, "main.o unit.o -lstdc++"), "a_kernel b_kernel c_kernel");
     assert_eq!(images(&sandbox, "app").len(), 2);
-
-    sandbox.nvcc("ir", &calling("ir", "ir"), "-gencode arch=compute_80,code=lto_80");
-    sandbox.link("ir.o").fails_with(&["ir.o", "only NVIDIA's LTO IR"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod hosts;
 mod inspect;
 mod install;
 mod launcher;
+mod nvcc;
 mod packager;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
@@ -29,4 +30,5 @@ mod spirv;
 mod split;
 mod split_programs;
 mod support;
+mod targets;
 mod toolchain;

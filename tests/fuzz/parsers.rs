@@ -21,7 +21,8 @@ pub fn read_as_everything(data: &[u8]) -> usize {
     let found = RefCell::new(0);
     let visit = |images: offlink_formats::Result<Vec<Image>>| {
         for image in images.unwrap_or_default() {
-            image.ptx_version().ok();
+            image.compile_settings().ok();
+            image.cuda_release();
             image.kernels().ok();
             label::check(image.bytes(), &image.target).ok();
             *found.borrow_mut() += usize::from(

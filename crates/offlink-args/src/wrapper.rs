@@ -21,6 +21,8 @@ pub struct CommandLine {
     pub host: LinkerLine,
     /// Whether those are not all words.
     pub has_wrapper_options: bool,
+    /// Whether one of offlink's options may matter to a link without device code.
+    pub has_general_options: bool,
 }
 
 /// The wrapper's own options. [`options_help`] describes each.
@@ -39,6 +41,7 @@ pub struct WrapperOptions {
     pub builtin_bitcode: Vec<OsString>,
     pub override_images: Vec<OsString>,
     pub should_extract: Vec<String>,
+    pub nvidia_lto: bool,
     pub embed_bitcode: bool,
     pub emit_fatbin_only: bool,
     pub compress: bool,
@@ -97,6 +100,7 @@ const ROWS: &[Row] = rows! { |o, v|
     "--override-image=KIND=FILE", "Register FILE; link no device code" => o.override_images.push(v.into());
     "--should-extract=ARCH,...", "Targets that archive members may start a job for"
         => o.should_extract.extend(v.to_string_lossy().split(',').map(String::from));
+    "--dlto", "Optimise across nvcc's objects, as nvcc -dlto" => o.nvidia_lto = true;
     "--embed-bitcode", "Embed linked bitcode, for OpenMP's JIT" => o.embed_bitcode = true;
     "--emit-fatbin-only", "Write the fat binary to -o; no host link" => o.emit_fatbin_only = true;
     "--compress", "Compress the HIP and CUDA fat binaries" => o.compress = true;
@@ -128,8 +132,11 @@ const ROWS: &[Row] = rows! { |o, v|
     "--offlink-log=FILTER", "As OFFLINK_LOG" => o.settings.push(("log", v.into()));
 };
 
-/// Clang 19 to 21 write these with one dash, which their own wrappers then fail to recognise.
-const ALSO_WITH_ONE_DASH: [&str; 3] = ["compress", "compression-level=", "offload-opt="];
+/// Clang 19 to 21 write the first three with one dash, which their own wrappers then fail to recognise.
+const ALSO_WITH_ONE_DASH: [&str; 4] = ["compress", "compression-level=", "offload-opt=", "dlto"];
+
+/// A build system may put these on all links of a project.
+const ONLY_FOR_CUDA: [&str; 2] = ["--cuda-path=DIR", "--dlto"];
 
 impl CommandLine {
     /// Splits `words`, whose response files have been expanded.
@@ -156,6 +163,7 @@ impl CommandLine {
                     (row.apply)(&mut line.wrapper, value)
                         .map_err(|problem| Error::BadOption { option: option(), problem })?;
                     line.has_wrapper_options = true;
+                    line.has_general_options |= !ONLY_FOR_CUDA.contains(&row.usage);
                     length
                 }
                 // Linkers reject it, or stop reading there.

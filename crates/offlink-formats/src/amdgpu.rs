@@ -2,6 +2,8 @@
 //!
 //! A feature is on, off, or left open. Code that leaves it open runs either way, so it may join a
 //! link that sets it. The converse is wrong: that image could be loaded in the other mode.
+//! Likewise, code for a generic processor such as `gfx11-generic` may join a link for any processor
+//! of its family.
 
 use std::fmt;
 
@@ -66,14 +68,26 @@ impl TargetId {
     /// Whether code built for `self` may be linked into an image for `job`.
     pub fn fits(&self, job: &Self) -> bool {
         let mut pairs = self.settings.into_iter().zip(job.settings);
-        self.processor == job.processor && pairs.all(|(own, job)| own == Setting::Any || own == job)
+        self.runs_on(&job.processor) && pairs.all(|(own, job)| own == Setting::Any || own == job)
     }
 
-    /// Whether some id exists that both fit.
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        let mut pairs = self.settings.into_iter().zip(other.settings);
-        self.processor == other.processor
+    /// Whether it fits `job`, or would once `job` set more features.
+    pub fn could_fit(&self, job: &Self) -> bool {
+        let mut pairs = self.settings.into_iter().zip(job.settings);
+        self.runs_on(&job.processor)
             && pairs.all(|(a, b)| a == b || a == Setting::Any || b == Setting::Any)
+    }
+
+    fn runs_on(&self, processor: &str) -> bool {
+        self.processor == processor
+            || GENERIC_PROCESSORS
+                .iter()
+                .any(|(generic, family)| *generic == self.processor && family.contains(&processor))
+    }
+
+    /// The wave size of code that asks for none: 64 before gfx10, and 32 from then on.
+    pub fn default_wave_size(&self) -> u32 {
+        if self.processor.starts_with("gfx1") { 32 } else { 64 }
     }
 
     /// The features that are set, each with its sign.
@@ -123,6 +137,20 @@ const MACHINES: &[(&str, u32)] = &[
     ("9-generic", 0x51), ("9-4-generic", 0x5f), ("10-1-generic", 0x52), ("10-3-generic", 0x53),
     ("11-generic", 0x54), ("11-7-generic", 0x62), ("12-generic", 0x59), ("12-5-generic", 0x5b),
     ("13-generic", 0x63),
+];
+
+/// The processors that run the code of each generic one, as LLVM's AMDGPU guide lists them.
+#[rustfmt::skip]
+const GENERIC_PROCESSORS: &[(&str, &[&str])] = &[
+    ("gfx9-generic", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
+    ("gfx9-4-generic", &["gfx940", "gfx941", "gfx942", "gfx950"]),
+    ("gfx10-1-generic", &["gfx1010", "gfx1011", "gfx1012", "gfx1013"]),
+    ("gfx10-3-generic", &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"]),
+    ("gfx11-generic", &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1154"]),
+    ("gfx11-7-generic", &["gfx1170", "gfx1171", "gfx1172"]),
+    ("gfx12-generic", &["gfx1200", "gfx1201"]),
+    ("gfx12-5-generic", &["gfx1250", "gfx1251"]),
+    ("gfx13-generic", &["gfx1310"]),
 ];
 
 /// Names that clang still accepts for `--offload-arch`, and passes on as typed.

@@ -18,6 +18,7 @@ const SUFFIX_F: u64 = 0x20_0000;
 const ENTRY_HEADER_SIZE: u64 = 64;
 const PTX: u64 = 1;
 const CUBIN: u64 = 2;
+const LTO_IR: u64 = 8;
 
 /// The header and the entries of the fat binary at the start of `data`.
 fn split(data: &[u8]) -> Result<(&[u8], Fields<'_>)> {
@@ -65,7 +66,7 @@ pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Im
 }
 
 fn read_entry<'data>(
-    header: Fields,
+    header: Fields<'data>,
     payload: Fields<'data>,
     keep: Keep<'data>,
 ) -> Result<Image<'data>> {
@@ -75,16 +76,30 @@ fn read_entry<'data>(
     let content = match header.number(0, 2)? {
         PTX => Content::Ptx,
         CUBIN => Content::Elf,
-        _ => Content::NvidiaIr,
+        LTO_IR => Content::NvidiaIr,
+        _ => Content::Other,
     };
     // NVIDIA's IR is scrambled, and stays as it is.
-    let (stored, packing) = if content != Content::NvidiaIr && flags & (LZ4 | ZSTD) != 0 {
+    let is_readable = matches!(content, Content::Ptx | Content::Elf);
+    let (stored, packing) = if is_readable && flags & (LZ4 | ZSTD) != 0 {
         let decompress = if flags & LZ4 != 0 { compress::unlz4 } else { compress::unzstd };
         let packing = Packing { decompress, size: header.number(56, 8)?, keep };
         (payload.bytes(0, header.number(16, 4)?)?, Some(packing))
     } else {
         (payload.data, None)
     };
-    Ok(Image::new(Some(OffloadKind::Cuda), Target::parse("nvptx64", &arch)?, stored)
-        .stored_as(content, packing))
+    let target = Target::parse("nvptx64", &arch)?;
+    let mut image = Image::new(Some(OffloadKind::Cuda), target, stored).stored_as(content, packing);
+    if content == Content::Ptx {
+        image.ptxas_options = recorded_options(header)?;
+    }
+    Ok(image)
+}
+
+/// An entry's header may point to the offset and the length of a command line, further on in it.
+fn recorded_options<'data>(header: Fields<'data>) -> Result<&'data [u8]> {
+    match header.number(20, 4)? {
+        0 => Ok(b""),
+        at => header.bytes(header.number(at, 4)?, header.number(at + 4, 4)?),
+    }
 }

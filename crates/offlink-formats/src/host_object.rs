@@ -38,6 +38,10 @@ pub struct DeviceCode<'data> {
     pub managed: Vec<ManagedVariable<'data>>,
     /// What it needs from the device link, if it registers its kernels itself.
     pub hooks: Vec<Hook<'data>>,
+    /// The whole object, if it has hooks. nvlink's LTO takes the code in no other form.
+    pub object: &'data [u8],
+    /// How many static constructors it has.
+    pub constructors: u64,
     /// Whether it has device code that is linked already, as without `-fgpu-rdc`.
     pub has_finished_code: bool,
 }
@@ -124,6 +128,7 @@ impl<'data> HostObject<'data> {
         }
         if object.code.images.iter().any(|image| image.is_foreign) {
             object.code.hooks = Hook::needed_by(data)?;
+            object.code.object = data;
         }
         Ok(object)
     }
@@ -164,6 +169,7 @@ impl<'data> HostObject<'data> {
                     let names = file.contents(section)?.split_str("\0");
                     self.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
                 }
+                elf::SHT_INIT_ARRAY => self.code.constructors += section.sh_size(LE) / 8,
                 // Most sections of a C++ object are code in groups; their names are not worth reading.
                 elf::SHT_PROGBITS | SHT_LLVM_OFFLOADING
                     if section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 == 0 =>

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use offlink_bitcode::Bitcode;
 
+use crate::CompileSettings;
 use crate::elf::Elf;
 use crate::{
     Arch, Content, Family, Keep, OffloadKind, Result, Symbol, SymbolState, Target, ptx,
@@ -21,6 +22,8 @@ pub struct Image<'data> {
     pub target: Target,
     /// Target features that the container records, such as `+ptx84`.
     pub features: &'data [u8],
+    /// The options that a fat binary records for assembling it, such as `-maxrregcount=32`.
+    pub ptxas_options: &'data [u8],
     /// Whether it is from nvcc or clang's old driver, and so in no offload binary.
     pub is_foreign: bool,
     /// Which of a section's fat binaries it is in, from 1. Those of one are alternatives.
@@ -32,6 +35,7 @@ pub struct Image<'data> {
     packing: Option<Packing<'data>>,
     unpacked: OnceLock<Result<&'data [u8]>>,
     symbols: OnceLock<Result<Option<Vec<Symbol<'data>>>>>,
+    pub(crate) settings: OnceLock<Result<CompileSettings>>,
 }
 
 /// How an image is compressed. A vendor's library has many, of which a link uses few.
@@ -51,11 +55,12 @@ impl std::fmt::Debug for Packing<'_> {
 impl<'data> Image<'data> {
     /// An image with no recorded features.
     pub fn new(kind: Option<OffloadKind>, target: Target, bytes: &'data [u8]) -> Self {
-        let (declared, packing, unpacked, symbols) = Default::default();
+        let (declared, packing, unpacked, symbols, settings) = Default::default();
         Self {
             kind,
             target,
             features: b"",
+            ptxas_options: b"",
             is_foreign: false,
             module: 0,
             stored: bytes,
@@ -63,6 +68,7 @@ impl<'data> Image<'data> {
             packing,
             unpacked,
             symbols,
+            settings,
         }
     }
 
@@ -98,11 +104,12 @@ impl<'data> Image<'data> {
         self.checked_bytes().unwrap_or_default()
     }
 
-    /// Whether it may be linked into an image for `job`. PTX also serves all later GPUs.
+    /// Whether it may be linked into an image for `job`. PTX and LTO IR also serve all later GPUs.
     pub fn fits(&self, job: &Target) -> bool {
         match (&self.target.arch, &job.arch) {
             (Arch::Nvptx(own), Arch::Nvptx(job))
-                if own.suffix.is_none() && self.content() == Content::Ptx =>
+                if own.suffix.is_none()
+                    && matches!(self.content(), Content::Ptx | Content::NvidiaIr) =>
             {
                 own.number <= job.number
             }
@@ -116,6 +123,9 @@ impl<'data> Image<'data> {
     }
 
     fn readable_symbols(&self) -> Result<Option<&[Symbol<'data>]>> {
+        if matches!(self.declared, Some(Content::NvidiaIr | Content::Other)) {
+            return Ok(None);
+        }
         match self.symbols.get_or_init(|| read_symbols(self.checked_bytes()?)) {
             Ok(symbols) => Ok(symbols.as_deref()),
             Err(error) => Err(error.clone()),
@@ -159,23 +169,6 @@ impl<'data> Image<'data> {
                 })
             }
         }
-    }
-
-    /// The PTX version that NVPTX bitcode was compiled for: 84 for `+ptx84`.
-    pub fn ptx_version(&self) -> Result<Option<u32>> {
-        let newest = |features: &[u8]| {
-            let numbers =
-                features.split_str(",").filter_map(|feature| feature.strip_prefix(b"+ptx"));
-            numbers.filter_map(|number| number.to_str().ok()?.parse::<u32>().ok()).max()
-        };
-        let mut version = newest(self.features);
-        if version.is_none() && self.content() == Content::Bitcode {
-            for module in Bitcode::parse(self.bytes())?.modules()? {
-                let lists = module.attribute_values(b"target-features")?;
-                version = version.max(newest(&lists.join(&b',')));
-            }
-        }
-        Ok(version)
     }
 
     /// Whether it is, or compiles to, PTX that ptxas takes only with `-g`.

@@ -91,13 +91,20 @@ fn amdgpu_kernels<'data>(file: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
             }
             let metadata =
                 rmpv::decode::read_value_ref_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH)
-                    .map_err(|error| Error(format!("the kernels' metadata is damaged ({error})")))?;
-            if let Some(ValueRef::Array(records)) = field(&metadata, "amdhsa.kernels") {
-                kernels.extend(records.iter().filter_map(amdgpu_kernel));
+                    .map_err(damaged)?;
+            let Some(ValueRef::Array(records)) = field(&metadata, "amdhsa.kernels") else {
+                return Err(damaged("it has no list of kernels"));
+            };
+            for record in records {
+                kernels.push(amdgpu_kernel(record).ok_or_else(|| damaged("a kernel has no name"))?);
             }
         }
     }
     Ok(kernels)
+}
+
+fn damaged(problem: impl std::fmt::Display) -> Error {
+    Error(format!("the kernels' metadata is damaged ({problem})"))
 }
 
 fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {

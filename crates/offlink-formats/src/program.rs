@@ -4,7 +4,7 @@ use object::LittleEndian as LE;
 
 use crate::bytes::Fields;
 use crate::containers::{self, Container};
-use crate::elf::{Elf, Pointers};
+use crate::elf::{Elf, Identity, Pointers};
 use crate::entries::{self, Entry, SectionName};
 use crate::{Image, Keep, Result, coff};
 
@@ -30,9 +30,13 @@ pub fn registered(data: &[u8]) -> Result<Option<Registered<'_>>> {
         found.own.extend(coff::tables(&file)?.into_iter().flat_map(|table| table.1));
         return Ok(Some(found));
     }
-    let Some(file) = Elf::parse(data).ok().filter(|file| !file.sections.is_empty()) else {
+    if !Identity::of(data).is_some_and(|identity| identity.is_64_little) {
         return Ok(None);
-    };
+    }
+    let file = Elf::parse(data)?;
+    if file.sections.is_empty() {
+        return Ok(None);
+    }
     for (index, section) in file.sections.enumerate() {
         if let Some(name) = SectionName::parse(file.name(section)?) {
             let list = if name.sealed { &mut found.sealed } else { &mut found.own };

@@ -7,6 +7,11 @@ pub(crate) fn is_ptx(data: &[u8]) -> bool {
     Tokens(data).next() == Some(b".version")
 }
 
+/// The number after `.version`.
+pub(crate) fn version(text: &[u8]) -> &[u8] {
+    Tokens(text).nth(1).unwrap_or_default()
+}
+
 /// The processor of `.target`, which follows `.version` and its number.
 pub(crate) fn processor(text: &[u8]) -> &[u8] {
     Tokens(text).nth(3).unwrap_or_default()

@@ -1,10 +1,15 @@
 //! Objects from `nvcc -dc` and clang's old driver. They have no table of kernels: a constructor in
 //! each registers its own, by way of symbols that the device link has to define.
 
+use bstr::ByteSlice;
+
 use crate::entries::Entry;
 use crate::{DeviceCode, Image, OffloadKind, Result, SymbolState, read_symbols};
 
 const CUDA_MODULE: &str = "__cudaRegisterLinkedBinary";
+/// How clang starts the id of a module. nvcc makes it of a hash and the name of the source file.
+const CLANG_MODULE_ID: &str = "__nv_";
+const DEVICE_RUNTIME_SOURCE: &str = "_cuda_device_runtime_";
 
 /// What a [`Hook`] has to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,18 +36,24 @@ pub struct Hook<'data> {
 impl<'data> Hook<'data> {
     /// What a symbol of this name would be.
     fn kind_of(name: &[u8]) -> Option<HookKind> {
-        let starts = |start: &str| name.starts_with(start.as_bytes());
-        match () {
-            () if starts(CUDA_MODULE) => Some(HookKind::CudaModule),
-            () if starts("__hip_gpubin_handle") => Some(HookKind::HipHandle),
-            () if starts("__hip_fatbin") => Some(HookKind::HipFatBinary),
-            () => None,
-        }
+        let kinds = [
+            (CUDA_MODULE, HookKind::CudaModule),
+            ("__hip_gpubin_handle", HookKind::HipHandle),
+            ("__hip_fatbin", HookKind::HipFatBinary),
+        ];
+        kinds
+            .into_iter()
+            .find(|(start, _)| name.starts_with(start.as_bytes()))
+            .map(|(_, kind)| kind)
+    }
+
+    fn module_id(&self) -> Option<&'data [u8]> {
+        self.name.strip_prefix(CUDA_MODULE.as_bytes())
     }
 
     /// The symbol by which a linker finds the object of a CUDA module.
     pub fn module_record(&self) -> Option<Vec<u8>> {
-        Some([b"__fatbinwrap", self.name.strip_prefix(CUDA_MODULE.as_bytes())?].concat())
+        Some([b"__fatbinwrap", self.module_id()?].concat())
     }
 
     pub(crate) fn needed_by(object: &'data [u8]) -> Result<Vec<Self>> {
@@ -64,20 +75,38 @@ impl<'data> DeviceCode<'data> {
         !self.entries.is_empty() || !self.hooks.is_empty() || has_sycl()
     }
 
+    /// Whether it is cudadevrt, which kernels need to launch kernels.
+    pub fn is_cuda_device_runtime(&self) -> bool {
+        self.hooks
+            .iter()
+            .filter_map(Hook::module_id)
+            .any(|id| id.contains_str(DEVICE_RUNTIME_SOURCE))
+    }
+
+    /// The hook of its first module, if nvcc compiled it.
+    pub fn nvcc_hook(&self) -> Option<&Hook<'data>> {
+        let is_nvcc_s = |id: &[u8]| !id.starts_with(CLANG_MODULE_ID.as_bytes());
+        self.hooks.iter().find(|hook| hook.module_id().is_some_and(is_nvcc_s))
+    }
+
+    /// Whether it has static constructors besides those that call its hooks.
+    pub fn has_own_constructors(&self) -> bool {
+        self.constructors > self.hooks.len() as u64
+    }
+
     /// The kernels and variables that it registers by its own calls, as one of its images shows them.
-    pub fn self_registered(&self, image: &Image<'data>) -> Vec<Entry<'data>> {
+    pub fn self_registered(&self, image: &Image<'data>) -> Result<Vec<Entry<'data>>> {
         let is_sycl = image.kind == Some(OffloadKind::Sycl);
         if !is_sycl && (self.hooks.is_empty() || !image.is_foreign) {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let entry = |name, is_kernel| Entry { name, kind: image.kind, is_kernel: Some(is_kernel) };
-        let variables = image.symbols().unwrap_or_default().iter().filter(|symbol| {
+        let variables = image.symbols()?.iter().filter(|symbol| {
             !is_sycl
                 && symbol.state == SymbolState::Defined
                 && !(symbol.function || symbol.hidden || symbol.weak)
         });
-        let kernels =
-            image.kernels().unwrap_or_default().into_iter().map(|kernel| entry(kernel.name, true));
-        kernels.chain(variables.map(|symbol| entry(symbol.name, false))).collect()
+        let kernels = image.kernels()?.into_iter().map(|kernel| entry(kernel.name, true));
+        Ok(kernels.chain(variables.map(|symbol| entry(symbol.name, false))).collect())
     }
 }

@@ -138,6 +138,26 @@ impl Sm {
         Some(Self { number: digits.parse().ok()?, suffix: text[digits.len()..].chars().next() })
     }
 
+    /// The first PTX version that has it: 70 for 7.0.
+    pub fn oldest_ptx(self) -> u32 {
+        match (self.number, self.suffix) {
+            (..=53, _) => 42,
+            (..=62, _) => 50,
+            (70, _) => 60,
+            (72, _) => 61,
+            (75, _) => 63,
+            (80, _) => 70,
+            (86, _) => 71,
+            (87, _) => 74,
+            (89 | 90, None) => 78,
+            (90, _) => 80,
+            (100 | 101 | 120, Some('f')) | (103 | 121, _) => 88,
+            (100 | 101, _) => 86,
+            (120, _) => 87,
+            _ => 90,
+        }
+    }
+
     /// nvlink's rule: the same major version and no later minor; `a` code only in its own link.
     fn fits(self, job: Self) -> bool {
         // The Tegra processors take no code that was built for their desktop relatives.
@@ -214,10 +234,19 @@ impl Target {
             }
     }
 
+    /// Whether it names another GPU than `job`, as code for an older or a generic one does.
+    pub fn is_for_other_gpu(&self, job: &Self) -> bool {
+        match (&self.arch, &job.arch) {
+            (Arch::Amdgpu(own), Arch::Amdgpu(job)) => own.processor != job.processor,
+            (Arch::Nvptx(own), Arch::Nvptx(job)) => own != job,
+            _ => false,
+        }
+    }
+
     /// Whether code built for `self` fits `job`, or would once `job` set more features.
     pub fn could_fit(&self, job: &Self) -> bool {
         match (&self.arch, &job.arch) {
-            (Arch::Amdgpu(own), Arch::Amdgpu(job)) => own.agrees_with(job),
+            (Arch::Amdgpu(own), Arch::Amdgpu(job)) => own.could_fit(job),
             _ => self.fits(job),
         }
     }
@@ -249,7 +278,10 @@ mod tests {
         assert!(fits("amdgcn", "generic", "gfx942"));
         assert!(!fits("amdgcn", "gfx90a:xnack+", "gfx90a"));
         assert!(!fits("amdgcn", "gfx90a:xnack+", "gfx90a:xnack-"));
-        assert!(!fits("amdgcn", "gfx9-generic", "gfx900"));
+        assert!(fits("amdgcn", "gfx9-generic", "gfx900:xnack+"));
+        assert!(!fits("amdgcn", "gfx9-generic", "gfx90a"));
+        assert!(!fits("amdgcn", "gfx11-generic", "gfx1170"));
+        assert!(!fits("amdgcn", "gfx900", "gfx9-generic"));
     }
 
     #[test]

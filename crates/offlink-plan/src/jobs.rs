@@ -7,12 +7,14 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
+use offlink_formats::amdgpu::TargetId;
 use offlink_formats::entries::Entry;
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Symbol, Target};
 use rayon::prelude::*;
 
+use crate::closest::{closest_images, drop_superseded};
 use crate::targets::{job_targets, wishes};
-use crate::{Error, Role, Source};
+use crate::{DeviceOptions, Error, Source};
 
 /// The OpenMP host runtime writes this variable by name, so its member is needed without a reference.
 const OPENMP_RUNTIME_ROOT: &[u8] = b"__omp_rtl_device_environment";
@@ -44,15 +46,38 @@ pub struct JobInput<'link> {
 impl<'link> JobInput<'link> {
     /// The image's symbols.
     pub fn symbols(&self) -> Result<&'link [Symbol<'static>], Error> {
-        self.image
-            .symbols()
-            .map_err(|error| Error::in_image(self.source.name, &self.image.target, error))
+        self.image.symbols().map_err(|error| self.unusable(error))
     }
 
     /// The kernels and variables that its source registers.
-    pub fn registered(&self) -> impl Iterator<Item = Entry<'static>> + use<'link> {
-        let code = self.source.code;
-        code.entries.iter().copied().chain(code.self_registered(self.image))
+    pub fn registered(&self) -> Result<Vec<Entry<'static>>, Error> {
+        Ok([&self.source.code.entries[..], &self.self_registered()?].concat())
+    }
+
+    /// Those of them that are in no table.
+    pub fn self_registered(&self) -> Result<Vec<Entry<'static>>, Error> {
+        self.source.code.self_registered(self.image).map_err(|error| self.unusable(error))
+    }
+
+    pub(crate) fn unusable(&self, problem: impl std::fmt::Display) -> Error {
+        Error::in_image(self.source.name, &self.image.target, problem)
+    }
+
+    /// Whether its object also has NVIDIA's LTO IR for `job`.
+    pub(crate) fn has_nvidia_ir(&self, job: &Target) -> bool {
+        let is_ir = |image: &Image| image.content() == Content::NvidiaIr && image.fits(job);
+        self.image.is_foreign && self.source.code.images.iter().any(is_ir)
+    }
+
+    /// The target of `job`'s processor that the image fits, if it does not fit `job`.
+    fn narrower_target(&self, job: &Target) -> Option<Target> {
+        match (&self.image.target.arch, &job.arch) {
+            (Arch::Amdgpu(own), Arch::Amdgpu(id)) if !own.fits(id) => {
+                let arch = Arch::Amdgpu(TargetId { settings: own.settings, ..id.clone() });
+                Some(Target { triple: job.triple.clone(), arch })
+            }
+            _ => None,
+        }
     }
 
     fn readable_symbols(&self) -> &'link [Symbol<'static>] {
@@ -76,15 +101,15 @@ pub fn plan_jobs<'link>(
         let mut jobs = Vec::new();
         for (target, kinds) in job_targets(&wishes, &narrowing) {
             let mut job = Job { target, kinds, inputs: Vec::new() };
-            let candidates = job.add_what_the_host_takes(sources);
+            let candidates = job.add_what_the_host_takes(sources)?;
             job.add_what_the_device_needs(&candidates, roots(&job.target))?;
             jobs.push(job);
         }
         // A member for `gfx90a:xnack+` must not be in an image that is labelled `gfx90a`.
         let known = narrowing.len();
         for job in &jobs {
-            let narrower = job.inputs.iter().filter(|input| !input.image.fits(&job.target));
-            narrowing.extend(narrower.map(|input| input.image.target.clone()));
+            narrowing
+                .extend(job.inputs.iter().filter_map(|input| input.narrower_target(&job.target)));
         }
         if narrowing.len() == known {
             jobs.retain(|job| !job.kinds.is_empty());
@@ -99,49 +124,45 @@ impl<'link> Job<'link> {
         self.inputs.iter().map(|input| input.image.size()).sum()
     }
 
-    /// Returns the images of the other sources, by source, those that fit as they are first.
-    fn add_what_the_host_takes(&mut self, sources: &[Source<'link>]) -> Vec<Vec<JobInput<'link>>> {
+    /// Whether nvlink optimises across its inputs: if asked to, or if one can be linked in no other way.
+    pub fn uses_nvidia_lto(&self, options: &DeviceOptions) -> bool {
+        self.inputs.iter().any(|input| {
+            input.image.content() == Content::NvidiaIr
+                || options.nvidia_lto && input.has_nvidia_ir(&self.target)
+        })
+    }
+
+    /// Returns the images of the other sources, by source, those that suit the job best first.
+    fn add_what_the_host_takes(
+        &mut self,
+        sources: &[Source<'link>],
+    ) -> Result<Vec<Vec<JobInput<'link>>>, Error> {
         let mut candidates = Vec::new();
         for (index, &source) in sources.iter().enumerate() {
-            let inputs = closest_images(source, &self.target).map(|image| JobInput {
+            let inputs = closest_images(source, &self.target)?.into_iter().map(|image| JobInput {
                 index,
                 source,
                 image,
                 needed_for: None,
             });
             let follows_host = |input: &JobInput| {
-                matches!(source.role, Role::Named | Role::Taken | Role::Forced)
+                source.role.follows_host()
                     && input.image.kind.is_none_or(|kind| self.kinds.contains(&kind))
             };
             let (joining, others): (Vec<_>, Vec<_>) = inputs.partition(follows_host);
             self.inputs.extend(joining);
-            candidates.extend(Some(others).filter(|others| !others.is_empty()));
-        }
-        self.drop_superseded_cubins();
-        candidates.sort_by_key(|inputs| !inputs[0].image.fits(&self.target));
-        candidates
-    }
-
-    /// `sm_80` code joins an `sm_86` job, unless the program has another file in its place there.
-    fn drop_superseded_cubins(&mut self) {
-        let older = |input: &JobInput| match (&input.image.target.arch, &self.target.arch) {
-            (Arch::Nvptx(own), Arch::Nvptx(job)) if own != job => Some(std::cmp::Reverse(*own)),
-            _ => None,
-        };
-        if self.inputs.iter().all(|input| older(input).is_none()) {
-            return;
-        }
-        let strong = |input: &JobInput<'link>| {
-            input.readable_symbols().iter().filter(|s| s.is_strong_definition())
-        };
-        let mut best = HashMap::default();
-        for input in &self.inputs {
-            for symbol in strong(input) {
-                let rank = best.entry(symbol.name).or_insert(older(input));
-                *rank = older(input).min(*rank);
+            if !others.is_empty() {
+                candidates.push(others);
             }
         }
-        self.inputs.retain(|input| strong(input).all(|symbol| best[symbol.name] == older(input)));
+        drop_superseded(&mut self.inputs, &self.target)?;
+        candidates.sort_by_key(|inputs| {
+            let target = &inputs[0].image.target;
+            let is_generic =
+                target.triple.family() == Family::Amdgpu && target.is_for_other_gpu(&self.target);
+            (is_generic, !inputs[0].image.fits(&self.target))
+        });
+        Ok(candidates)
     }
 
     fn add_what_the_device_needs(
@@ -186,33 +207,6 @@ impl<'link> Job<'link> {
         self.inputs[followers..].sort_by_key(|input| input.index);
         Ok(())
     }
-}
-
-/// The images of `source` that suit `job` best. After `ld -r` a source has several per target.
-fn closest_images<'link>(
-    source: Source<'link>,
-    job: &Target,
-) -> impl Iterator<Item = &'link Image<'static>> {
-    source.code.images.chunk_by(|a, b| a.module == b.module).flat_map(move |images| {
-        let any_fits = images.iter().any(|image| image.fits(job));
-        let rank = move |image: &Image| match image.target.arch {
-            Arch::Nvptx(sm) if image.fits(job) => {
-                // A fat binary has the same code in several forms, of which cubins are ready to link.
-                let form = [Content::Ptx, Content::Elf]
-                    .iter()
-                    .position(|&form| image.module > 0 && form == image.content());
-                Some((form, image.target.arch == job.arch, sm))
-            }
-            _ => None,
-        };
-        let best = images.iter().filter_map(rank).max();
-        images.iter().filter(move |image| match image.target.arch {
-            Arch::Nvptx(_) => best.is_some() && rank(image) == best,
-            _ if any_fits => image.fits(job),
-            // What a named object sets has gone into the choice of targets already.
-            _ => source.role != Role::Named && image.target.could_fit(job),
-        })
-    })
 }
 
 /// For each symbol, the first candidate that defines it. One that cannot be read defines nothing.

@@ -5,6 +5,8 @@
 //!
 //! Invariant: no I/O happens here, and the same inputs give the same jobs and steps.
 
+mod closest;
+mod cuda_origin;
 mod jobs;
 mod options;
 mod recipe;
@@ -14,9 +16,11 @@ mod targets;
 
 use offlink_formats::DeviceCode;
 
+pub use cuda_origin::CudaOrigin;
 pub use jobs::{Job, JobInput, duplicates, plan_jobs, undefined};
+pub use offlink_formats::CudaRelease;
 pub use options::DeviceOptions;
-pub use recipe::{Environment, HostRuntime, JobSettings, Plan, Planner, Way};
+pub use recipe::{Environment, HostRuntime, JobSettings, LIBNVVM, Plan, Planner, Way};
 pub use step::{Arg, FileId, Step, Steps, Tool, WorkFile};
 
 /// Something that device images come from.
@@ -37,12 +41,20 @@ pub enum Role {
     Named,
     /// An archive member that the host linker takes. It joins the program's targets.
     Taken,
-    /// One that the host linker is made to take, because device code needs it. It chooses no target.
+    /// One that the host linker is made to take, because device code needs it or
+    /// `nvcc -dlink` would take it. It chooses no target, unless nothing else does for CUDA.
     Forced,
     /// An archive member that joins a job only if device code needs one of its symbols.
     Available,
     /// Like `Available`, from a library that was given to the device linker.
     DeviceLibrary,
+}
+
+impl Role {
+    /// Whether its host code is in the program, so that its device code has to be.
+    fn follows_host(self) -> bool {
+        matches!(self, Self::Named | Self::Taken | Self::Forced)
+    }
 }
 
 /// Why there can be no plan.

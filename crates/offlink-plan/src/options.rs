@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use offlink_args::{LinkerLine, Meaning, WrapperOptions, os, response};
-use offlink_formats::Triple;
+use offlink_formats::{Family, Triple};
 
 use crate::Error;
 
@@ -26,6 +26,9 @@ const WITHOUT_EFFECT: &[&str] = &[
     "-Wno-",
 ];
 
+/// How nvlink is asked for LTO.
+const NVIDIA_LTO: [&str; 3] = ["-dlto", "--dlto", "--link-time-opt"];
+
 /// The device options for one triple.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
@@ -35,6 +38,8 @@ pub struct DeviceOptions {
     pub debug: bool,
     /// Whether host libraries may hold bitcode.
     pub lto: bool,
+    /// Whether nvlink is to use the LTO IR of nvcc's objects.
+    pub nvidia_lto: bool,
     /// Options for LLVM's optimiser and code generator.
     pub llvm: Vec<OsString>,
     /// Into how many parts AMDGPU code generation is cut.
@@ -75,6 +80,11 @@ impl DeviceOptions {
                 Some(list) => linker.extend(list.split_str(",").map(|part| os(part).to_owned())),
                 None => linker.push(word.into()),
             }
+        }
+        options.nvidia_lto = wrapper.nvidia_lto;
+        if triple.family() == Family::Nvptx {
+            let is_request = |word: &mut OsString| NVIDIA_LTO.iter().any(|name| word == name);
+            options.nvidia_lto |= linker.extract_if(.., is_request).count() > 0;
         }
         let linker = response::expand(linker)
             .and_then(|words| LinkerLine::parse(&join_values(LinkerLine::parse(&words)?)));

@@ -115,6 +115,8 @@ pub struct Step {
     pub tool: Tool,
     /// Its arguments.
     pub args: Vec<Arg>,
+    /// The libraries that the tool loads as it runs, which neither its arguments nor the loader name.
+    pub plugins: Vec<PathBuf>,
     /// The file that it writes.
     pub output: FileId,
     /// The bytes of code that it has to compile: a measure of its time and memory.
@@ -134,6 +136,7 @@ impl Step {
             piece: None,
             tool,
             args,
+            plugins: Vec::new(),
             output,
             weight: 0,
             is_threaded: false,

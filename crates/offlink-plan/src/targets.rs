@@ -27,7 +27,7 @@ pub(crate) fn wishes<'link>(sources: &[Source<'link>], requested: &[String]) -> 
             .filter_map(|arch| Target::parse(image.target.triple.as_str(), arch).ok());
         image.target.arch != Arch::Generic
             && targets.any(|target| {
-                image.target.could_fit(&target) && same_processor(&image.target, &target)
+                image.target.could_fit(&target) && !image.target.is_for_other_gpu(&target)
             })
     };
 
@@ -47,6 +47,12 @@ pub(crate) fn wishes<'link>(sources: &[Source<'link>], requested: &[String]) -> 
             let left_out = members.iter().filter(|images| !images.iter().any(joins));
             all.extend(left_out.flatten().copied().filter_map(wish));
         }
+        // nvcc's members are in a program even if nothing refers to them, and nothing else has kernels.
+        if kind == OffloadKind::Cuda && all.iter().all(|wish| wish.0 != kind) {
+            let forced =
+                registering(Role::Forced).filter(|source| source.code.nvcc_hook().is_some());
+            all.extend(forced.flat_map(images_of).filter_map(wish));
+        }
     }
     all
 }
@@ -60,10 +66,6 @@ fn deciding_images<'link>(
             images[0].module > 0 && images.iter().any(|image| image.content() == Content::Elf);
         images.iter().filter(move |image| !has_cubin || image.content() == Content::Elf)
     })
-}
-
-fn same_processor(code: &Target, job: &Target) -> bool {
-    !matches!(code.arch, Arch::Nvptx(_)) || code == job
 }
 
 /// One target per job, with the runtimes that get its image.
@@ -89,7 +91,12 @@ pub(crate) fn job_targets(
         match &target.arch {
             Arch::Amdgpu(id) => {
                 targets.extend(
-                    complete.iter().filter(|job| id.fits(job)).cloned().map(Arch::Amdgpu).map(with),
+                    complete
+                        .iter()
+                        .filter(|job| is_served_by(id, job))
+                        .cloned()
+                        .map(Arch::Amdgpu)
+                        .map(with),
                 );
             }
             // No GPU runs code for no processor, and where one is named, this joins it.
@@ -99,11 +106,16 @@ pub(crate) fn job_targets(
         }
     }
     let with_kinds = |target: Target| {
-        let served = |code: &Target| code.fits(&target) && same_processor(code, &target);
+        let served = |code: &Target| code.fits(&target) && !code.is_for_other_gpu(&target);
         let kinds = wishes.iter().filter(|wish| served(&wish.1)).map(|wish| wish.0).collect();
         (target, kinds)
     };
     targets.into_iter().map(with_kinds).collect()
+}
+
+/// A job for one processor of a generic one's family does not spare it a job of its own.
+fn is_served_by(id: &TargetId, job: &TargetId) -> bool {
+    id.processor == job.processor && id.fits(job)
 }
 
 /// The fewest ids such that each of `ids` fits one, and all ids of a processor set the same features.
@@ -113,7 +125,7 @@ fn complete_ids(ids: BTreeSet<&TargetId>) -> BTreeSet<TargetId> {
     most_specific_first.sort_by_key(|id| std::cmp::Reverse(id.features().count()));
     let mut jobs = BTreeSet::new();
     for &id in most_specific_first {
-        if jobs.iter().any(|job| id.fits(job)) {
+        if jobs.iter().any(|job| is_served_by(id, job)) {
             continue;
         }
         let choices = |feature: usize| -> BTreeSet<Setting> {

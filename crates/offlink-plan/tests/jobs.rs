@@ -84,6 +84,34 @@ fn a_file_for_one_nvidia_gpu_replaces_its_twin_for_an_older_one() {
     assert_eq!(describe(&plan(&[both, old], &[])), "sm_80: both old; sm_86: both old");
 }
 
+#[test]
+fn generic_code_joins_the_jobs_of_its_family_and_narrows_them() {
+    let main = source("main", Role::Named, &["gfx942", "gfx90a"], "");
+    let generic = |arch| source("generic", Role::Named, &[arch], "");
+    assert_eq!(
+        describe(&plan(&[main, generic("gfx9-4-generic")], &[])),
+        "gfx942: main generic; gfx90a: main; gfx9-4-generic: generic"
+    );
+    assert_eq!(
+        describe(&plan(&[main, generic("gfx9-4-generic:xnack+")], &[])),
+        "gfx942:xnack+: main generic; gfx90a: main; gfx9-4-generic:xnack+: generic"
+    );
+}
+
+#[test]
+fn a_member_for_the_processor_is_preferred_to_a_generic_one() {
+    let main = source("main", Role::Named, &["gfx1100"], ".extern .func a();");
+    let member = |arch| source(arch, Role::Available, &[arch], ".visible .func a() {}");
+    assert_eq!(
+        describe(&plan(&[main, member("gfx11-generic")], &[])),
+        "gfx1100: main gfx11-generic"
+    );
+    assert_eq!(
+        describe(&plan(&[main, member("gfx11-generic"), member("gfx1100")], &[])),
+        "gfx1100: main gfx1100"
+    );
+}
+
 /// The ids of one compilation, in which a feature is set for all or for none.
 fn compilation() -> impl Strategy<Value = Vec<String>> {
     let feature = |name: &str| {

@@ -4,14 +4,17 @@
 //! else beside the clang that started offlink, else among the installed versions, where the one that
 //! wrote the bitcode is preferred. A tool that is older than the bitcode is never chosen.
 
+mod cuda;
+
 use std::collections::BTreeSet;
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use offlink_plan::Tool;
+use offlink_plan::{CudaOrigin, Tool};
 
+use self::cuda::CudaTool;
 use crate::process::ask;
 use crate::real_linker::is_offlink;
 use crate::signals::parent_if_running;
@@ -67,7 +70,9 @@ impl Toolchain {
                 let path = on_path("ld").or_else(|| in_folder("/usr/bin".as_ref(), "ld"));
                 path.map(unversioned).ok_or("there is no ld on PATH".into())
             }
-            _ if tool.is_nvidia() => self.find_in_cuda(tool.name()).map(unversioned),
+            _ if tool.is_nvidia() => {
+                Ok(unversioned(self.find_in_cuda(tool, &CudaOrigin::default())?.path))
+            }
             _ => self.find_in_llvm(tool.name(), producer),
         }
     }
@@ -82,9 +87,9 @@ impl Toolchain {
         Ok(self.find_in_llvm(name, None)?.path)
     }
 
-    /// The root of the CUDA toolkit.
-    pub fn cuda_root(&self) -> Option<PathBuf> {
-        Some(self.find_in_cuda(Tool::Nvlink.name()).ok()?.parent()?.parent()?.into())
+    /// The root of the CUDA toolkit for inputs of `origin`.
+    pub fn cuda_root(&self, origin: &CudaOrigin) -> Option<PathBuf> {
+        Some(self.find_in_cuda(Tool::Nvlink, origin).ok()?.path.parent()?.parent()?.into())
     }
 
     /// The `lib` folder of the LLVM whose device libraries are used.
@@ -93,18 +98,16 @@ impl Toolchain {
         Some(self.driver_folder.clone().or_else(installed)?.with_file_name("lib"))
     }
 
-    fn find_in_cuda(&self, name: &str) -> Result<PathBuf, String> {
-        let in_toolkit = |root: &Path| in_folder(&root.join("bin"), name);
-        if let Some(root) = &self.hints.cuda_path {
-            return in_toolkit(root)
-                .ok_or(format!("--cuda-path is {}, which has no bin/{name}", root.display()));
-        }
-        let named =
-            ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-        let mut roots =
-            named.chain(["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"].map(PathBuf::from));
-        let path = on_path(name).or_else(|| roots.find_map(|root| in_toolkit(&root)));
-        path.ok_or(format!("there is no {name} on PATH, in CUDA_PATH or in /usr/local/cuda"))
+    /// Finds one of NVIDIA's tools, for inputs of `origin`.
+    pub fn find_in_cuda(&self, tool: Tool, origin: &CudaOrigin) -> Result<CudaTool, String> {
+        let name = tool.name();
+        let Some(root) = &self.hints.cuda_path else {
+            return cuda::find(name, origin)
+                .ok_or(format!("there is no {name} on PATH, in CUDA_PATH or in /usr/local/cuda"));
+        };
+        let path = in_folder(&root.join("bin"), name)
+            .ok_or(format!("--cuda-path is {}, which has no bin/{name}", root.display()))?;
+        Ok(CudaTool { path, other_release: None })
     }
 
     fn find_in_llvm(&self, name: &str, producer: Option<u32>) -> Result<Found, String> {

@@ -16,7 +16,8 @@ Usage: offlink device-link -o OUT.o [LINK OPTIONS] INPUTS...
 
 The first writes an object that registers the images; give it to any linker, with the same inputs.
 With -r the output also holds the host code, and needs no offload tools to be linked.
-Inputs are objects, archives, -L and -l. `offlink --help` lists the link options.
+Inputs are objects, archives, -L and -l. -dlto asks for LTO, as it does of nvcc.
+`offlink --help` lists the link options.
 ";
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {

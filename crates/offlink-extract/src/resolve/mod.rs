@@ -116,6 +116,11 @@ impl<'link> Resolver<'link> {
             .map(|s| self.symbols.name(s.id))
     }
 
+    /// Whether any input defines `name`, taken or not.
+    pub fn is_defined(&self, name: &[u8]) -> bool {
+        self.symbols.id(name).is_some_and(|id| self.symbols.definitions(id) > 0)
+    }
+
     /// What the references of objects are redirected to by `--wrap`.
     fn redirections(&self) -> foldhash::HashMap<SymbolId, SymbolId> {
         self.wraps

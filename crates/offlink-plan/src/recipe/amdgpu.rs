@@ -1,12 +1,18 @@
 //! AMD GPUs: one run of lld, which compiles the bitcode and links a shared object.
 
-use offlink_formats::Arch;
+use std::collections::BTreeSet;
 
-use super::{Recipe, args, bitcode_size, clang, input_args};
-use crate::Error;
+use offlink_formats::amdgpu::FEATURES;
+use offlink_formats::{Arch, CompileSettings, Content};
+
+use super::{Recipe, args, bitcode_size, clang, compile_settings, input_args};
 use crate::step::{Arg, FileId, Tool};
+use crate::{Error, Job, JobInput};
+
+const WAVE_SIZE: &str = "+wavefrontsize";
 
 pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
+    check_generic_objects(recipe.job)?;
     let files = recipe.input_files()?;
     let options = &recipe.settings.options;
     if options.untranslated.is_some() {
@@ -36,12 +42,70 @@ pub(super) fn code_generation(recipe: &Recipe) -> Vec<Arg> {
         recipe.settings.options.level.map(|level| format!("--lto-CGO{level}").into()),
     );
     if let Arch::Amdgpu(id) = &recipe.job.target.arch {
-        let features: Vec<_> = id.features().map(|(name, sign)| format!("{sign}{name}")).collect();
         args.push(format!("-plugin-opt=mcpu={}", id.processor).into());
-        args.extend(
-            (!features.is_empty())
-                .then(|| format!("-plugin-opt=-mattr={}", features.join(",")).into()),
-        );
+    }
+    if !recipe.features.is_empty() {
+        args.push(format!("-plugin-opt=-mattr={}", recipe.features.join(",")).into());
     }
     args
+}
+
+/// lld joins machine code for one processor only. Bitcode is compiled for each function's own.
+fn check_generic_objects(job: &Job) -> Result<(), Error> {
+    let target = &job.target;
+    for input in &job.inputs {
+        if input.image.content() == Content::Elf && input.image.target.is_for_other_gpu(target) {
+            return Err(input.unusable(format!(
+                "a {target} would load only the image for {target}, which generic machine code cannot join; \
+                 rebuild it for {target}, or as bitcode"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The features for code that has none of its own: the kernels that the back end writes to run
+/// constructors, and libraries that were built for no processor.
+pub(super) fn features(job: &Job) -> Result<Vec<String>, Error> {
+    let Arch::Amdgpu(id) = &job.target.arch else { return Ok(Vec::new()) };
+    let mut features: Vec<_> = id.features().map(|(name, sign)| format!("{sign}{name}")).collect();
+    let inputs = compile_settings(job)?;
+
+    // That code may be called from any of the program's files, so it gets only what all of them have.
+    let is_the_program_s =
+        |input: &JobInput| input.needed_for.is_none() && input.image.target.arch != Arch::Generic;
+    let shared: BTreeSet<String> = (inputs.iter())
+        .filter(|(input, _)| is_the_program_s(input))
+        .filter_map(|(_, settings)| settings.features.clone())
+        .reduce(|all, own| &all & &own)
+        .unwrap_or_default();
+    let shared = CompileSettings { features: Some(shared), ..Default::default() };
+    let wave_size = wave_size_of_constructors(&inputs, job)?.or(shared.wave_size());
+    if let Some(size) = wave_size.filter(|&size| size != id.default_wave_size()) {
+        features.push(format!("{WAVE_SIZE}{size}"));
+    }
+    let is_settled = |feature: &str| {
+        feature.starts_with(WAVE_SIZE) || FEATURES.contains(&feature.trim_prefix("+"))
+    };
+    features.extend(shared.features.into_iter().flatten().filter(|feature| !is_settled(feature)));
+    Ok(features)
+}
+
+/// One kernel calls all constructors, and a function must run at the wave size that it was built for.
+fn wave_size_of_constructors(
+    inputs: &[(&JobInput, &CompileSettings)],
+    job: &Job,
+) -> Result<Option<u32>, Error> {
+    let mut sizes = (inputs.iter())
+        .filter(|(_, settings)| settings.has_constructors)
+        .filter_map(|(input, settings)| Some((input.source.name, settings.wave_size()?)));
+    let Some((first, size)) = sizes.next() else { return Ok(None) };
+    match sizes.find(|other| other.1 != size) {
+        Some((other, other_size)) => Err(Error(format!(
+            "one kernel runs all device constructors and destructors for {}, but {first} has a wave size of \
+             {size} and {other} of {other_size}; compile both with -mwavefrontsize64, or neither",
+            job.target
+        ))),
+        None => Ok(Some(size)),
+    }
 }

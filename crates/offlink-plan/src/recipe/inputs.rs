@@ -7,7 +7,7 @@ use offlink_bitcode::{Bitcode, Linkage, Module};
 use offlink_formats::{Content, Family, Symbol};
 use rayon::prelude::*;
 
-use super::{InputFile, Recipe};
+use super::{InputFile, Recipe, nvptx_lto};
 use crate::{Error, JobInput, Role};
 
 impl Recipe<'_> {
@@ -18,12 +18,11 @@ impl Recipe<'_> {
                 .checked_bytes()
                 .map_err(|error| Error::in_image(source.name, &image.target, error))?;
             let problem = match (image.content(), self.family()) {
-                (Content::NvidiaIr, _) => {
-                    "it is only NVIDIA's LTO IR; add PTX or a cubin with nvcc's -gencode"
-                }
                 (Content::Bitcode | Content::Empty, _) => continue,
                 _ if self.jit => "--embed-bitcode needs bitcode; compile with -fopenmp-target-jit",
-                (Content::Elf, _) | (Content::Ptx, Family::Nvptx) | (_, Family::Other) => continue,
+                (Content::Elf, _)
+                | (Content::Ptx | Content::NvidiaIr, Family::Nvptx)
+                | (_, Family::Other) => continue,
                 _ => "it is neither an object file nor bitcode",
             };
             return Err(Error::in_image(source.name, &image.target, problem));
@@ -39,7 +38,7 @@ impl Recipe<'_> {
             input.image.content() != Content::Empty
                 && (input.source.role != Role::DeviceLibrary || self.family() == Family::Nvptx)
         };
-        let inputs: Vec<_> = self.job.inputs.iter().filter(is_passed).collect();
+        let mut inputs: Vec<_> = self.job.inputs.iter().filter(is_passed).collect();
         let mut machine_code_names = HashSet::default();
         if self.family() == Family::Nvptx
             && inputs.iter().any(|input| input.image.content() == Content::Bitcode)
@@ -48,6 +47,7 @@ impl Recipe<'_> {
                 machine_code_names.extend(input.symbols()?.iter().map(|symbol| symbol.name));
             }
         }
+        inputs.retain(|input| !nvptx_lto::takes(self, input));
         let contents: Vec<_> = inputs
             .par_iter()
             .with_min_len(4)

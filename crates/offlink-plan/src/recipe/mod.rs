@@ -5,6 +5,7 @@ mod clang;
 mod cpu;
 mod inputs;
 mod nvptx;
+mod nvptx_lto;
 mod pieces;
 mod user_options;
 
@@ -15,14 +16,16 @@ use std::path::PathBuf;
 
 use foldhash::HashSet;
 use offlink_args::Meaning;
-use offlink_formats::{Content, Family, OffloadKind, Triple};
+use offlink_formats::{CompileSettings, Content, Family, OffloadKind, Triple};
+use rayon::prelude::*;
 
-use crate::jobs::Job;
+use crate::jobs::{Job, JobInput};
 use crate::split::Cut;
 use crate::step::{Arg, FileId, Step, Steps, Tool};
 use crate::{DeviceOptions, Error};
 
 pub use cpu::HostRuntime;
+pub use nvptx_lto::LIBNVVM;
 
 /// What the steps of all jobs depend on.
 #[derive(Clone, Debug)]
@@ -31,6 +34,8 @@ pub struct Environment {
     pub nvlink_wrapper_version: Option<u32>,
     /// The CUDA toolkit, for a clang that has to find it.
     pub cuda_path: Option<PathBuf>,
+    /// The directory of NVIDIA's optimiser, if a job needs it and the toolkit has it.
+    pub nvvm: Option<PathBuf>,
     /// The host's triple.
     pub host: Triple,
     /// What the host program is linked with.
@@ -112,6 +117,11 @@ impl Planner<'_> {
                 registered,
                 environment,
                 jit,
+                uses_nvidia_lto: job.uses_nvidia_lto(&settings.options),
+                features: match way {
+                    Way::Linked(_) => Vec::new(),
+                    _ => amdgpu::features(job)?,
+                },
                 steps,
                 doubt: None,
                 is_threaded: false,
@@ -157,6 +167,9 @@ struct Recipe<'a> {
     registered: &'a HashSet<&'a [u8]>,
     environment: &'a Environment,
     jit: bool,
+    uses_nvidia_lto: bool,
+    /// The AMDGPU features of all LTO runs of the job.
+    features: Vec<String>,
     steps: &'a mut Steps,
     /// What is known of the step whose arguments are being gathered.
     doubt: Option<String>,
@@ -317,6 +330,17 @@ impl<'a> Recipe<'a> {
 
 fn external(path: impl Into<PathBuf>) -> Arg {
     Arg::External(String::new(), path.into())
+}
+
+/// Reads the target settings of all inputs of `job`.
+fn compile_settings<'a>(
+    job: &'a Job,
+) -> Result<Vec<(&'a JobInput<'a>, &'a CompileSettings)>, Error> {
+    let read = |input: &'a JobInput| {
+        Ok((input, input.image.compile_settings().map_err(|error| input.unusable(error))?))
+    };
+    let settings: Vec<_> = job.inputs.par_iter().with_min_len(16).map(read).collect();
+    settings.into_iter().collect()
 }
 
 fn input_args(files: &[InputFile]) -> impl Iterator<Item = Arg> {

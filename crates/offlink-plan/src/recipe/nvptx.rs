@@ -7,11 +7,15 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
-use offlink_formats::{Content, Target, label};
+use offlink_args::os;
+use offlink_formats::{Arch, Content, Target, label};
 
-use super::{InputFile, Recipe, args, bitcode_size, clang, input_args, user_options};
+use super::{
+    InputFile, Recipe, args, bitcode_size, clang, compile_settings, input_args, nvptx_lto,
+    user_options,
+};
+use crate::Error;
 use crate::step::{Arg, FileId, Step, Steps, Tool};
-use crate::{Error, JobInput};
 
 /// How the device linker's options start that are for LTO, and not for nvlink.
 const LTO_OPTIONS: [&str; 4] = ["plugin-opt", "mllvm", "lto-", "save-temps"];
@@ -29,30 +33,41 @@ pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
     if recipe.settings.options.untranslated.is_none() && !bitcode.is_empty() {
         cubins.push(compilation.compile(recipe, &bitcode, "lto", describe_lto_output(recipe)));
     }
+    // The files of PTX are in the order of their inputs.
+    let ptx_inputs = (recipe.job.inputs.iter())
+        .filter(|input| input.image.content() == Content::Ptx && !nvptx_lto::takes(recipe, input));
+    let mut recorded =
+        Vec::from_iter(ptx_inputs.map(|input| input.image.ptxas_options)).into_iter();
     for (number, file) in others.into_iter().enumerate() {
-        cubins.push(match file.content {
-            Content::Ptx => {
-                assemble(recipe, file, &format!("ptx{number}.cubin"), compilation.for_debugging)
-            }
-            _ => file,
-        });
+        if file.content == Content::Ptx {
+            let options = ptxas_options(
+                recipe,
+                recorded.next().unwrap_or_default(),
+                compilation.for_debugging,
+            );
+            cubins.push(assemble(recipe, file, &format!("ptx{number}.cubin"), options));
+        } else {
+            cubins.push(file);
+        }
+    }
+    if recipe.uses_nvidia_lto {
+        return nvptx_lto::link(recipe, &compilation, cubins);
     }
     if recipe.settings.options.untranslated.is_some() {
         return Ok(clang::link(recipe, &[bitcode, cubins].concat(), compilation.ptx_version));
     }
     if cubins.is_empty() {
         // nvlink refuses to run without a file, and a runtime still expects an image.
-        let text: &[u8] = b".version 8.0\n.target sm_52\n.address_size 64\n";
-        let id = recipe.steps.given(recipe.file_name("empty.ptx"), "an empty module", text.into());
-        cubins.push(assemble(
-            recipe,
-            InputFile { id, content: Content::Ptx, size: 0 },
-            "empty.cubin",
-            false,
-        ));
+        cubins.push(empty_cubin(recipe));
     }
     let inputs = input_args(&cubins).chain(recipe.linker_files()).collect();
     Ok(compilation.join(recipe, inputs))
+}
+
+pub(super) fn empty_cubin(recipe: &mut Recipe) -> InputFile {
+    let text: &[u8] = b".version 7.0\n.target sm_52\n.address_size 64\n";
+    let id = recipe.steps.given(recipe.file_name("empty.ptx"), "an empty module", text.into());
+    assemble(recipe, InputFile { id, content: Content::Ptx, size: 0 }, "empty.cubin", Vec::new())
 }
 
 /// What all code of a job is compiled with.
@@ -101,11 +116,12 @@ impl Compilation {
             bitcode_size(bitcode),
         );
         let id = recipe.step(Tool::NvlinkWrapper, &format!("{name}.ptx"), origin, args, size);
+        let options = ptxas_options(recipe, b"", self.for_debugging);
         assemble(
             recipe,
             InputFile { id, content: Content::Ptx, size },
             &format!("{name}.cubin"),
-            self.for_debugging,
+            options,
         )
     }
 
@@ -126,12 +142,11 @@ fn is_for_lto(words: &[OsString]) -> bool {
 
 /// The back end would write the oldest PTX that the GPU allows, whatever the functions ask for.
 fn ptx_version_option(recipe: &Recipe) -> Result<Vec<Arg>, Error> {
-    let mut newest = None;
-    for JobInput { source, image, .. } in &recipe.job.inputs {
-        let version = image
-            .ptx_version()
-            .map_err(|error| Error::in_image(source.name, &image.target, error))?;
-        newest = newest.max(version);
+    let inputs = compile_settings(recipe.job)?;
+    let mut newest = inputs.iter().filter_map(|(_, settings)| settings.ptx_version()).max();
+    // The only bitcode may be a library for any GPU, whose version is older than this one.
+    if let Arch::Nvptx(sm) = recipe.job.target.arch {
+        newest = newest.map(|version| version.max(sm.oldest_ptx()));
     }
     Ok(match newest {
         None => Vec::new(),
@@ -177,19 +192,40 @@ fn check_cubins(recipe: &Recipe) -> Result<(), Error> {
     Ok(())
 }
 
-fn assemble(recipe: &mut Recipe, ptx: InputFile, suffix: &str, for_debugging: bool) -> InputFile {
+/// What nvcc has `recorded` beside PTX takes the place of the link's level and debug options, as in nvlink.
+fn ptxas_options(recipe: &Recipe, recorded: &[u8], for_debugging: bool) -> Vec<OsString> {
     let options = &recipe.settings.options;
+    let mut words: Vec<OsString> = Vec::new();
+    if !recorded.is_empty() {
+        words.extend(
+            recorded
+                .fields_with(char::is_whitespace)
+                .filter(|word| *word != b"--compile-only")
+                .map(|word| os(word).into()),
+        );
+    } else if for_debugging {
+        words.extend(["-g", "--dont-merge-basicblocks", "--return-at-end"].map(Into::into));
+    } else {
+        words.push(format!("-O{}", options.level.unwrap_or(3)).into());
+        if options.debug {
+            words.push("-lineinfo".into());
+        }
+    }
+    words.extend_from_slice(&options.ptxas);
+    words
+}
+
+fn assemble(
+    recipe: &mut Recipe,
+    ptx: InputFile,
+    suffix: &str,
+    options: Vec<OsString>,
+) -> InputFile {
     let mut args =
         args!["-m64", "-c", "-arch", recipe.job.target.to_string(), "-o", Arg::Output("")];
-    if for_debugging {
-        args.extend(args!["-g", "--dont-merge-basicblocks", "--return-at-end"]);
-    } else {
-        args.push(format!("-O{}", options.level.unwrap_or(3)).into());
-        args.extend(options.debug.then(|| "-lineinfo".into()));
-    }
-    args.extend(input_args(&[ptx]).chain(options.ptxas.iter().map(Arg::from)));
+    args.extend(options.iter().map(Arg::from).chain(input_args(&[ptx])));
     if let Some(word) =
-        options.ptxas.iter().find(|word| !user_options::is_ptxas_word_understood(word.as_bytes()))
+        options.iter().find(|word| !user_options::is_ptxas_word_understood(word.as_bytes()))
     {
         recipe.doubt_option(word);
     }

@@ -55,6 +55,7 @@ const PTXAS: &[&str] = &[
     "opt-level", "g", "lineinfo", "generate-line-info", "maxrregcount", "maxntid", "minnctapersm",
     "warn-spills", "warn-on-spills", "warn-lmem-usage", "warn-on-local-memory-usage", "dlcm", "dscm",
     "def-load-cache", "def-store-cache", "fmad", "allow-expensive-optimizations", "register-usage-level",
+    "dont-merge-basicblocks", "return-at-end",
 ];
 
 /// One linker option as arguments, with any file that it reads marked. `None` if it is not understood.

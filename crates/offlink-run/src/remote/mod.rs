@@ -233,6 +233,12 @@ impl<'link> Remote<'link> {
                 _ => {}
             }
         }
+        for path in &step.plugins {
+            inputs.push((
+                path.clone(),
+                digest_of_file(path).ok_or_else(|| unreadable(path.clone()))?,
+            ));
+        }
         let mut command =
             Invocation::in_folder(step, steps, &self.run.tools[&step.tool], "".as_ref());
         command.limit_threads(step.tool, 1);

@@ -44,8 +44,11 @@ pub fn until_confirmed(link: &Link, mut inputs: Inputs) -> Result<()> {
     signals::watch()?;
     let mut corrections = Corrections::default();
     if link.purpose == Purpose::DeviceOnly {
-        // Any member may turn out to be taken, and an image too many does no harm.
-        let is_optional = |unit: &Unit| !unit.required && unit.code.registers_anything();
+        // Any member may turn out to be taken, and an image too many does no harm. Only device code
+        // has a use for cudadevrt.
+        let is_optional = |unit: &Unit| {
+            !unit.required && unit.code.registers_anything() && !unit.code.is_cuda_device_runtime()
+        };
         let optional = (0..inputs.units.len()).filter(|&id| is_optional(&inputs.units[id]));
         corrections.extend(optional.map(|id| (id, true)));
     }

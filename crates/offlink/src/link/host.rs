@@ -14,6 +14,7 @@ use offlink_register::{HOSTS, Host};
 use offlink_run::{Capture, Invocation, ask, real_linker};
 
 use super::attempt::Attempt;
+use super::device::cuda_origin;
 use super::selection::Selection;
 use super::{Link, Purpose};
 use crate::diagnostic::{Diagnostic, Result, ending, print_messages};
@@ -184,7 +185,9 @@ pub fn runtime_folder(link: &Link, selection: &Selection, library: &str) -> Opti
     let (toolchain, producer) = (link.toolchain().ok()?, selection.producer());
     let folders = [
         toolchain.llvm_libraries(producer),
-        toolchain.cuda_root().map(|root| root.join("lib64")),
+        toolchain
+            .cuda_root(&cuda_origin(selection.inputs, &selection.jobs))
+            .map(|root| root.join("lib64")),
         Some("/opt/rocm/lib".into()),
     ];
     folders.into_iter().flatten().find(|folder| folder.join(format!("lib{library}.so")).exists())

@@ -68,13 +68,13 @@ pub enum Outcome {
 }
 
 pub fn run(program: &Path, command_line: &CommandLine, purpose: Purpose) -> Result<Outcome> {
-    let CommandLine { wrapper: options, host: line, has_wrapper_options } = command_line;
+    let CommandLine { wrapper: options, host: line, has_general_options, .. } = command_line;
     let settings = Settings::new(&options.settings)?;
     let time_trace = logging::start(&settings, options);
     let stated_host =
         options.host_triple.as_deref().map(Triple::new).or_else(|| host_of_emulation(line));
     let linker = HostLinker::new(command_line, stated_host.as_ref(), purpose)?;
-    let may_leave = purpose == Purpose::Linker && !has_wrapper_options;
+    let may_leave = purpose == Purpose::Linker && !has_general_options;
     if may_leave && !Inputs::may_have_device_code(line, &linker) {
         return Ok(Outcome::NotNeeded);
     }

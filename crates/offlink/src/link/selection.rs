@@ -2,7 +2,8 @@
 //!
 //! The host linker's choice gives the jobs their inputs. Device code may then need a member that
 //! the host leaves out; if that member registers anything, the host is made to take it with `-u`,
-//! which may bring further members. This repeats until nothing is added.
+//! which may bring further members. So it is with all members from nvcc, as `nvcc -dlink` takes them
+//! whether or not anything refers to them. This repeats until nothing is added.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,8 +12,8 @@ use std::os::unix::ffi::OsStrExt;
 use foldhash::HashSet;
 use indexmap::IndexSet;
 use offlink_args::{LinkerLine, Meaning, os};
-use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
-use offlink_formats::Target;
+use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why, keep};
+use offlink_formats::{DeviceCode, OffloadKind, Target};
 use offlink_plan::{Job, Role, Source, plan_jobs};
 
 use super::device::DeviceInputs;
@@ -27,7 +28,7 @@ pub struct Selection<'link> {
     /// What the host linker takes, of the units that matter to the device link, in link order.
     /// These are also the first sources of the jobs.
     pub taken: Vec<(&'link Unit, Why)>,
-    /// The symbols by which the host linker is made to take the members that device code needs.
+    /// The symbols by which the host linker is made to take further members.
     pub forced: IndexSet<&'static [u8]>,
     pub jobs: Vec<Job<'link>>,
 }
@@ -103,6 +104,10 @@ impl<'link> Selection<'link> {
                     None => forced.extend(input.source.code.entry_symbols.iter().copied()),
                 }
             }
+            if let Some(resolver) = &resolver {
+                let left = units[order.len()..].iter().map(|&unit| &inputs.units[unit].code);
+                forced.extend(nvcc_members(left, &jobs, resolver));
+            }
             if forced.len() == known {
                 return Ok(Self { inputs, taken, forced, jobs });
             }
@@ -122,6 +127,29 @@ impl<'link> Selection<'link> {
     pub fn forcing_options(&self, line: &LinkerLine) -> impl Iterator<Item = OsString> {
         self.forced.iter().flat_map(|name| line.option_to_need(os(name)))
     }
+}
+
+/// A symbol for each of the members `left` that `nvcc -dlink` would bring into the program.
+fn nvcc_members<'link>(
+    left: impl Iterator<Item = &'link DeviceCode<'static>>,
+    jobs: &[Job],
+    resolver: &Resolver,
+) -> Vec<&'static [u8]> {
+    let cuda_jobs: Vec<_> =
+        jobs.iter().filter(|job| job.kinds.contains(&OffloadKind::Cuda)).collect();
+    // A program without CUDA may use the other members of such an archive, and has no `nvcc -dlink`.
+    if cuda_jobs.is_empty() && !resolver.is_defined(b"__cudaRegisterFatBinary") {
+        return Vec::new();
+    }
+    // A member for other GPUs would fail the link, and is missed only if it would have run by itself.
+    let is_wanted = |code: &&DeviceCode| {
+        let fits = |job: &&Job| code.images.iter().any(|image| image.fits(&job.target));
+        cuda_jobs.is_empty() || cuda_jobs.iter().any(fits) || code.has_own_constructors()
+    };
+    left.filter(|code| !code.is_cuda_device_runtime())
+        .filter(is_wanted)
+        .filter_map(|code| code.nvcc_hook()?.module_record().map(keep))
+        .collect()
 }
 
 /// The units of `predicted` that matter, with `corrections` applied.

@@ -20,7 +20,9 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
     let contents = Contents::of(images)?;
     let mut missing = HashMap::default();
     for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
-        for entry in input.registered().filter(|entry| !contents.hold_for(&job.target, entry)) {
+        for entry in
+            input.registered()?.into_iter().filter(|entry| !contents.hold_for(&job.target, entry))
+        {
             missing.entry(entry.name).or_insert_with(|| (entry, Vec::new())).1.push(input.index);
         }
     }
@@ -60,8 +62,13 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
     let mut lost = Vec::new();
     for (index, unit) in selection.units().enumerate() {
         // What an object registers by its own calls has been checked above, if it is in any job.
-        let left_out = unit.code.images.first().filter(|_| !in_jobs.contains(&index));
-        let by_calls = left_out.into_iter().flat_map(|image| unit.code.self_registered(image));
+        let by_calls = match unit.code.images.first() {
+            Some(image) if !in_jobs.contains(&index) => unit
+                .code
+                .self_registered(image)
+                .map_err(|error| offlink_extract::Error::new(&unit.origin, error))?,
+            _ => Vec::new(),
+        };
         let entries = unit.code.entries.iter().copied().chain(by_calls);
         lost.extend(entries.filter(|entry| !contents.hold(entry)).map(|entry| (unit, entry)));
     }

@@ -101,6 +101,12 @@ fn reason(input: &JobInput, selection: &Selection) -> Option<String> {
     if let Some(name) = input.needed_for {
         return Some(format!("device code needs {}", readable(name)));
     }
+    if input.source.role == Role::Forced
+        && input.source.code.nvcc_hook().is_some()
+        && !input.source.code.is_cuda_device_runtime()
+    {
+        return Some("it is from nvcc, which takes all such members".into());
+    }
     if input.source.role == Role::Forced {
         return Some("device code needs it, and it registers kernels or variables".into());
     }

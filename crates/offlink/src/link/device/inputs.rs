@@ -11,7 +11,7 @@ use offlink_extract::{Flavor, HostLinker, Inputs, map_file};
 use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
 use offlink_plan::{DeviceOptions, JobSettings, Role, Source};
 
-use super::openmp_runtime;
+use super::{openmp_runtime, tools};
 use crate::diagnostic::{Diagnostic, Result, listed};
 use crate::link::{Link, Purpose};
 
@@ -93,7 +93,7 @@ impl DeviceInputs {
             {
                 loaded.add_linker_inputs(
                     &triple,
-                    library_folders(link, &triple, producer)?,
+                    library_folders(link, inputs, &triple, producer)?,
                     &mut settings,
                 )?;
             }
@@ -189,7 +189,12 @@ fn target_of(bytes: &[u8], triple: &Triple) -> Option<Target> {
 }
 
 /// The folders that clang would add to the device linker's `-L`.
-fn library_folders(link: &Link, triple: &Triple, producer: Option<u32>) -> Result<Vec<OsString>> {
+fn library_folders(
+    link: &Link,
+    inputs: &Inputs,
+    triple: &Triple,
+    producer: Option<u32>,
+) -> Result<Vec<OsString>> {
     let toolchain = link.toolchain()?;
     let llvm = toolchain.llvm_libraries(producer);
     let mut folders = Vec::from_iter(llvm.as_ref().map(|lib| lib.join(triple.as_str())));
@@ -200,7 +205,7 @@ fn library_folders(link: &Link, triple: &Triple, producer: Option<u32>) -> Resul
     match triple.family() {
         Family::Nvptx => folders.extend(
             toolchain
-                .cuda_root()
+                .cuda_root(&tools::cuda_origin(inputs, &[]))
                 .iter()
                 .flat_map(|root| ["lib64", "lib"].map(|lib| root.join(lib))),
         ),

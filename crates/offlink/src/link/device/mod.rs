@@ -12,14 +12,16 @@ mod tools;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use foldhash::HashSet;
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
-use offlink_plan::{Environment, Job, Plan, Planner, Tool, Way, duplicates};
+use offlink_plan::{CudaOrigin, Environment, Job, Plan, Planner, Tool, Way, duplicates};
 
 pub use self::dry_run::print_plan;
 pub use self::explain::rebuild_for;
 pub use self::inputs::DeviceInputs;
 use self::inputs::named_file;
 pub use self::run::Linked;
+pub use self::tools::cuda_origin;
 use super::Link;
 use super::selection::Selection;
 use crate::diagnostic::{Diagnostic, Result};
@@ -42,12 +44,13 @@ impl<'a> DeviceLink<'a> {
         selection: &'a Selection,
         device_inputs: &'a DeviceInputs,
     ) -> Result<Self> {
-        let planner = planner(link, selection, device_inputs)?;
+        let cuda_origin = tools::cuda_origin(selection.inputs, &selection.jobs);
+        let planner = planner(link, selection, device_inputs, &cuda_origin)?;
         let whole = planner.plan(&Vec::from_iter(selection.jobs.iter().map(|_| Way::Whole)))?;
         let mut device =
             Self { link, selection, planner, whole, tools: HashMap::new(), overrides: Vec::new() };
         device.add_overrides()?;
-        device.tools = tools::find_all(link, &device.whole.steps, &selection.jobs)?;
+        device.tools = tools::find_all(link, &device.whole.steps, &selection.jobs, &cuda_origin)?;
         Ok(device)
     }
 
@@ -94,6 +97,7 @@ fn planner<'a>(
     link: &Link,
     selection: &'a Selection,
     device_inputs: &'a DeviceInputs,
+    cuda_origin: &CudaOrigin,
 ) -> Result<Planner<'a>> {
     let is_nvptx = |job: &&Job| job.target.triple.family() == Family::Nvptx;
     let has_bitcode =
@@ -110,23 +114,33 @@ fn planner<'a>(
         .next()
         .and_then(|_| tools::find(link, Tool::NvlinkWrapper, "", nvptx_lto()).ok());
     let has_cpu_job = selection.jobs.iter().any(|job| job.target.triple.family() == Family::Cpu);
-    let in_tables = selection.units().flat_map(|unit| unit.code.entries.iter().copied());
-    let inputs = selection.jobs.iter().flat_map(|job| &job.inputs);
-    let by_calls = inputs.flat_map(|input| input.source.code.self_registered(input.image));
+    let in_tables = selection.units().flat_map(|unit| &unit.code.entries);
+    let mut registered: HashSet<_> = in_tables.map(|entry| entry.name).collect();
+    for input in selection.jobs.iter().flat_map(|job| &job.inputs) {
+        registered.extend(input.self_registered()?.iter().map(|entry| entry.name));
+    }
+    let needs_nvvm =
+        |job: &Job| job.uses_nvidia_lto(&device_inputs.settings(&job.target.triple).options);
+    let nvvm = if selection.jobs.iter().any(needs_nvvm) {
+        tools::nvvm_directory(link, cuda_origin)?
+    } else {
+        None
+    };
     Ok(Planner {
         jobs: selection
             .jobs
             .iter()
             .map(|job| (job, device_inputs.settings(&job.target.triple)))
             .collect(),
-        registered: in_tables.chain(by_calls).map(|entry| entry.name).collect(),
+        registered,
         environment: Environment {
             nvlink_wrapper_version: nvlink_wrapper.and_then(|found| found.version),
             cuda_path: selection
                 .jobs
                 .iter()
                 .find(is_nvptx)
-                .and_then(|_| link.toolchain().ok()?.cuda_root()),
+                .and_then(|_| link.toolchain().ok()?.cuda_root(cuda_origin)),
+            nvvm,
             host: link.host.clone(),
             host_runtime: if has_cpu_job {
                 host_runtime::of(link, selection)

@@ -4,15 +4,21 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use foldhash::HashSet;
-use offlink_plan::{Job, JobInput, Steps, Tool};
+use offlink_extract::Inputs;
+use offlink_plan::{CudaOrigin, Job, JobInput, LIBNVVM, Steps, Tool};
 use offlink_run::Found;
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result, warn};
 use crate::doctor::remedy;
 use crate::link::Link;
 
 /// A dry run shows a missing tool by its name.
-pub fn find_all(link: &Link, steps: &Steps, jobs: &[Job]) -> Result<HashMap<Tool, PathBuf>> {
+pub fn find_all(
+    link: &Link,
+    steps: &Steps,
+    jobs: &[Job],
+    origin: &CudaOrigin,
+) -> Result<HashMap<Tool, PathBuf>> {
     let mut paths = HashMap::new();
     for step in &steps.steps {
         if paths.contains_key(&step.tool) {
@@ -21,9 +27,14 @@ pub fn find_all(link: &Link, steps: &Steps, jobs: &[Job]) -> Result<HashMap<Tool
         let users = steps.steps.iter().filter(|other| other.tool == step.tool);
         let served: HashSet<usize> = users.filter_map(|step| step.job).collect();
         let served = (0..jobs.len()).filter(|job| served.contains(job)).map(|job| &jobs[job]);
-        let path = match find(link, step.tool, &step.label, served) {
+        let found = if step.tool.is_nvidia() {
+            find_in_cuda(link, step.tool, &step.label, origin)
+        } else {
+            find(link, step.tool, &step.label, served).map(|found| found.path)
+        };
+        let path = match found {
             Err(_) if link.options.dry_run => step.tool.name().into(),
-            found => found?.path,
+            found => found?,
         };
         paths.insert(step.tool, path);
     }
@@ -38,18 +49,50 @@ pub fn find<'a>(
     jobs: impl Iterator<Item = &'a Job<'a>>,
 ) -> Result<Found> {
     let version = |input: &'a JobInput| Some((input.image.llvm_version()?, input.source.name));
-    let newest = jobs
-        .flat_map(|job| &job.inputs)
-        .filter(|_| !tool.is_nvidia())
-        .filter_map(version)
-        .max_by_key(|found| found.0);
-    link.toolchain()?.find(tool, newest.map(|found| found.0)).map_err(|problem| {
-        let need = newest.map_or(String::new(), |(version, source)| {
-            format!(" {version} or later, as {source} is from LLVM {version}")
-        });
-        Diagnostic::new(format!("the device link for {label} needs {}{need}", tool.name()))
-            .note(problem)
-            .help(remedy(tool, newest.map(|found| found.0)))
-            .help("`offlink doctor` shows the tools that are found")
-    })
+    let newest = jobs.flat_map(|job| &job.inputs).filter_map(version).max_by_key(|found| found.0);
+    let found = link.toolchain()?.find(tool, newest.map(|found| found.0));
+    found.map_err(|problem| missing(tool, label, newest, &problem))
+}
+
+/// `newest` is the LLVM version that it has to read, with an input of that version.
+fn missing(tool: Tool, label: &str, newest: Option<(u32, &str)>, problem: &str) -> Diagnostic {
+    let need = newest.map_or(String::new(), |(version, source)| {
+        format!(" {version} or later, as {source} is from LLVM {version}")
+    });
+    Diagnostic::new(format!("the device link for {label} needs {}{need}", tool.name()))
+        .note(problem)
+        .help(remedy(tool, newest.map(|found| found.0)))
+        .help("`offlink doctor` shows the tools that are found")
+}
+
+fn find_in_cuda(link: &Link, tool: Tool, label: &str, origin: &CudaOrigin) -> Result<PathBuf> {
+    let found = link
+        .toolchain()?
+        .find_in_cuda(tool, origin)
+        .map_err(|problem| missing(tool, label, None, &problem))?;
+    if tool == Tool::Nvlink
+        && let Some((release, wanted)) = found.other_release.zip(origin.release)
+    {
+        warn(format!(
+            "the objects are from CUDA {wanted}, but no such toolkit was found, and {} is from CUDA {release}; \
+             choose the toolkit with --cuda-path",
+            found.path.display()
+        ));
+    }
+    Ok(found.path)
+}
+
+/// What `inputs`, and the images in `jobs`, show of their CUDA toolkit.
+pub fn cuda_origin(inputs: &Inputs, jobs: &[Job]) -> CudaOrigin {
+    CudaOrigin::new(jobs, inputs.libraries.iter().map(|library| &library.path))
+}
+
+/// The directory of the optimiser that belongs to nvlink, which may be a link into its toolkit.
+pub fn nvvm_directory(link: &Link, origin: &CudaOrigin) -> Result<Option<PathBuf>> {
+    let nvlink = link.toolchain()?.find_in_cuda(Tool::Nvlink, origin);
+    let nvlink = nvlink.map_err(|problem| missing(Tool::Nvlink, "LTO", None, &problem))?.path;
+    let mut directories = [nvlink.canonicalize().unwrap_or_default(), nvlink]
+        .into_iter()
+        .filter_map(|nvlink| Some(nvlink.parent()?.with_file_name("nvvm")));
+    Ok(directories.find(|directory| directory.join(LIBNVVM).is_file()))
 }
