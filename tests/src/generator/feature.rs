@@ -4,7 +4,7 @@
 //!
 //! | Directive | Its section |
 //! | --- | --- |
-//! | `feature NAME 1/3 [LANGUAGE...]` | Starts a feature, which a third of the pools of those languages have |
+//! | `feature NAME 1/3 [LANGUAGE...] [LLVM]` | Starts a feature, which a third of the pools of those languages and that version have |
 //! | `large` | None. The feature makes a job large enough for `OFFLINK_SPLIT=auto` |
 //! | `header` | Is in every file, and may be different in each through the macro `SALT` |
 //! | `in FILES` | Device definitions |
@@ -19,7 +19,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use super::Language;
+use super::platform::{Language, Platform};
 use crate::repository;
 
 /// Something that a program may have, such as a pointer into a literal.
@@ -28,7 +28,9 @@ pub(super) struct Feature {
     pub name: String,
     /// The share of pools that have it, as a numerator and a denominator.
     pub chance: (u32, u32),
-    pub languages: Vec<Language>,
+    languages: Vec<Language>,
+    /// The only version that it is for, if there is one.
+    llvm: Option<u32>,
     pub is_large: bool,
     pub sections: Vec<Section>,
 }
@@ -85,8 +87,8 @@ fn parse(text: &str) -> Vec<Feature> {
         let mut lines = block.lines();
         let directive = lines.next().unwrap_or_default();
         let words: Vec<&str> = directive.split_whitespace().collect();
-        if let ["feature", name, chance, languages @ ..] = &words[..] {
-            features.push(Feature::new(name, chance, languages));
+        if let ["feature", name, chance, platforms @ ..] = &words[..] {
+            features.push(Feature::new(name, chance, platforms));
             continue;
         }
         let feature = features.last_mut().expect("a family starts with a feature");
@@ -111,7 +113,9 @@ fn parse(text: &str) -> Vec<Feature> {
 }
 
 impl Feature {
-    fn new(name: &str, chance: &str, languages: &[&str]) -> Self {
+    fn new(name: &str, chance: &str, platforms: &[&str]) -> Self {
+        let llvm = platforms.last().and_then(|word| word.parse().ok());
+        let languages = &platforms[..platforms.len() - usize::from(llvm.is_some())];
         let fraction = chance
             .split_once('/')
             .and_then(|(part, whole)| part.parse().ok().zip(whole.parse().ok()));
@@ -126,9 +130,15 @@ impl Feature {
                 [] => Language::ALL.into(),
                 named => named.iter().map(language).collect(),
             },
+            llvm,
             is_large: false,
             sections: Vec::new(),
         }
+    }
+
+    pub fn suits(&self, platform: Platform) -> bool {
+        self.languages.contains(&platform.language)
+            && self.llvm.is_none_or(|version| version == platform.llvm)
     }
 }
 

@@ -69,7 +69,7 @@ impl Pool {
             let (part, whole) = feature.chance;
             let is_drawn = random.u32(..whole) < part;
             let is_wanted = if only.is_empty() { is_drawn } else { only.contains(&feature.name) };
-            if is_wanted && feature.languages.contains(&platform.language) {
+            if is_wanted && feature.suits(platform) {
                 chosen.push((random.u64(..), feature, random));
             }
         }
@@ -89,7 +89,7 @@ impl Pool {
         let mut random = random_for(number, "the files");
         for (file, variants) in pool.files.iter_mut().enumerate() {
             for variant in variants {
-                variant.choose_flags(&mut random);
+                variant.choose_flags(platform.language, &mut random);
                 if file != LIBRARY {
                     variant.write_kernels(file, platform.language, &mut random);
                 }
@@ -175,10 +175,14 @@ fn choose_places(files: &Files, owner: &mut usize, random: &mut Rng) -> Vec<(usi
 }
 
 impl Variant {
-    fn choose_flags(&mut self, random: &mut Rng) {
+    fn choose_flags(&mut self, language: Language, random: &mut Rng) {
         self.salt = random.u32(..1 << 30);
         for row in [&OPTIMIZATION[..], &DEBUGGING, &VISIBILITY] {
             self.flags.extend(row[random.usize(..row.len())].split_whitespace());
+        }
+        // That asks ptxas for debugging, which it refuses to do in an optimized link.
+        if language == Language::Cuda && self.flags.contains(&"-O0") {
+            self.flags.retain(|flag| !flag.starts_with("-g"));
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! The right answer is what the same sources print as plain C++, linked by lld in the same order.
 
-use std::fmt::Write;
+use std::cell::LazyCell;
 use std::fs;
 
 use super::pool::Pool;
@@ -63,19 +63,30 @@ impl<'a> Workshop<'a> {
         };
 
         let inputs = self.inputs(&program, OFFLOAD, seed);
-        let judge = |way| {
-            let link = self.link(&program, way, &format!("{inputs} -o {way}-{seed}"), seed);
-            let problem = self.problem(&program, &link, &format!("{way}-{seed}"), &answer);
-            (link, problem)
+        let link = |way| self.link(&program, way, &inputs, seed);
+        let upstream = LazyCell::new(|| link(Way::Upstream));
+        let judge = |way, link: &Ran| {
+            // LLVM itself warns of an exported function with `__shared__` memory that no kernel calls.
+            let is_new = |warning: &&str| !warnings(&upstream).any(|known| known == *warning);
+            if let Some(problem) = link_problem(link) {
+                Some(problem)
+            } else if let Some(warning) = warnings(link).find(is_new) {
+                Some(format!("the link warns: {warning}"))
+            } else {
+                self.run_problem(&program, &format!("{way}-{seed}"), &answer)
+            }
         };
-        let (link, split) = judge(Way::Split);
-        outcome.pieces = simulator::pieces(&link).first().copied().unwrap_or(1);
+
+        let split = link(Way::Split);
+        outcome.pieces = simulator::pieces(&split).first().copied().unwrap_or(1);
+        let split = judge(Way::Split, &split);
         if split.is_some() || self.options.all_ways {
-            let problems = [judge(Way::Upstream).1, judge(Way::Whole).1, split];
+            let problems =
+                [judge(Way::Upstream, &upstream), judge(Way::Whole, &link(Way::Whole)), split];
             if problems.iter().any(Option::is_some) {
                 let mut verdicts = String::new();
                 for (way, problem) in Way::ALL.iter().zip(&problems) {
-                    _ = writeln!(verdicts, "  {way}: {}", problem.as_deref().unwrap_or("right"));
+                    verdicts += &format!("  {way}: {}\n", problem.as_deref().unwrap_or("right"));
                 }
                 outcome.failure = Some(self.report(&program, seed, &verdicts));
             }
@@ -133,8 +144,9 @@ impl<'a> Workshop<'a> {
         Ok(succeeded(ran)?.output)
     }
 
-    fn link(&self, program: &Program, way: Way, arguments: &str, seed: u64) -> Ran {
-        let arguments = format!("{} {arguments}", program.link_level);
+    /// Links the program `WAY-SEED`, and writes the command lines and messages to `WAY-SEED.log`.
+    fn link(&self, program: &Program, way: Way, inputs: &str, seed: u64) -> Ran {
+        let arguments = format!("{} {inputs} -o {way}-{seed}", program.link_level);
         let line = self.pool.platform.link_line(&self.sandbox, way, &arguments);
         let mode = if way == Way::Split { program.mode } else { "off" };
         let line = format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}");
@@ -145,18 +157,8 @@ impl<'a> Workshop<'a> {
         link
     }
 
-    /// What is wrong with `link` or with its output, the program `name`.
-    fn problem(&self, program: &Program, link: &Ran, name: &str, answer: &str) -> Option<String> {
-        let line_with = |words: &[&str]| {
-            link.messages.lines().find(|line| words.iter().any(|word| line.contains(word)))
-        };
-        if !link.status.success() {
-            let cause = line_with(&["panicked", "error", "fatal"]).unwrap_or_default();
-            return Some(format!("the link fails: {cause}"));
-        }
-        if let Some(line) = line_with(&["linking again", "warning"]) {
-            return Some(format!("the link says: {line}"));
-        }
+    /// What is wrong with the run of the executable `name`.
+    fn run_problem(&self, program: &Program, name: &str, answer: &str) -> Option<String> {
         let command_line = format!("./{name} {}", program.schedule.join(" "));
         let ran = self.pool.platform.run(&self.sandbox, &command_line);
         let mut printed = ran.output.lines();
@@ -185,6 +187,25 @@ impl<'a> Workshop<'a> {
             features.join(" ")
         )
     }
+}
+
+/// How `link` failed, or why it gave up its pieces.
+fn link_problem(link: &Ran) -> Option<String> {
+    let line_with = |words: &[&str]| {
+        link.messages.lines().find(|line| words.iter().any(|word| line.contains(word)))
+    };
+    if link.status.success() {
+        line_with(&["linking again"]).map(|line| format!("the link says: {}", line.trim()))
+    } else {
+        let cause = line_with(&["panicked", "error", "ERROR", "fatal"]).unwrap_or_default();
+        Some(format!("the link fails: {cause}"))
+    }
+}
+
+/// The text of each warning, without the name of the tool or the place in the source.
+fn warnings(link: &Ran) -> impl Iterator<Item = &str> {
+    let texts = link.messages.lines().filter_map(|line| Some(line.split_once("warning: ")?.1));
+    texts.map(|text| text.find("in function ").map_or(text, |start| &text[start..]))
 }
 
 /// The name of the program's variant of `file`, without an extension.

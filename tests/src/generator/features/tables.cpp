@@ -54,6 +54,7 @@ if (powers_cursor) MIX(powers_cursor - powers<3>());
 //// header
 struct Link { const Link *next; u32 *counter; u32 value; };
 DEVICE const Link *first_link();
+inline DEVICE const Link *second_link() { return first_link()->next; }
 inline DEVICE const Link *link_cursor;
 //// in owner
 static DEVICE u32 link_counter = $N;
@@ -64,7 +65,7 @@ DEVICE $(|NOINLINE) const Link *first_link() { return &FIRST_LINK; }
 //// use
 link_cursor = link_cursor && link_cursor->next ? link_cursor->next : first_link(); MIX(link_cursor->value + ++*link_cursor->counter);
 //// use
-MIX(link_cursor == first_link()); MIX(link_cursor == first_link()->next);
+MIX(link_cursor == first_link()); MIX(link_cursor == second_link());
 
 // Clang fills a local array from a constant of its own.
 //// feature local-array-initializer 1/4

@@ -51,10 +51,12 @@ MIX(optional ? optional(x) : 1);
 //// use
 MIX(optional_state ? optional_state[x & 1] : 1);
 
-// The member has no device code. It joins the CPU device's last link, after all LTO.
-//// feature overridden-by-host-archive 1/3 openmp-cpu
+// The member has no device code. It joins the CPU device's last link, after the pieces' LTO.
+// Upstream 19 finishes all its LTO before that, and gets these two wrong.
+//// feature overridden-by-host-archive 1/2 openmp-cpu 22
 //// header
-u32 host_start(u32 x), host_hook(u32 x);
+u32 host_start(u32 x);
+$(|VISIBLE) u32 host_hook(u32 x);
 //// in rivals
 WEAK u32 host_hook(u32 x) { return x + $N; }
 //// host archive
@@ -65,10 +67,10 @@ MIX(host_start(x));
 //// use
 MIX(host_hook(x));
 
-//// feature called-by-host-archive 1/4 openmp-cpu
+//// feature called-by-host-archive 1/3 openmp-cpu 22
 //// header
 u32 host_caller(u32 x);
-$(|HIDDEN) u32 called_back(u32 x);
+$(|VISIBLE) u32 called_back(u32 x);
 //// in owner
 u32 called_back(u32 x) { static u32 calls; return x + calls++; }
 //// host archive
