@@ -89,6 +89,15 @@ def fresh_registers() -> list[int]:
     return [POISON_WORD] * first_predicate + [0] * (DISCARDED + 1 - first_predicate)
 
 
+def as_float(word: int) -> float:
+    number: float = struct.unpack("<f", word.to_bytes(4, "little"))[0]
+    return number
+
+
+def float_bits(number: float) -> int:
+    return int.from_bytes(bytes(ctypes.c_float(number)), "little")
+
+
 def signed(word: int) -> int:
     return ((word & MASK) ^ (1 << 31)) - (1 << 31)
 

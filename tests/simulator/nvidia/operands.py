@@ -39,6 +39,15 @@ def value(operand: str, word: int = 0) -> str:
     return FIXED_REGISTERS.get(operand) or place(operand, word)
 
 
+def real(operand: str) -> str:
+    """A float in a register or in constant memory."""
+    if operand.startswith("-"):
+        return f"(-{real(operand[1:])})"
+    if operand[0].isdigit():
+        raise NotImplementedError(operand)
+    return f"as_float({value(operand)})"
+
+
 def wide(operand: str) -> str:
     """A pair of words."""
     return f"({value(operand)} | {value(operand, 1)} << 32)"

@@ -4,7 +4,7 @@
 //!
 //! | Directive | Its section |
 //! | --- | --- |
-//! | `feature NAME 1/3 [LANGUAGE...] [LLVM]` | Starts a feature, which a third of the pools of those languages and that version have |
+//! | `feature NAME 1/3 [PLATFORM...]` | Starts a feature, which a third of the pools have. A platform is such as `hip` or `hip-22` |
 //! | `large` | None. The feature makes a job large enough for `OFFLINK_SPLIT=auto` |
 //! | `header` | Is in every file, and may be different in each through the macro `SALT` |
 //! | `in FILES` | Device definitions |
@@ -19,7 +19,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use super::platform::{Language, Platform};
+use super::platform::{Language, ROTATION};
 use crate::repository;
 
 /// Something that a program may have, such as a pointer into a literal.
@@ -28,9 +28,8 @@ pub(super) struct Feature {
     pub name: String,
     /// The share of pools that have it, as a numerator and a denominator.
     pub chance: (u32, u32),
-    languages: Vec<Language>,
-    /// The only version that it is for, if there is one.
-    llvm: Option<u32>,
+    /// The languages and LLVM versions that it is for.
+    pub platforms: Vec<(Language, u32)>,
     pub is_large: bool,
     pub sections: Vec<Section>,
 }
@@ -114,31 +113,27 @@ fn parse(text: &str) -> Vec<Feature> {
 
 impl Feature {
     fn new(name: &str, chance: &str, platforms: &[&str]) -> Self {
-        let llvm = platforms.last().and_then(|word| word.parse().ok());
-        let languages = &platforms[..platforms.len() - usize::from(llvm.is_some())];
         let fraction = chance
             .split_once('/')
             .and_then(|(part, whole)| part.parse().ok().zip(whole.parse().ok()));
-        let language = |word: &&str| {
-            let found = Language::ALL.into_iter().find(|language| language.name() == *word);
-            found.unwrap_or_else(|| panic!("{name}: `{word}` is no language"))
+        let named = |word: &&str| {
+            let is_named = |&(language, llvm): &(Language, u32)| {
+                *word == language.name() || *word == format!("{}-{llvm}", language.name())
+            };
+            let named = Vec::from_iter(ROTATION.into_iter().filter(is_named));
+            assert!(!named.is_empty(), "{name}: `{word}` is no platform");
+            named
         };
         Self {
             name: name.into(),
             chance: fraction.unwrap_or_else(|| panic!("{name}: `{chance}` is no fraction")),
-            languages: match languages {
-                [] => Language::ALL.into(),
-                named => named.iter().map(language).collect(),
+            platforms: match platforms {
+                [] => ROTATION.into(),
+                words => words.iter().flat_map(named).collect(),
             },
-            llvm,
             is_large: false,
             sections: Vec::new(),
         }
-    }
-
-    pub fn suits(&self, platform: Platform) -> bool {
-        self.languages.contains(&platform.language)
-            && self.llvm.is_none_or(|version| version == platform.llvm)
     }
 }
 

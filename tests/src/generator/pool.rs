@@ -69,7 +69,7 @@ impl Pool {
             let (part, whole) = feature.chance;
             let is_drawn = random.u32(..whole) < part;
             let is_wanted = if only.is_empty() { is_drawn } else { only.contains(&feature.name) };
-            if is_wanted && feature.suits(platform) {
+            if is_wanted && feature.platforms.contains(&(platform.language, platform.llvm)) {
                 chosen.push((random.u64(..), feature, random));
             }
         }

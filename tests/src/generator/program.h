@@ -9,7 +9,6 @@ typedef unsigned long usize;
 typedef u32 (*Function)(u32);
 
 #define NOINLINE __attribute__((noinline))
-#define ALWAYS_INLINE __attribute__((always_inline))
 #define WEAK __attribute__((weak))
 #define USED __attribute__((used))
 #define HIDDEN __attribute__((visibility("hidden")))

@@ -30,29 +30,44 @@ template <u32 N> $(|NOINLINE) DEVICE u32 *scratch() { static SHARED u32 words[N]
 //// use 0 1 2 3
 { static SHARED volatile u32 words[$(8|40)]; u32 index = x & 7; words[index] = x; $USE MIX(words[index]); }
 
-// It starts after the kernel's static memory, so a function that is not inlined has to look it up by
-// the kernel's number. LLVM 19 passes that only to functions of a kernel that also looks static memory
-// up in a table. One of the two pairs of extra kernels does in the whole program, and none in a piece.
-//// feature dynamic-shared-in-function 1/2 hip cuda
+// It starts after the kernel's static memory, so a function that is not inlined has to look it up.
+//// feature dynamic-shared-in-function 1/2 hip-22 cuda
 //// header
 DEVICE void store_dynamic(u32 index, u32 x);
 DEVICE u32 load_dynamic(u32 index);
-template <u32 Pair> NOINLINE DEVICE u32 in_table(u32 x) { static SHARED volatile u32 words[4]; words[x & 3] = x; return words[x & 3]; }
 //// in owner
 DYNAMIC_SHARED(launch_sized);
-DEVICE $(NOINLINE|NOINLINE|ALWAYS_INLINE) void store_dynamic(u32 index, u32 x) { launch_sized[index] = x; }
-DEVICE $(NOINLINE|NOINLINE|ALWAYS_INLINE) u32 load_dynamic(u32 index) { return launch_sized[index]; }
-//// kernels 0 1 2 3
-template <u32 File> KERNEL(table_kernel)
-  u32 index = x & 63;
-  store_dynamic(index, x);
-  MIX(in_table<File / 2>(x));
-  MIX(load_dynamic(index));
-END_KERNEL
-//// step
-LAUNCH(table_kernel<FILE_NUMBER>);
-//// use 0 1 2 3
+DEVICE $(|NOINLINE) void store_dynamic(u32 index, u32 x) { launch_sized[index] = x; }
+DEVICE $(|NOINLINE) u32 load_dynamic(u32 index) { return launch_sized[index]; }
+//// use
 { u32 index = x & 63; store_dynamic(index, x); $USE MIX(load_dynamic(index)); }
+
+// For AMDGPU, LLVM 19 gets that right only in a kernel that also finds static memory in a table. It
+// does so for a variable that it shares with another kernel, if more kernels share another variable.
+// That holds in the whole program and in no piece, so this keeps the job whole.
+//// feature dynamic-shared-beside-a-table 1/8 hip-19
+//// header
+template <u32 N> NOINLINE DEVICE u32 through_static(u32 x) {
+  static SHARED volatile u32 words[4];
+  words[x & 3] = x;
+  return words[x & 3];
+}
+DEVICE u32 through_dynamic(u32 x);
+//// in owner
+DYNAMIC_SHARED(after_the_table);
+DEVICE NOINLINE u32 through_dynamic(u32 x) {
+  volatile u32 *place = after_the_table + (x & 63);
+  *place = x;
+  return *place;
+}
+//// kernels 0 1 2
+static KERNEL(without_table) MIX(through_static<0>(x)); END_KERNEL
+//// step
+LAUNCH(without_table);
+//// kernels 2 3
+static KERNEL(with_table) MIX(through_static<1>(x)); MIX(through_dynamic(x)); END_KERNEL
+//// step
+LAUNCH(with_table);
 
 //// feature dynamic-shared-in-kernel 1/4 hip cuda
 //// header
