@@ -107,6 +107,7 @@ fn another_libnvvm_is_not_hidden_by_the_cache() {
 
     sandbox.ok(&format!("ln -s {:?} cuda/nvvm/lib64", real.join("nvvm/lib64/libnvvm.so")));
     assert!(sandbox.run(link).ok().messages.contains("-dlto"));
+    assert!(!sandbox.run(link).ok().messages.contains("-dlto"));
     sandbox.ok("rm cuda/nvvm/lib64/libnvvm.so");
     sandbox.write("cuda/nvvm/lib64/libnvvm.so", "no library");
     sandbox.run(link).fails_with(&["nvlink"]);

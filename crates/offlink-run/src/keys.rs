@@ -48,7 +48,8 @@ impl<'link> Keys<'link> {
 
     /// `None` if the step is not to be cached, which is counted and logged.
     pub fn of(&self, step: &Step, files: &WorkFiles) -> Option<StepKey> {
-        let external_stamps = Stamps::of(externals(step).map(PathBuf::from).collect());
+        let external_stamps =
+            Stamps::of(externals(step).map(PathBuf::from).chain(step.plugins.clone()).collect());
         let size = step.inputs().map(|id| files.size(id)).sum::<u64>();
         let mut key = Key::new(step.name(), &self.steps.files[step.output].name);
         let only_copies = step.weight == 0 && size + external_stamps.total_size() > MAX_COPIED;
@@ -90,6 +91,11 @@ impl<'link> Keys<'link> {
         key.add_unlisted(step.tool.name().as_bytes());
         for (path, digest) in &self.tools[&step.tool].as_ref().map_err(String::clone)?.files {
             key.add_digest(Part::Tool, path.to_string_lossy(), digest);
+        }
+        for path in &step.plugins {
+            let digest =
+                self.cache.file_digest(path).ok_or("a library of the tool that cannot be read")?;
+            key.add_digest(Part::Tool, path.to_string_lossy(), &digest);
         }
         for (name, value) in environment(step.tool)? {
             key.add(

@@ -62,7 +62,6 @@ pub(super) fn link(
     let runtime = device_runtime(recipe, &mut cubins);
     args.extend(input_args(&cubins).chain(recipe.linker_files()).chain(input_args(&[runtime])));
 
-    recipe.doubt("LTO by nvlink");
     let image = compilation.join(recipe, args);
     if let Some(step) = recipe.steps.steps.last_mut() {
         (step.weight, step.plugins) = (weight, plugins);

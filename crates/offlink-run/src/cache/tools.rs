@@ -23,7 +23,17 @@ use crate::work_files::map;
 
 /// How the names of variables start that change what a tool writes or says. A test holds this list
 /// against the variables that the tools really ask for.
-const OBEYED: &[&str] = &["LLD_", "LLVM_", "AMDGPU_", "PTXAS", "NVLINK", "SOURCE_DATE_EPOCH"];
+const OBEYED: &[&str] = &[
+    "LLD_",
+    "LLVM_",
+    "AMDGPU_",
+    "PTXAS",
+    "NVLINK",
+    "NVVM",
+    "NV_NVVM",
+    "LIBNVVM",
+    "SOURCE_DATE_EPOCH",
+];
 const OBEYED_BY_GNU_LD: &[&str] = &[
     "LDEMULATION",
     "GNUTARGET",

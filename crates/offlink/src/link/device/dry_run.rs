@@ -68,7 +68,7 @@ pub fn print_plan(device: &DeviceLink) -> Result<()> {
         heading.iter().for_each(|line| text.extend(format!("# {}\n", printable(line)).bytes()));
         commands
             .iter()
-            .for_each(|command| text.extend(command.shell_line().into_iter().chain([b'\n'])));
+            .for_each(|command| text.extend(command.shell_line().into_iter().chain(*b"\n")));
     };
     for (index, job) in selection.jobs.iter().enumerate() {
         let inputs = job.inputs.iter().map(|input| match reason(input, selection) {
