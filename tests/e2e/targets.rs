@@ -69,6 +69,19 @@ fn the_constructors_kernel_has_the_modes_of_their_code() {
 }
 
 #[test]
+fn a_call_between_wave_sizes_is_refused() {
+    let sandbox = Sandbox::new();
+    let caller = "extern \"C\" __device__ int f(); __global__ void k(int *p) { *p = f(); }";
+    sandbox.compile("k.hip", caller, "--offload-arch=gfx1100 -mwavefrontsize64");
+    sandbox.compile(
+        "f.hip",
+        "extern \"C\" __device__ int f() { return 1; }",
+        "--offload-arch=gfx1100",
+    );
+    sandbox.link("-shared k.o f.o").fails_with(&["k.o has a wave size of 64", "calls f of f.o"]);
+}
+
+#[test]
 fn a_library_for_old_ptx_links_and_is_not_hidden_by_the_cache() {
     for (llvm, cuda) in [(19, 12), (22, 13)] {
         let mut sandbox = Sandbox::with_llvm(llvm);

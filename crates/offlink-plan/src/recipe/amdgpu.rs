@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use offlink_formats::amdgpu::FEATURES;
 use offlink_formats::{Arch, CompileSettings, Content};
 
@@ -70,10 +71,9 @@ pub(super) fn features(job: &Job) -> Result<Vec<String>, Error> {
     let Arch::Amdgpu(id) = &job.target.arch else { return Ok(Vec::new()) };
     let mut features: Vec<_> = id.features().map(|(name, sign)| format!("{sign}{name}")).collect();
     let inputs = compile_settings(job)?;
+    check_calls_across_wave_sizes(&inputs, job)?;
 
     // That code may be called from any of the program's files, so it gets only what all of them have.
-    let is_the_program_s =
-        |input: &JobInput| input.needed_for.is_none() && input.image.target.arch != Arch::Generic;
     let shared: BTreeSet<String> = (inputs.iter())
         .filter(|(input, _)| is_the_program_s(input))
         .filter_map(|(_, settings)| settings.features.clone())
@@ -89,6 +89,51 @@ pub(super) fn features(job: &Job) -> Result<Vec<String>, Error> {
     };
     features.extend(shared.features.into_iter().flatten().filter(|feature| !is_settled(feature)));
     Ok(features)
+}
+
+/// False for libraries, whose code may serve any mode.
+fn is_the_program_s(input: &JobInput) -> bool {
+    input.needed_for.is_none() && input.image.target.arch != Arch::Generic
+}
+
+/// Kernels of both wave sizes can share an image, but LLVM would also compile a call from one to the other.
+fn check_calls_across_wave_sizes(
+    inputs: &[(&JobInput, &CompileSettings)],
+    job: &Job,
+) -> Result<(), Error> {
+    let sized: Vec<_> = (inputs.iter())
+        .filter(|(input, _)| is_the_program_s(input))
+        .filter_map(|&(input, settings)| Some((input, settings.wave_size()?)))
+        .collect();
+    if sized.iter().all(|(_, size)| *size == sized[0].1) {
+        return Ok(());
+    }
+    let mut functions = HashMap::default();
+    for &(input, size) in &sized {
+        for symbol in input
+            .symbols()?
+            .iter()
+            .filter(|symbol| symbol.function && symbol.is_strong_definition())
+        {
+            functions.insert(symbol.name, (input.source.name, size));
+        }
+    }
+    for &(input, size) in &sized {
+        for symbol in input.symbols()?.iter().filter(|symbol| symbol.needs()) {
+            if let Some(&(owner, other_size)) = functions.get(symbol.name)
+                && other_size != size
+            {
+                return Err(Error(format!(
+                    "{} has a wave size of {size} on {}, but calls {} of {owner}, which has one of \
+                     {other_size}; compile both with -mwavefrontsize64, or neither",
+                    input.source.name,
+                    job.target,
+                    String::from_utf8_lossy(symbol.name),
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// One kernel calls all constructors, and a function must run at the wave size that it was built for.
