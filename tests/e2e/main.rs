@@ -2,10 +2,12 @@
 
 mod as_linker;
 mod bad_input;
+mod bad_results;
 mod bitcode;
 mod build_systems;
 mod bundler;
 mod cache;
+mod cache_files;
 mod check;
 mod command_line;
 mod device_link;
@@ -17,6 +19,7 @@ mod hosts;
 mod inspect;
 mod install;
 mod launcher;
+mod limits;
 mod nvcc;
 mod packager;
 #[path = "../fuzz/parsers.rs"]

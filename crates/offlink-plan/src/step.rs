@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
+use crate::Error;
+
 /// An outside program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tool {
@@ -179,17 +181,45 @@ impl Steps {
             }
             Cow::Owned(_) => next,
         };
-        self.files.extend((id == next).then(|| WorkFile {
-            name,
-            origin: origin.into(),
-            contents: Some(contents),
-        }));
+        if id == next {
+            self.files.push(WorkFile { name, origin: origin.into(), contents: Some(contents) });
+        }
         id
+    }
+
+    /// Fails if two files have one name. A tool would be given one in place of the other.
+    pub(crate) fn check_names(&self) -> Result<(), Error> {
+        let mut origins = HashMap::default();
+        for WorkFile { name, origin, .. } in &self.files {
+            if let Some(first) = origins.insert(name, origin) {
+                return Err(Error(format!(
+                    "{first} and {origin} would both be the work file {name}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Adds a file that a step will write.
     pub(crate) fn produced(&mut self, name: String, origin: String) -> FileId {
         self.files.push(WorkFile { name, origin, contents: None });
         self.files.len() - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_files_with_one_name_are_refused() {
+        let (mut steps, image): (_, &[u8]) = (Steps::default(), b"image");
+        steps.given("a".into(), "first", image.into());
+        steps.given("a".into(), "the same for another job", image.into());
+        steps.produced("b".into(), "second".into());
+        assert_eq!(steps.check_names(), Ok(()));
+        steps.produced("a".into(), "third".into());
+        let error = steps.check_names().unwrap_err().to_string();
+        assert_eq!(error, "first and third would both be the work file a");
     }
 }

@@ -147,6 +147,7 @@ impl Planner<'_> {
             .filter(|((job, _), _)| job.kinds.contains(&OffloadKind::Cuda));
         let cubins = cuda.map(|((job, _), &image)| (&job.target, image, job.size())).collect();
         plan.cuda_fatbins = plan.steps.add_fatbins(cubins, environment.compress);
+        plan.steps.check_names()?;
         Ok(plan)
     }
 }
