@@ -116,12 +116,12 @@ fn a_fingerprint_ignores_the_rest_of_its_module_and_nothing_of_its_function() {
         };
         let original = fingerprint(text);
         assert_eq!(fingerprint(&text.replace(";neighbour ", "")), original);
-        let (changes, code): (Vec<_>, Vec<_>) =
-            text.lines().partition(|line| line.starts_with(";change "));
+        let code = Vec::from_iter(text.lines().filter(|line| !line.starts_with(';'))).join("\n");
+        let changes = Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix(";change ")));
         assert!(changes.len() > 20);
         for change in changes {
-            let (old, new) = change.trim_prefix(";change ").split_once(" => ").unwrap();
-            assert_ne!(fingerprint(&code.join("\n").replacen(old, new, 1)), original, "{change}");
+            let (old, new) = change.split_once(" => ").unwrap();
+            assert_ne!(fingerprint(&code.replacen(old, new, 1)), original, "{change}");
         }
     }
 }

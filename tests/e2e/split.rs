@@ -23,7 +23,7 @@ fn variables(sandbox: &Sandbox) -> Vec<String> {
     let symbols = sandbox.ok("llvm-nm --defined-only image");
     let names = symbols
         .lines()
-        .filter_map(|line| line.split(' ').nth(2).filter(|name| name.contains("state")));
+        .filter_map(|line| line.split(' ').nth(2).filter(|name| name.contains("_state")));
     let mut names: Vec<_> = names
         .map(|name| name.split("_offlink_").next().unwrap().replace(['.', '$'], "_"))
         .collect();
