@@ -1,7 +1,8 @@
 //! The commands of a linker script that name files or symbols.
 //!
 //! The script goes to the host linker as it is, so this reader rejects nothing: a script that is
-//! wrong gets the linker's own message.
+//! wrong gets the linker's own message. It is sure only of scripts that merely list files, such as
+//! `libc.so`; the linkers' full languages differ, and can name files in many places.
 
 use std::ffi::OsString;
 use std::iter::Peekable;
@@ -16,7 +17,10 @@ use crate::{Assignment, InputName, os};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Command {
-    Input { name: InputName, as_needed: bool },
+    Input {
+        name: InputName,
+        as_needed: bool,
+    },
     StartGroup,
     EndGroup,
     Include(PathBuf),
@@ -25,6 +29,8 @@ pub enum Command {
     Entry(Vec<u8>),
     Assignment(Assignment),
     OutputFormat(Vec<u8>),
+    /// A word that this reader does not follow. It may name a file, as `a.o(.text)` does in `SECTIONS`.
+    Unknown,
 }
 
 /// The commands of `text`, in order.
@@ -33,7 +39,11 @@ pub fn parse(text: &[u8]) -> Vec<Command> {
     let mut tokens = Tokens(&text).peekable();
     let mut commands = Vec::new();
     while let Some(token) = tokens.next() {
-        let Token::Word(word) = token else { continue };
+        let word = match token {
+            Token::Word(word) => word,
+            Token::Mark(b";") => continue,
+            Token::Quoted(_) | Token::Mark(_) => b"",
+        };
         match word {
             b"INCLUDE" => {
                 commands.extend(tokens.next().map(|file| Command::Include(os(file.text()).into())))
@@ -59,9 +69,13 @@ pub fn parse(text: &[u8]) -> Vec<Command> {
             }
             // It defines its symbol only if nothing else does, and then refers to others.
             b"PROVIDE" | b"PROVIDE_HIDDEN" => drop(parenthesised(&mut tokens)),
+            // Its `==` is no assignment, and no `;` has to follow it.
+            b"ASSERT" => drop(parenthesised(&mut tokens)),
             _ if word.contains(&b'=')
                 || tokens.peek().is_some_and(|next| next.text().starts_with(b"=")) =>
             {
+                // Where the linker ends the statement is a guess.
+                commands.push(Command::Unknown);
                 let rest =
                     tokens.by_ref().take_while(|token| !matches!(token, Token::Mark(b";" | b"}")));
                 let statement = bstr::join(" ", [word].into_iter().chain(rest.map(Token::text)));
@@ -71,7 +85,8 @@ pub fn parse(text: &[u8]) -> Vec<Command> {
                     parts.map(|(name, value)| Command::Assignment(assignment(name, value))),
                 );
             }
-            _ => {}
+            _ if commands.last() == Some(&Command::Unknown) => {}
+            _ => commands.push(Command::Unknown),
         }
     }
     commands
@@ -191,12 +206,19 @@ mod tests {
             Command::Input { name: InputName::Library("m".into()), as_needed: true },
             Command::EndGroup,
             Command::Extern("keep".into()),
+            Command::Unknown,
             Command::Assignment(Assignment {
                 name: "alias".into(),
                 references: vec!["real".into()],
             }),
         ];
         assert_eq!(parse(text.as_bytes()), expected);
+    }
+
+    #[test]
+    fn an_assertion_hides_no_file_and_a_section_is_not_taken_for_understood() {
+        assert_eq!(parse(b"ASSERT((1 == 1), \"x)\") INPUT(a.o);"), [file("a.o")]);
+        assert_eq!(parse(b"SECTIONS { .text : { a.o(.text) } }"), [Command::Unknown]);
     }
 
     proptest! {

@@ -7,8 +7,8 @@ use offlink_args::Assignment;
 use offlink_formats::elf::Elf;
 use offlink_formats::{DeviceCode, HostObject};
 
-use crate::Error;
 use crate::files::{FileId, keep};
+use crate::{Error, RUNTIMES};
 
 /// An index into [`Inputs::units`].
 pub type UnitId = usize;
@@ -107,6 +107,8 @@ pub struct Inputs {
     pub search_directories: Vec<PathBuf>,
     /// The inputs that were not found, as they were named.
     pub missing: Vec<String>,
+    /// Whether the linker may read files that are not here, as a script can make it.
+    pub may_be_incomplete: bool,
     /// The object that registers the whole table of kernels, if the device link has been done before.
     pub registration: Option<UnitId>,
     pub(crate) events: Vec<Event>,
@@ -119,6 +121,17 @@ pub struct Inputs {
     pub(crate) entry: Option<Vec<u8>>,
     /// Each object, archive and shared library that has been read.
     pub(crate) known: HashMap<FileId, Known>,
+}
+
+/// What the inputs show of device code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// All files that the linker will read are known, and none has any.
+    None,
+    /// No known file has any, but the linker may read others.
+    Unsure,
+    /// A file has some, or is an offload runtime.
+    Found,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -143,6 +156,27 @@ impl Inputs {
             _ => None,
         });
         named.collect::<indexmap::IndexSet<_>>().into_iter()
+    }
+
+    /// What they show of device code.
+    pub fn evidence(&self) -> Evidence {
+        let is_runtime = |library: &Library| {
+            let name = library.path.file_name().unwrap_or_default().to_string_lossy();
+            RUNTIMES.iter().any(|(_, runtime)| name.contains(runtime))
+        };
+        if self.units.iter().any(Unit::matters) || self.libraries.iter().any(is_runtime) {
+            Evidence::Found
+        } else if self.may_be_incomplete {
+            Evidence::Unsure
+        } else {
+            Evidence::None
+        }
+    }
+
+    /// Whether only the linker's trace can settle which device code is in the link.
+    pub fn needs_trace(&self) -> bool {
+        self.has_optional_device_code()
+            || self.may_be_incomplete && self.evidence() == Evidence::Found
     }
 
     /// Whether the device link depends on which members the linker takes.

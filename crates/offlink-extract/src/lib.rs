@@ -20,7 +20,7 @@ mod trace;
 use std::ffi::OsString;
 
 pub use files::{Streamed, keep, map_file, read_any, release, release_pages};
-pub use inputs::{Inputs, Library, Unit, UnitId};
+pub use inputs::{Evidence, Inputs, Library, Unit, UnitId};
 pub use open::{Part, parts};
 pub use resolve::{Resolver, Why};
 pub use trace::Trace;

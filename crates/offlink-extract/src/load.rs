@@ -10,10 +10,10 @@ use offlink_args::{InputName, Item, LinkerLine, Meaning, State, os};
 use rayon::prelude::*;
 
 use crate::files::{FileId, map_file};
-use crate::inputs::{Event, Inputs, Known, Library, Unit, UnitId};
+use crate::inputs::{Event, Evidence, Inputs, Known, Library, UnitId};
 use crate::open::{Depth, Opened, open};
 use crate::search::Search;
-use crate::{Error, Flavor, HostLinker, RUNTIMES, linked_already};
+use crate::{Error, Flavor, HostLinker, linked_already};
 
 /// Fewer files are read sooner than threads start.
 const FEWEST_OPENED_AHEAD: usize = 16;
@@ -29,16 +29,11 @@ impl Inputs {
         Self::load_to(Depth::AllMembers, line, linker)
     }
 
-    /// False if `line` has no device code to link. This costs far less than [`Self::load`], as it
-    /// judges archives by their indexes, unless the line has an offload runtime.
-    pub fn may_have_device_code(line: &LinkerLine, linker: &dyn HostLinker) -> bool {
-        let is_runtime = |library: &Library| {
-            let name = library.path.file_name().unwrap_or_default().to_string_lossy();
-            RUNTIMES.iter().any(|(_, runtime)| name.contains(runtime))
-        };
-        Self::load_to(Depth::MarkedMembers, line, linker).ok().is_none_or(|inputs| {
-            inputs.units.iter().any(Unit::matters) || inputs.libraries.iter().any(is_runtime)
-        })
+    /// Whether `line` has device code to link. This costs far less than [`Self::load`], as it judges
+    /// archives by their indexes. What cannot be read is left to that to report.
+    pub fn survey(line: &LinkerLine, linker: &dyn HostLinker) -> Evidence {
+        let inputs = Self::load_to(Depth::MarkedMembers, line, linker);
+        inputs.map_or(Evidence::Found, |inputs| inputs.evidence())
     }
 
     fn load_to(depth: Depth, line: &LinkerLine, linker: &dyn HostLinker) -> Result<Self, Error> {
@@ -88,6 +83,8 @@ impl Inputs {
 
         let Loader { mut inputs, search, .. } = loader;
         inputs.search_directories = search.directories;
+        // The linker may find what offlink does not.
+        inputs.may_be_incomplete |= !inputs.missing.is_empty() || line.has(Meaning::HiddenInputs);
         // -e beats a script's ENTRY.
         inputs.entry =
             line.last(Meaning::Entry).map(|name| name.as_bytes().into()).or(inputs.entry);
@@ -210,7 +207,12 @@ impl<'link> Loader<'link> {
 
     fn add_file(&mut self, path: &Path, state: State, searched: bool) -> Result<(), Error> {
         let Some(id) = self.search.seen.id(path) else {
-            self.inputs.missing.extend((!path.exists()).then(|| path.display().to_string()));
+            if path.exists() {
+                // A pipe, say, which only the linker may read.
+                self.inputs.may_be_incomplete = true;
+            } else {
+                self.inputs.missing.push(path.display().to_string());
+            }
             return Ok(());
         };
         let known = match self.inputs.known.get(&id) {
@@ -289,6 +291,7 @@ impl<'link> Loader<'link> {
                 Command::Extern(name) => self.inputs.undefined.push(name),
                 Command::Entry(name) => self.inputs.entry = Some(name),
                 Command::OutputFormat(_) => {}
+                Command::Unknown => self.inputs.may_be_incomplete = true,
             }
         }
         self.scripts.pop();

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use offlink_args::{CommandLine, Meaning, os, response};
+use offlink_extract::Evidence;
 use offlink_formats::Triple;
 use offlink_run::{Error, real_linker};
 
@@ -43,7 +44,7 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let would_lose_kernels = is_ours
         && !is_final
         && line.host.has(Meaning::CollectGarbage)
-        && link::may_have_device_code(&line)?;
+        && link::survey(&line)? == Evidence::Found;
     let words = match (line.has_wrapper_options, has_read_a_stream) {
         (true, _) => line.host.words,
         (_, true) => expanded,

@@ -24,6 +24,11 @@ impl Diagnostic {
         Self { message: message.into(), details: Vec::new() }
     }
 
+    /// For a failure that a tool has explained to the user itself.
+    pub fn already_reported() -> Self {
+        Self::new("")
+    }
+
     /// Its first line.
     pub fn message(&self) -> &str {
         &self.message
@@ -51,6 +56,9 @@ impl Diagnostic {
     }
 
     pub fn print(&self) {
+        if self.message.is_empty() {
+            return;
+        }
         let mut text = labelled("error", &self.message).into_bytes();
         self.details.iter().for_each(|line| text.extend([b"  ", &line[..], b"\n"].concat()));
         print_messages(text);

@@ -52,7 +52,7 @@ pub fn until_confirmed(link: &Link, mut inputs: Inputs) -> Result<()> {
         let optional = (0..inputs.units.len()).filter(|&id| is_optional(&inputs.units[id]));
         corrections.extend(optional.map(|id| (id, true)));
     }
-    let mut traced = inputs.has_optional_device_code() && !link.line.uses_standard_output();
+    let mut traced = inputs.needs_trace() && !link.line.uses_standard_output();
     for _ in 0..MAX_ATTEMPTS {
         let mut attempt = Attempt::default();
         let result = attempt.run(link, &inputs, &corrections, traced);

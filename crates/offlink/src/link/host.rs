@@ -138,6 +138,14 @@ impl HostLinker {
             attempt.warnings.extend(finished.messages);
             return Ok(());
         }
+        // In the linker's place and without device code, offlink has nothing to add.
+        if link.purpose == Purpose::Linker
+            && registration.is_none()
+            && finished.status.code() == Some(1)
+        {
+            print_messages(finished.messages);
+            return Err(Diagnostic::already_reported());
+        }
         let diagnostic =
             Diagnostic::new(format!("host link failed ({})", ending(&name, finished.status)))
                 .quote(&finished.messages);

@@ -17,7 +17,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use offlink_args::{CommandLine, LinkerLine, Meaning, WrapperOptions};
-use offlink_extract::{Inputs, Unit};
+use offlink_extract::{Evidence, Inputs};
 use offlink_formats::Triple;
 use offlink_plan::Tool;
 use offlink_run::{
@@ -74,15 +74,16 @@ pub fn run(program: &Path, command_line: &CommandLine, purpose: Purpose) -> Resu
     let stated_host =
         options.host_triple.as_deref().map(Triple::new).or_else(|| host_of_emulation(line));
     let linker = HostLinker::new(command_line, stated_host.as_ref(), purpose)?;
+    // Only a link that surely has no device code goes unchecked.
     let may_leave = purpose == Purpose::Linker && !has_general_options;
-    if may_leave && !Inputs::may_have_device_code(line, &linker) {
+    if may_leave && Inputs::survey(line, &linker) == Evidence::None {
         return Ok(Outcome::NotNeeded);
     }
     let inputs = match line.has(Meaning::Query) {
         true => Inputs::default(),
         false => Inputs::load(line, &linker)?,
     };
-    if may_leave && !inputs.units.iter().any(Unit::matters)
+    if may_leave && inputs.evidence() == Evidence::None
         || purpose == Purpose::Linker && real_linker::is_below_upstream()
     {
         return Ok(Outcome::NotNeeded);
@@ -118,11 +119,11 @@ pub fn run(program: &Path, command_line: &CommandLine, purpose: Purpose) -> Resu
     result.and(time_trace.map_or(Ok(()), |trace| trace.write())).map(|()| Outcome::Done)
 }
 
-/// False if a line for the linker has no device code.
-pub fn may_have_device_code(command_line: &CommandLine) -> Result<bool> {
+/// What a line for the linker shows of device code.
+pub fn survey(command_line: &CommandLine) -> Result<Evidence> {
     let host = host_of_emulation(&command_line.host);
     let linker = HostLinker::new(command_line, host.as_ref(), Purpose::Linker)?;
-    Ok(Inputs::may_have_device_code(&command_line.host, &linker))
+    Ok(Inputs::survey(&command_line.host, &linker))
 }
 
 impl Link<'_> {
