@@ -5,6 +5,7 @@ mod demo;
 mod dist;
 mod gpu_pack;
 mod measure;
+mod mutants;
 mod programs;
 mod setup;
 
@@ -34,6 +35,11 @@ enum Task {
     },
     /// Set up, then link generated programs in pieces, execute them, and check their answers
     Programs(programs::Arguments),
+    /// Set up, then break each rule of tests/mutants in turn, and check that a test notices
+    Mutants {
+        /// Try only the mutants whose file or title holds one of these
+        filters: Vec<String>,
+    },
     /// Time offlink beside clang-linker-wrapper
     Bench {
         /// Run only the workloads whose names start with one of these; `chart` runs those of docs/speed.svg
@@ -77,6 +83,10 @@ fn main() -> Result<()> {
         Task::Programs(arguments) => {
             setup::everything(&shell)?;
             programs::run(arguments)
+        }
+        Task::Mutants { filters } => {
+            setup::everything(&shell)?;
+            mutants::run(&shell, &filters)
         }
         Task::Bench { filters } => {
             setup::for_slow_tests(&shell)?;
