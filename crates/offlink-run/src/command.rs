@@ -70,11 +70,15 @@ impl Invocation {
         let words =
             [self.program.as_os_str()].into_iter().chain(self.args.iter().map(AsRef::as_ref));
         let quoted = words.map(|word| {
-            let escaped = word
-                .as_bytes()
-                .iter()
-                .flat_map(|c| b"\"\\$`".contains(c).then_some(b'\\').into_iter().chain([*c]));
-            [b'"'].into_iter().chain(escaped).chain([b'"']).collect::<Vec<u8>>()
+            let mut quoted = vec![b'"'];
+            for &c in word.as_bytes() {
+                if b"\"\\$`".contains(&c) {
+                    quoted.push(b'\\');
+                }
+                quoted.push(c);
+            }
+            quoted.push(b'"');
+            quoted
         });
         bstr::join(" ", quoted)
     }

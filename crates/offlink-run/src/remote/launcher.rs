@@ -61,7 +61,8 @@ impl Launcher {
 
     /// Where the work folder goes. Other machines see the build's folders, and seldom `TMPDIR`.
     pub fn work_parent(output: &Path) -> PathBuf {
-        let folder = output.parent().filter(|folder| !folder.starts_with("/dev") && *folder != "");
+        let folder =
+            output.parent().filter(|folder| !folder.starts_with("/dev") && !folder.is_empty());
         folder.unwrap_or(".".as_ref()).into()
     }
 }

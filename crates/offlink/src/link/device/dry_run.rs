@@ -18,9 +18,9 @@ use crate::names::readable;
 
 pub fn print_plan(device: &DeviceLink) -> Result<()> {
     let DeviceLink { link, selection, .. } = device;
-    let (ways, reasons): (Vec<_>, Vec<_>) =
+    let (mut ways, reasons): (Vec<_>, Vec<_>) =
         splitting::ways(device, &Default::default()).into_iter().unzip();
-    let replanned = device.replan(&ways)?;
+    let replanned = splitting::plan_guarded(device, &mut ways)?;
     let plan = replanned.as_ref().unwrap_or(&device.whole);
     let pieces = |index: usize| -> Vec<Vec<&str>> {
         let Way::Cut(cut) = &ways[index] else { return Vec::new() };
