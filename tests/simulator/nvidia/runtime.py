@@ -27,7 +27,10 @@ from sass import Step, compile_instruction
 EIATTR_MIN_STACK_SIZE = 0x12
 EIATTR_KPARAM_INFO = 0x17
 EIATTR_REGCOUNT = 0x2F
+# The bank of `__constant__` variables.
+VARIABLES_BANK = 3
 # In constant bank 0.
+VARIABLES_ADDRESS_OFFSET = 0x50
 ARGUMENTS_OFFSET = 0x160
 ARGUMENTS_SIZE = 0x1000
 
@@ -121,6 +124,8 @@ class Kernel:
         """Constant bank 0: sizes, windows and the stack pointer, then the arguments."""
         bank = ctypes.create_string_buffer(ARGUMENTS_OFFSET + ARGUMENTS_SIZE)
         struct.pack_into("<6IQQI", bank, 0, *block, *grid, SHARED_WINDOW, LOCAL_WINDOW, STACK_TOP)
+        if variables := self.banks().get(VARIABLES_BANK):
+            struct.pack_into("<Q", bank, VARIABLES_ADDRESS_OFFSET, variables.address)
         for kind, payload in self.sections["info"].attributes():
             if kind == EIATTR_KPARAM_INFO:
                 ordinal, offset, flags = struct.unpack("<4xHHI", payload)

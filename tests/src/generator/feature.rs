@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | `feature NAME 1/3 [PLATFORM...]` | Starts a feature, which a third of the pools have. A platform is such as `hip` or `hip-22` |
 //! | `large` | None. The feature makes a job large enough for `OFFLINK_SPLIT=auto` |
+//! | `whole` | None. The feature keeps a job whole, and must be rare |
 //! | `header` | Is in every file, and may be different in each through the macro `SALT` |
 //! | `in FILES` | Device definitions |
 //! | `kernels FILES` | Kernels and host code |
@@ -31,6 +32,7 @@ pub(super) struct Feature {
     /// The languages and LLVM versions that it is for.
     pub platforms: Vec<(Language, u32)>,
     pub is_large: bool,
+    pub keeps_whole: bool,
     pub sections: Vec<Section>,
 }
 
@@ -96,6 +98,10 @@ fn parse(text: &str) -> Vec<Feature> {
                 feature.is_large = true;
                 continue;
             }
+            ["whole"] => {
+                feature.keeps_whole = true;
+                continue;
+            }
             ["header"] => Kind::Header,
             ["in", files @ ..] => Kind::Definitions(Files::parse(files)),
             ["kernels", files @ ..] => Kind::Kernels(Files::parse(files)),
@@ -132,6 +138,7 @@ impl Feature {
                 words => words.iter().flat_map(named).collect(),
             },
             is_large: false,
+            keeps_whole: false,
             sections: Vec::new(),
         }
     }

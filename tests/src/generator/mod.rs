@@ -90,6 +90,11 @@ pub fn traits(seed: u64) -> BTreeSet<String> {
     Program::new(&pool, seed).traits(&pool)
 }
 
+/// Whether the program of `seed` has a feature that keeps its job whole.
+pub fn stays_whole(seed: u64) -> bool {
+    Pool::new(seed / SEEDS_PER_POOL, &[]).features.iter().any(|feature| feature.keeps_whole)
+}
+
 /// The counts of some outcomes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {

@@ -72,7 +72,13 @@ inline u32 launch(void (*kernel)(u32 *, u32), u32 x) {
 #define SHARED
 // All such arrays are the same memory.
 #define DYNAMIC_SHARED(name) extern u32 name[] asm("dynamic_shared")
-#define KERNEL(name) void name(u32 *out, u32 x) { PRAGMA(omp target map(tofrom : x)) {
+#ifdef LANGUAGE_OPENMPGPU
+// LLVM 19 may have all threads run a region's serial code, so there is only one.
+#define REGION PRAGMA(omp target teams num_teams(1) thread_limit(1) map(tofrom : x))
+#else
+#define REGION PRAGMA(omp target map(tofrom : x))
+#endif
+#define KERNEL(name) void name(u32 *out, u32 x) { REGION {
 #define END_KERNEL } *out = x; }
 #define LAUNCH(kernel) (kernel)(&x, x)
 #define TO_DEVICE(name) name = x; PRAGMA(omp target update to(name))

@@ -14,6 +14,8 @@ use crate::{Ran, Sandbox};
 /// For every source. Device code has no runtime for any of these.
 const COMMON_FLAGS: &str =
     "-w -std=c++17 -fPIC -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing";
+/// What the log says when offlink gives up its pieces.
+const FALL_BACK: &str = "linking again";
 /// The directories of the objects with device code, and of those in plain C++.
 const OFFLOAD: &str = "offload";
 const PLAIN: &str = "plain";
@@ -66,19 +68,23 @@ impl<'a> Workshop<'a> {
         let link = |way| self.link(&program, way, &inputs, seed);
         let upstream = LazyCell::new(|| link(Way::Upstream));
         let judge = |way, link: &Ran| {
-            // LLVM itself warns of an exported function with `__shared__` memory that no kernel calls.
-            let is_new = |warning: &&str| !warnings(&upstream).any(|known| known == *warning);
-            if let Some(problem) = link_problem(link) {
-                Some(problem)
-            } else if let Some(warning) = warnings(link).find(is_new) {
-                Some(format!("the link warns: {warning}"))
+            // LLVM warns of an exported function with `__shared__` memory that no kernel calls, so a
+            // few programs have a warning however they are linked.
+            let is_new = |line: &&str| !warnings(&upstream).any(|known| line.contains(known));
+            if !link.status.success() {
+                let cause = lines_with(link, &["panicked", "error", "ERROR", "fatal"]).next();
+                Some(format!("the link fails: {}", cause.unwrap_or_default()))
+            } else if let Some(line) = lines_with(link, &[FALL_BACK, "warning"]).find(is_new) {
+                Some(format!("the link says: {}", line.trim()))
             } else {
                 self.run_problem(&program, &format!("{way}-{seed}"), &answer)
             }
         };
 
         let split = link(Way::Split);
-        outcome.pieces = simulator::pieces(&split).first().copied().unwrap_or(1);
+        if !split.messages.contains(FALL_BACK) {
+            outcome.pieces = simulator::pieces(&split).first().copied().unwrap_or(1);
+        }
         let split = judge(Way::Split, &split);
         if split.is_some() || self.options.all_ways {
             let problems =
@@ -189,22 +195,13 @@ impl<'a> Workshop<'a> {
     }
 }
 
-/// How `link` failed, or why it gave up its pieces.
-fn link_problem(link: &Ran) -> Option<String> {
-    let line_with = |words: &[&str]| {
-        link.messages.lines().find(|line| words.iter().any(|word| line.contains(word)))
-    };
-    if link.status.success() {
-        line_with(&["linking again"]).map(|line| format!("the link says: {}", line.trim()))
-    } else {
-        let cause = line_with(&["panicked", "error", "ERROR", "fatal"]).unwrap_or_default();
-        Some(format!("the link fails: {cause}"))
-    }
+fn lines_with<'a>(link: &'a Ran, words: &[&str]) -> impl Iterator<Item = &'a str> {
+    link.messages.lines().filter(|line| words.iter().any(|word| line.contains(word)))
 }
 
 /// The text of each warning, without the name of the tool or the place in the source.
 fn warnings(link: &Ran) -> impl Iterator<Item = &str> {
-    let texts = link.messages.lines().filter_map(|line| Some(line.split_once("warning: ")?.1));
+    let texts = link.messages.lines().filter_map(|line| Some(line.split_once("warning")?.1));
     texts.map(|text| text.find("in function ").map_or(text, |start| &text[start..]))
 }
 

@@ -15,6 +15,7 @@ MIX(second_name(x));
 
 // Each alias means its own file's function, and the first wins. This keeps the job whole.
 //// feature weak-alias 1/50 hip
+//// whole
 //// header
 extern "C" DEVICE u32 weak_name(u32 x);
 //// in rivals

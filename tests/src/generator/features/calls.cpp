@@ -49,7 +49,8 @@ DEVICE NOINLINE u32 demanding(u32 x) {
 //// use
 MIX(demanding(x));
 
-//// feature recursion 1/5 hip cuda openmp-cpu
+// nvlink warns of it.
+//// feature recursion 1/5 hip openmp-cpu
 //// header
 DEVICE u32 ping(u32 x, u32 depth), pong(u32 x, u32 depth);
 //// in owner

@@ -18,7 +18,8 @@ MIX(started.value++);
 MIX(count_start());
 
 // One in each of several files, which link-time optimization can run.
-//// feature constructors-in-several-files 1/4 hip openmp-cpu openmp-gpu
+// HIP's runtime then refuses the image, upstream's too.
+//// feature constructors-in-several-files 1/4 openmp-cpu openmp-gpu
 //// header
 DEVICE u32 scrambled(u32 x);
 struct Seeded { u32 value; DEVICE Seeded(u32 x) : value(scrambled(x)) {} };
@@ -34,6 +35,7 @@ MIX(first_seeded.value++); MIX(second_seeded.value);
 
 // They run in link order, and this keeps the job whole.
 //// feature constructors-with-common-state 1/25 openmp-cpu
+//// whole
 //// header
 extern volatile u32 arrivals;
 struct Arrival { Arrival(u32 x) { arrivals = arrivals * 10 + x; } };

@@ -1,7 +1,4 @@
 // OpenMP's parallel regions, whose outlined functions and captured values go to the runtime.
-//
-// Each has a kernel to itself. On a GPU, LLVM 19 runs the rest of such a kernel on all threads, and
-// miscompiles some of the other features' statements when it does.
 
 // Once optimized, the function's address is nothing but an argument of the runtime's call.
 //// feature pointer-in-parallel-region 1/2 openmp-cpu openmp-gpu

@@ -5,7 +5,7 @@
 //// header
 DEVICE volatile u32 *tile(u32 x);
 //// in owner
-DEVICE $(|NOINLINE) $(|USED|VISIBLE) volatile u32 *tile(u32 x) { static SHARED u32 words[$(8|33|200)]; return words + (x & 7); }
+DEVICE $(|NOINLINE|NOINLINE USED|NOINLINE VISIBLE) volatile u32 *tile(u32 x) { static SHARED u32 words[$(8|33|200)]; return words + (x & 7); }
 //// use
 { volatile u32 *place = tile(x); *place = x; $USE MIX(*place); }
 
@@ -45,7 +45,8 @@ DEVICE $(|NOINLINE) u32 load_dynamic(u32 index) { return launch_sized[index]; }
 // For AMDGPU, LLVM 19 gets that right only in a kernel that also finds static memory in a table. It
 // does so for a variable that it shares with another kernel, if more kernels share another variable.
 // That holds in the whole program and in no piece, so this keeps the job whole.
-//// feature dynamic-shared-beside-a-table 1/8 hip-19
+//// feature dynamic-shared-beside-a-table 1/12 hip-19
+//// whole
 //// header
 template <u32 N> NOINLINE DEVICE u32 through_static(u32 x) {
   static SHARED volatile u32 words[4];

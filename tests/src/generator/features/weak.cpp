@@ -53,7 +53,8 @@ MIX(optional_state ? optional_state[x & 1] : 1);
 
 // The member has no device code. It joins the CPU device's last link, after the pieces' LTO.
 // Upstream 19 finishes all its LTO before that, and gets these two wrong.
-//// feature overridden-by-host-archive 1/2 openmp-cpu-22
+//// feature overridden-by-host-archive 1/12 openmp-cpu-22
+//// whole
 //// header
 u32 host_start(u32 x);
 $(|VISIBLE) u32 host_hook(u32 x);
@@ -67,7 +68,8 @@ MIX(host_start(x));
 //// use
 MIX(host_hook(x));
 
-//// feature called-by-host-archive 1/3 openmp-cpu-22
+//// feature called-by-host-archive 1/16 openmp-cpu-22
+//// whole
 //// header
 u32 host_caller(u32 x);
 $(|VISIBLE) u32 called_back(u32 x);
