@@ -1,6 +1,7 @@
 // __shared__ variables in functions that kernels of three files call, so that each kernel has its
 // own layout.
 //@ languages: hip cuda
+//@ stays whole: hip-19, because its pieces may not tell `dynamic` where its memory is
 //@ every gpu: hip-19, because a missing kernel number in `dynamic` faults only on some
 #include "check.h"
 
