@@ -14,7 +14,7 @@ MIX(first_name(x));
 MIX(second_name(x));
 
 // Each alias means its own file's function, and the first wins. This keeps the job whole.
-//// feature weak-alias 1/50 hip
+//// feature weak-alias 1/30 hip
 //// whole
 //// header
 extern "C" DEVICE u32 weak_name(u32 x);

@@ -48,25 +48,20 @@ DEVICE $(|NOINLINE) u32 load_dynamic(u32 index) { return launch_sized[index]; }
 //// feature dynamic-shared-beside-a-table 1/12 hip-19
 //// whole
 //// header
-template <u32 N> NOINLINE DEVICE u32 through_static(u32 x) {
-  static SHARED volatile u32 words[4];
-  words[x & 3] = x;
-  return words[x & 3];
-}
-DEVICE u32 through_dynamic(u32 x);
+DEVICE u32 through_common(u32 x), through_table(u32 x), through_dynamic(u32 x);
 //// in owner
+static SHARED u32 common_words[4], table_words[4];
 DYNAMIC_SHARED(after_the_table);
-DEVICE NOINLINE u32 through_dynamic(u32 x) {
-  volatile u32 *place = after_the_table + (x & 63);
-  *place = x;
-  return *place;
-}
+#define THROUGH(words) words[x & 3] = 0, words[x >> 2 & 3] = x; return words[x & 3]
+DEVICE NOINLINE u32 through_common(u32 x) { THROUGH(common_words); }
+DEVICE NOINLINE u32 through_table(u32 x) { THROUGH(table_words); }
+DEVICE NOINLINE u32 through_dynamic(u32 x) { THROUGH(after_the_table); }
 //// kernels 0 1 2
-static KERNEL(without_table) MIX(through_static<0>(x)); END_KERNEL
+static KERNEL(without_table) MIX(through_common(x)); END_KERNEL
 //// step
 LAUNCH(without_table);
 //// kernels 2 3
-static KERNEL(with_table) MIX(through_static<1>(x)); MIX(through_dynamic(x)); END_KERNEL
+static KERNEL(with_table) MIX(through_table(x)); MIX(through_dynamic(x)); END_KERNEL
 //// step
 LAUNCH(with_table);
 
