@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::feature::feature_names;
-use super::platform::ROTATION;
+use super::platform::{Language, ROTATION};
 use super::pool::{self, FILES, LIBRARY, Pool, VARIANTS};
 use crate::simulator::Gpu;
 
@@ -57,7 +57,11 @@ impl Program {
 
         let is_large = pool.features.iter().any(|feature| feature.is_large);
         let mode = if random.bool() && is_large { "auto" } else { "max" };
-        let link_level = LINK_LEVELS[random.usize(..LINK_LEVELS.len())];
+        let mut link_level = LINK_LEVELS[random.usize(..LINK_LEVELS.len())];
+        // LLVM 19's code generator crashes on some of OpenMP's runtime that -O1 leaves.
+        if pool.platform.language == Language::OpenMpGpu && link_level == "-O1" {
+            link_level = "-O2";
+        }
         Self { variants, objects, archives, link_level, mode, schedule }
     }
 

@@ -20,8 +20,8 @@ MIX(second_name(x));
 extern "C" DEVICE u32 weak_name(u32 x);
 //// in rivals
 #if defined __HIP_DEVICE_COMPILE__ || !defined __HIP__
-extern "C" { static DEVICE u32 weak_default(u32 x) { return x + $N; } }
-extern "C" DEVICE WEAK u32 weak_name(u32 x) __attribute__((alias("weak_default")));
+static DEVICE u32 weak_default(u32 x) { return x + $N; }
+extern "C" DEVICE WEAK u32 weak_name(u32 x) __attribute__((alias("_ZL12weak_defaultj")));
 #endif
 //// use
 MIX(weak_name(x));
