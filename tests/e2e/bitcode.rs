@@ -67,8 +67,8 @@ fn bitcode_of_llvm_23_is_read() {
     let sandbox = Sandbox::with_llvm(23);
     sandbox.compile("k.hip", "__device__ int v; int c; __global__ void k() { v = 1; }", "-flto");
     let object = offlink_formats::HostObject::scan(
-        offlink_extract::keep(sandbox.read("k.o")),
-        &offlink_extract::keep,
+        offlink_files::keep(sandbox.read("k.o")),
+        &offlink_files::keep,
     )
     .unwrap();
     let names: Vec<_> = object.code.entries.iter().map(|entry| entry.name.as_bstr()).collect();

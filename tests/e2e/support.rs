@@ -1,6 +1,6 @@
 //! Small programs, and readings of what was linked.
 
-use offlink_extract::keep;
+use offlink_files::keep;
 use offlink_formats::{Image, program};
 use offlink_tests::Sandbox;
 

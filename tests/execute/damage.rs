@@ -6,7 +6,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use offlink_extract::keep;
+use offlink_files::keep;
 use offlink_formats::program;
 use offlink_tests::Sandbox;
 use offlink_tests::programs::Program;

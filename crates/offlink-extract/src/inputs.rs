@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 use offlink_args::Assignment;
+use offlink_files::keep;
 use offlink_formats::elf::Elf;
 use offlink_formats::{DeviceCode, HostObject};
 
-use crate::files::{FileId, keep};
+use crate::file_id::FileId;
 use crate::{Error, RUNTIMES};
 
 /// An index into [`Inputs::units`].

@@ -7,7 +7,7 @@
 //! Invariant: an input that offlink cannot find or does not understand is the host linker's to
 //! report. Only damage that could hide device code is an error here.
 
-mod files;
+mod file_id;
 mod inputs;
 mod linked_already;
 mod load;
@@ -19,7 +19,6 @@ mod trace;
 
 use std::ffi::OsString;
 
-pub use files::{Streamed, keep, map_file, read_any, release, release_pages};
 pub use inputs::{Evidence, Inputs, Library, Unit, UnitId};
 pub use open::{Part, parts};
 pub use resolve::{Resolver, Why};

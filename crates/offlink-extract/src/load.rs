@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use offlink_args::script::{self, Command};
 use offlink_args::{InputName, Item, LinkerLine, Meaning, State, os};
+use offlink_files::map_file;
 use rayon::prelude::*;
 
-use crate::files::{FileId, map_file};
+use crate::file_id::FileId;
 use crate::inputs::{Event, Evidence, Inputs, Known, Library, UnitId};
 use crate::open::{Depth, Opened, open};
 use crate::search::Search;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use offlink_args::os;
+use offlink_files::map_file;
 use offlink_formats::Content;
 use offlink_formats::archive::{self, Location, Member};
 use offlink_formats::elf::Identity;
@@ -14,7 +15,7 @@ use offlink_formats::entries::SYMBOL_PREFIX;
 use rayon::prelude::*;
 
 use crate::Error;
-use crate::files::{FileId, map_file};
+use crate::file_id::FileId;
 use crate::inputs::{Place, Unit};
 
 /// How deep archives may lie inside archives.

@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use object::elf;
 use offlink_args::script::{self, Command};
 use offlink_args::{LinkerLine, Meaning, os};
+use offlink_files::map_file;
 use offlink_formats::Content;
 use offlink_formats::archive::{self, Location};
 use offlink_formats::elf::Identity;
 
-use crate::files::map_file;
 use crate::seen::Seen;
 use crate::{Flavor, HostLinker};
 

@@ -8,9 +8,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
+use offlink_files::map_file;
 use rayon::prelude::*;
 
-use crate::files::{FileId, map_file};
+use crate::file_id::FileId;
 
 #[derive(Default)]
 pub(crate) struct Seen {

@@ -16,7 +16,7 @@ use foldhash::{HashMap, HashSet};
 use offlink_args::os;
 use offlink_formats::read_symbols;
 
-use crate::files::FileId;
+use crate::file_id::FileId;
 use crate::inputs::{Inputs, Place, Unit, UnitId};
 use crate::{Error, Flavor};
 

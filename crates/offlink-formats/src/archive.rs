@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use object::archive::{Header, MAGIC, TERMINATOR, THIN_MAGIC};
 
+use crate::symbol::read_symbols;
 use crate::{Chunks, Content};
 
 const HEADER_SIZE: usize = size_of::<Header>();
@@ -133,6 +134,19 @@ pub struct NewMember<'data> {
     pub contents: Chunks<'data>,
     /// The symbols that it defines.
     pub symbols: Vec<&'data [u8]>,
+}
+
+impl<'data> NewMember<'data> {
+    /// A member with the symbols that an index lists for it. It need not be an object.
+    pub fn new(name: Vec<u8>, bytes: &'data [u8]) -> Self {
+        let mut symbols = Vec::new();
+        if Content::of(bytes).is_object()
+            && let Ok(Some(all)) = read_symbols(bytes)
+        {
+            symbols.extend(all.iter().filter(|symbol| symbol.provides()).map(|symbol| symbol.name));
+        }
+        Self { name, contents: bytes.into(), symbols }
+    }
 }
 
 /// An archive with an index and without dates or owners, as `llvm-ar` writes it.

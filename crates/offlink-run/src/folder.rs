@@ -131,10 +131,3 @@ pub(crate) fn create_anew(path: &Path) -> io::Result<File> {
         result => result,
     }
 }
-
-/// Has the file system allocate `size` bytes of a large file at once, which halves the time to write it.
-pub fn reserve(file: &File, size: u64) {
-    if size >= 1 << 20 {
-        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size).ok();
-    }
-}

@@ -21,7 +21,7 @@ use std::process::ExitStatus;
 
 pub use cache::{Cache, CacheSettings, Entries, Key, Part, Stats, Summary};
 pub use command::Invocation;
-pub use folder::{WorkFolder, remove_temporary_folders, reserve};
+pub use folder::{WorkFolder, remove_temporary_folders};
 pub use process::{Capture, Finished, ask};
 pub use remote::{Launcher, run_step};
 pub use schedule::{Flaw, Goal, Made, Outcome, Run, join_jobserver};

@@ -7,11 +7,12 @@ use std::sync::{Mutex, OnceLock};
 
 use blake3::{Hash, Hasher};
 use memmap2::Mmap;
+use offlink_files::reserve;
 use offlink_plan::{FileId, Step, Steps};
 use rayon::prelude::*;
 
 use crate::cache::Entry;
-use crate::{Error, WorkFolder, reserve};
+use crate::{Error, WorkFolder};
 
 /// How much of a large file is written before its memory is given back.
 const STRIDE: usize = 32 << 20;

@@ -3,18 +3,18 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use offlink_args::{CommandLine, Meaning, os, response};
 use offlink_extract::Evidence;
-use offlink_formats::Triple;
+use offlink_link::collect2;
+use offlink_link::diagnostic::Result;
+use offlink_link::{Outcome, Purpose, find_real_linker, survey};
 use offlink_run::{Error, real_linker};
 
-use crate::collect2;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::link::{self, Outcome, Purpose};
-use crate::settings::Settings;
+use crate::link;
+use crate::settings;
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let is_stream = |word: &OsString| {
@@ -28,7 +28,8 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
         Err(offlink_args::Error::MissingArgument(_)) => CommandLine::default(),
         parsed => parsed?,
     };
-    let linker = find(program, &line)?;
+    let settings = settings::read(&line.wrapper.settings)?;
+    let linker = find_real_linker(program, &line.host, &settings)?;
     if collect2::is(program) && !collect2::is(&linker) {
         // The user has named the linker.
         return run(&program.with_file_name("ld"), collect2::linker_words(expanded));
@@ -37,14 +38,17 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let is_ours = !line.host.has(Meaning::Query) && !real_linker::is_below_offlink();
     // A relocatable link only joins files, and their device code with them.
     let is_final = !line.host.has(Meaning::Relocatable);
-    if is_ours && is_final && link::run(program, &line, Purpose::Linker)? == Outcome::Done {
+    if is_ours
+        && is_final
+        && !matches!(link::run(program, &line, Purpose::Linker)?, Outcome::NotNeeded)
+    {
         return Ok(());
     }
     // Nothing refers to the table of kernels before the final link.
     let would_lose_kernels = is_ours
         && !is_final
         && line.host.has(Meaning::CollectGarbage)
-        && link::survey(&line)? == Evidence::Found;
+        && survey(&line, &settings)? == Evidence::Found;
     let words = match (line.has_wrapper_options, has_read_a_stream) {
         (true, _) => line.host.words,
         (_, true) => expanded,
@@ -57,20 +61,4 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     }
     let error = real_linker::mark(&mut command, &linker).exec();
     Err(Error::io("cannot run", linker)(error).into())
-}
-
-/// The linker that would have run if offlink did not stand at `program`.
-pub fn find(program: &Path, line: &CommandLine) -> Result<PathBuf> {
-    let chosen = Settings::new(&line.wrapper.settings)?.linker;
-    let name = chosen.as_deref().or(program.file_name().map(Path::new)).unwrap_or(program);
-    let cross = link::host_of_emulation(&line.host)
-        .filter(|host| host.architecture() != Triple::native_architecture());
-    real_linker::find(name, cross.as_ref().map(Triple::as_str)).ok_or_else(|| {
-        Diagnostic::new(format!(
-            "offlink runs as {}, and finds no real {}",
-            program.display(),
-            name.display()
-        ))
-        .help("install it, put it on PATH, or name it in OFFLINK_LINKER")
-    })
 }

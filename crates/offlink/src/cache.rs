@@ -1,10 +1,11 @@
 //! `offlink cache`.
 
 use bytesize::ByteSize;
+use offlink_link::diagnostic::{Result, printable};
 use offlink_run::{CacheSettings, Error, Summary};
 use serde_json::json;
 
-use crate::diagnostic::{Result, print, printable};
+use crate::terminal::print;
 
 pub fn clear(settings: &CacheSettings) -> Result<()> {
     Ok(settings.clear().map_err(Error::io("cannot clear the cache in", &settings.folder))?)

@@ -1,54 +1,22 @@
-//! `offlink check`, and the rule that it shares with the link: each kernel and variable that a
-//! program registers must be in at least one of the images that its runtime is given.
-//! A finished program is also searched for images that hide a more complete one from their GPU.
+//! `offlink check`: whether each kernel and variable that a program registers is in its images, and
+//! whether any image hides a more complete one from its GPU.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use bstr::ByteSlice;
-use indexmap::{IndexMap, IndexSet};
-use offlink_extract::{keep, map_file};
+use indexmap::IndexSet;
+use offlink_files::{keep, map_file};
 use offlink_formats::elf::Elf;
 use offlink_formats::entries::Entry;
-use offlink_formats::{Exports, Image, OffloadKind, Target, program};
+use offlink_formats::{Image, OffloadKind, Target, program};
+use offlink_link::diagnostic::{MAX_LISTED, Result, printable};
+use offlink_link::files::in_file;
+use offlink_link::names::readable;
+use offlink_link::{Contents, TargetContents};
 use serde_json::json;
 
-use crate::diagnostic::{MAX_LISTED, Result, print, printable};
-use crate::files::in_file;
-use crate::names::readable;
-
-/// What the runtimes can find, by runtime and target.
-pub struct Contents<'a>(IndexMap<(Option<OffloadKind>, &'a Target), Vec<Exports<'static>>>);
-
-impl<'a> Contents<'a> {
-    pub fn of(
-        images: impl IntoIterator<Item = &'a Image<'static>>,
-    ) -> offlink_formats::Result<Self> {
-        let mut contents: IndexMap<_, Vec<_>> = IndexMap::new();
-        for image in images {
-            contents.entry((image.kind, &image.target)).or_default().push(image.exports()?);
-        }
-        Ok(Self(contents))
-    }
-
-    /// Whether any image has `entry`.
-    pub fn hold(&self, entry: &Entry) -> bool {
-        self.0.iter().any(|(key, exports)| serves(key.0, entry) && holds(exports, entry))
-    }
-
-    /// Whether the image for `target` has `entry`.
-    pub fn hold_for(&self, target: &Target, entry: &Entry) -> bool {
-        self.0.iter().any(|(key, exports)| key.1 == target && holds(exports, entry))
-    }
-}
-
-fn serves(kind: Option<OffloadKind>, entry: &Entry) -> bool {
-    entry.kind.is_none() || entry.kind == kind
-}
-
-fn holds(exports: &[Exports], entry: &Entry) -> bool {
-    exports.iter().any(|exports| exports.may_hold(entry.name))
-}
+use crate::terminal::print;
 
 /// The verdict on one file.
 struct Verdict {
@@ -108,27 +76,30 @@ fn judge(path: &Path) -> std::result::Result<Verdict, Box<dyn std::error::Error>
     }
     let entries: IndexSet<_> = registered.own.iter().chain(&registered.sealed).copied().collect();
     let contents = Contents::of(&images)?;
-    let targets = contents.0.iter().map(|(&(kind, target), exports)| {
-        let own = || entries.iter().filter(|entry| serves(kind, entry));
-        let missing = own().filter(|entry| !holds(exports, entry)).copied().collect();
-        let hidden = hidden_by(kind, target, &registered.own, &contents, &images);
-        TargetVerdict { kind, target: target.clone(), registered: own().count(), missing, hidden }
+    let targets = contents.targets().iter().map(|own| {
+        let served = || entries.iter().filter(|entry| own.serves(entry));
+        TargetVerdict {
+            kind: own.kind,
+            target: own.target.clone(),
+            registered: served().count(),
+            missing: served().filter(|entry| !own.holds(entry)).copied().collect(),
+            hidden: hidden_by(own, &registered.own, &contents, &images),
+        }
     });
     let nowhere = entries.iter().filter(|entry| !contents.hold(entry)).copied().collect();
     Ok(Verdict { entries: entries.len(), targets: targets.collect(), nowhere })
 }
 
-/// The `entries` that are not in the image for `target`, but in another that runs on its GPU.
+/// The `entries` that are not in the image `own`, but in another that runs on its GPU.
 fn hidden_by(
-    kind: Option<OffloadKind>,
-    target: &Target,
+    own: &TargetContents,
     entries: &[Entry<'static>],
     contents: &Contents,
     images: &[Image],
 ) -> Vec<Entry<'static>> {
-    let entries = entries.iter().filter(|entry| serves(kind, entry));
-    let (present, mut missing): (Vec<Entry>, Vec<_>) =
-        entries.partition(|entry| holds(&contents.0[&(kind, target)], entry));
+    let &TargetContents { kind, target, .. } = own;
+    let entries = entries.iter().filter(|entry| own.serves(entry));
+    let (present, mut missing): (Vec<Entry>, Vec<_>) = entries.partition(|entry| own.holds(entry));
     // An image with only other kernels is from another device link, and is registered by itself.
     let has_kernels = |image: &Image| image.kernels().is_ok_and(|kernels| !kernels.is_empty());
     if present.is_empty()
@@ -139,11 +110,8 @@ fn hidden_by(
         return Vec::new();
     }
     missing.retain(|entry| {
-        let mut others = contents
-            .0
-            .iter()
-            .filter(|((other_kind, other), _)| *other_kind == kind && other.fits(target));
-        others.any(|(_, exports)| holds(exports, entry))
+        let mut others = contents.targets().iter();
+        others.any(|other| other.kind == kind && other.target.fits(target) && other.holds(entry))
     });
     missing
 }

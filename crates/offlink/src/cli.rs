@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use offlink_args::{CommandLine, Meaning, response};
+use offlink_link::diagnostic::{Diagnostic, Result};
 
-use crate::diagnostic::{Diagnostic, Result, SPEAKER, print};
-use crate::settings::Settings;
+use crate::settings;
 use crate::shims::Role;
+use crate::terminal::{SPEAKER, print};
 use crate::{
     as_linker, bundler, cache, check, device_link, doctor, inspect, link, packager, shims,
 };
@@ -144,7 +145,7 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
                 Diagnostic::new("there is no home folder for the cache")
                     .help("set OFFLINK_CACHE_DIR")
             };
-            let settings = Settings::new(&[])?.cache.ok_or_else(no_home)?;
+            let settings = settings::read(&[])?.cache.ok_or_else(no_home)?;
             match command {
                 CacheCommand::Stats { json } => cache::print_stats(&settings, json),
                 CacheCommand::Clear => cache::clear(&settings)?,
@@ -165,7 +166,7 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
             print(man_page()?);
             Ok(ExitCode::SUCCESS)
         }
-        Command::Doctor { cuda_path, json } => doctor::run(&Settings::new(&[])?, cuda_path, json),
+        Command::Doctor { cuda_path, json } => doctor::run(&settings::read(&[])?, cuda_path, json),
     }
 }
 
@@ -203,7 +204,7 @@ fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<()> {
     } else if asks(&["--version", "-version"]) || asks(&["-v"]) && !line.host.has(Meaning::File) {
         print(Cli::command().render_version());
     } else {
-        link::run(program, &line, link::Purpose::Wrapper)?;
+        link::run(program, &line, offlink_link::Purpose::Wrapper)?;
     }
     Ok(())
 }

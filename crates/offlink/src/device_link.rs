@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use offlink_args::{CommandLine, LinkerLine, Meaning, response};
+use offlink_link::Purpose;
+use offlink_link::diagnostic::{Diagnostic, Result};
 
-use crate::diagnostic::{Diagnostic, Result, print};
-use crate::link::{self, Purpose};
+use crate::link;
+use crate::terminal::print;
 
 const HELP: &str = "\
 Links only the device code.

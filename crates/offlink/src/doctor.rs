@@ -4,14 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bstr::ByteSlice;
+use offlink_link::diagnostic::{Diagnostic, Result};
+use offlink_link::{OLDEST_LLVM, Settings, remedy};
 use offlink_plan::Tool;
 use offlink_run::{Found, Hints, Toolchain, ask};
 use serde_json::json;
 
-use crate::diagnostic::{Diagnostic, Result, print};
-use crate::settings::Settings;
-
-const OLDEST_LLVM: u32 = 19;
+use crate::terminal::print;
 
 /// What `tool` is needed for.
 fn purpose(tool: Tool) -> &'static str {
@@ -23,24 +22,6 @@ fn purpose(tool: Tool) -> &'static str {
         Tool::Fatbinary => "CUDA",
         Tool::SystemLinker => "OpenMP on the host CPU",
     }
-}
-
-/// How to get `tool`, from LLVM `version` if that matters.
-pub fn remedy(tool: Tool, version: Option<u32>) -> String {
-    let package = match tool {
-        Tool::SystemLinker => return "install binutils".into(),
-        Tool::Ptxas | Tool::Nvlink | Tool::Fatbinary => {
-            return "install the CUDA toolkit, and pass --cuda-path=DIR or put its bin on PATH"
-                .into();
-        }
-        Tool::Clang => "clang",
-        Tool::Lld => "lld",
-        Tool::NvlinkWrapper => "clang-tools",
-    };
-    format!(
-        "install {package} {} or later, or set OFFLINK_CLANG to a clang that has it",
-        version.unwrap_or(OLDEST_LLVM)
-    )
 }
 
 pub fn run(settings: &Settings, cuda_path: Option<PathBuf>, as_json: bool) -> Result<ExitCode> {

@@ -6,19 +6,18 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use offlink_args::WrapperOptions;
+use offlink_link::diagnostic::Result;
 use serde_json::{Map, Value, json};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Subscriber, field};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
-
-use crate::diagnostic::Result;
-use crate::settings::Settings;
 
 const DEFAULT_GRANULARITY: u64 = 500;
 
 /// Starts logging and tracing, if either is asked for.
-pub fn start(settings: &Settings, options: &WrapperOptions) -> Option<TimeTrace> {
+pub fn start(filter: Option<Targets>, options: &WrapperOptions) -> Option<TimeTrace> {
     let trace = options.time_trace.clone().filter(|_| !options.dry_run).map(|path| TimeTrace {
         path,
         start: Instant::now(),
@@ -27,7 +26,7 @@ pub fn start(settings: &Settings, options: &WrapperOptions) -> Option<TimeTrace>
         ),
         events: Arc::default(),
     });
-    let log = settings.log.clone().map(|filter| {
+    let log = filter.map(|filter| {
         tracing_subscriber::fmt::layer()
             .without_time()
             .with_writer(std::io::stderr)

@@ -5,20 +5,18 @@ mod bundler;
 mod cache;
 mod check;
 mod cli;
-mod collect2;
 mod device_link;
-mod diagnostic;
 mod doctor;
-mod files;
+mod dry_run;
 mod inspect;
 mod link;
 mod llvm_tool;
 mod logging;
-mod names;
 mod out_of_memory;
 mod packager;
 mod settings;
 mod shims;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -31,10 +29,11 @@ fn main() -> ExitCode {
     // Cleaning up is done by `Drop`, so the process ends only here.
     let result = cli::run(std::env::args_os().collect());
     offlink_run::signals::resend();
-    result.and_then(|code| diagnostic::check_printed().map(|()| code)).unwrap_or_else(
-        |diagnostic| {
-            diagnostic.print();
+    match result.and_then(|code| terminal::check_printed().map(|()| code)) {
+        Ok(code) => code,
+        Err(error) => {
+            terminal::print_error(&error);
             ExitCode::FAILURE
-        },
-    )
+        }
+    }
 }

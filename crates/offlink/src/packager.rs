@@ -9,15 +9,17 @@ use bstr::ByteSlice;
 use indexmap::IndexMap;
 use offlink_args::{ToolLine, ToolOption, os};
 use offlink_bitcode::Bitcode;
-use offlink_extract::{Part, keep, parts};
+use offlink_extract::{Part, parts};
+use offlink_files::keep;
 use offlink_formats::containers::{self, Format};
 use offlink_formats::offload_binary::{self, Description, EXTENSIONS};
 use offlink_formats::{Chunks, Content, OffloadKind, archive};
+use offlink_link::diagnostic::{Diagnostic, Result};
+use offlink_link::files::{self, in_file};
 use rayon::prelude::*;
 
-use crate::diagnostic::{Diagnostic, Result, warn};
-use crate::files::{self, in_file};
 use crate::llvm_tool;
+use crate::terminal::warn;
 
 const USAGE: &str = "Packs device images into offload binaries, or extracts them.\n\n\
     Usage: offlink package -o OUTPUT --image=file=FILE,triple=TRIPLE,arch=ARCH,kind=KIND...\n       \
@@ -174,7 +176,7 @@ fn extract(input: &Path, requests: &[Keys], line: &ToolLine) -> Result<()> {
             (Some(path), true) => {
                 let member = |found: &&Found| {
                     let name = found.member.unwrap_or(input.as_os_str().as_bytes());
-                    llvm_tool::archive_member(name.into(), found.bytes)
+                    archive::NewMember::new(name.into(), found.bytes)
                 };
                 outputs.insert(
                     path,

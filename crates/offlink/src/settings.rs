@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use etcetera::BaseStrategy;
+use offlink_link::Settings;
+use offlink_link::diagnostic::{Diagnostic, Result};
 use offlink_plan::split::SplitMode;
 use offlink_run::{CacheSettings, Launcher};
-
-use crate::diagnostic::{Diagnostic, Result};
+use tracing_subscriber::filter::Targets;
 
 pub const HELP: &str = "\
 Environment:
@@ -26,58 +27,45 @@ Environment:
 
 const DEFAULT_CACHE_SIZE: ByteSize = ByteSize::gib(2);
 
-#[derive(Debug)]
-pub struct Settings {
-    pub clang: Option<PathBuf>,
-    pub linker: Option<PathBuf>,
-    /// `None` leaves it to the machine.
-    pub jobs: Option<NonZeroUsize>,
-    /// `None` if there is no folder for it.
-    pub cache: Option<CacheSettings>,
-    pub launcher: Option<Launcher>,
-    pub use_cache: bool,
-    pub split: SplitMode,
-    pub log: Option<tracing_subscriber::filter::Targets>,
+pub fn read(options: &[(&'static str, OsString)]) -> Result<Settings> {
+    let given = Given(options);
+    let jobs =
+        |text: &str| if text == "jobserver" { Some(None) } else { text.parse().ok().map(Some) };
+    let mode = |text: &str| ["on", "off", "read-only"].into_iter().find(|mode| *mode == text);
+    let mode = given.parsed("cache", "on, off or read-only", mode)?;
+    let size =
+        given.parsed("cache-size", "a size such as 500MB or 2GiB", |text| text.parse().ok())?;
+    let default_folder = || {
+        Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("offlink"))
+            .filter(|path| path.is_absolute())
+    };
+    let cache = given.text("cache-dir").map(PathBuf::from).or_else(default_folder).map(|folder| {
+        CacheSettings {
+            folder,
+            size_limit: size.unwrap_or(DEFAULT_CACHE_SIZE).0,
+            read_only: mode == Some("read-only"),
+        }
+    });
+    let modes = [("off", SplitMode::Off), ("auto", SplitMode::Auto), ("max", SplitMode::Max)];
+    let split = |text: &str| modes.iter().find(|mode| mode.0 == text).map(|mode| mode.1);
+    let limit = given.parsed("launcher-jobs", "a number above 0", |text| text.parse().ok())?;
+    let launcher = |text: &str| Launcher::new(text.as_bytes(), limit);
+    let jobs = given.parsed("jobs", "a number above 0, or `jobserver`", jobs)?.flatten();
+    offlink_threads::set_jobs(jobs);
+    Ok(Settings {
+        launcher: given.parsed("launcher", "a command, quoted as for a shell", launcher)?,
+        split: given.parsed("split", "auto, off or max", split)?.unwrap_or(SplitMode::Auto),
+        cache,
+        use_cache: mode != Some("off"),
+        clang: given.text("clang").map(Into::into),
+        linker: given.text("linker").map(Into::into),
+        jobs,
+        is_logging: log_filter(options)?.is_some(),
+    })
 }
 
-impl Settings {
-    pub fn new(options: &[(&'static str, OsString)]) -> Result<Self> {
-        let given = Given(options);
-        let jobs =
-            |text: &str| if text == "jobserver" { Some(None) } else { text.parse().ok().map(Some) };
-        let mode = |text: &str| ["on", "off", "read-only"].into_iter().find(|mode| *mode == text);
-        let mode = given.parsed("cache", "on, off or read-only", mode)?;
-        let size =
-            given.parsed("cache-size", "a size such as 500MB or 2GiB", |text| text.parse().ok())?;
-        let default_folder = || {
-            Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("offlink"))
-                .filter(|path| path.is_absolute())
-        };
-        let cache =
-            given.text("cache-dir").map(PathBuf::from).or_else(default_folder).map(|folder| {
-                CacheSettings {
-                    folder,
-                    size_limit: size.unwrap_or(DEFAULT_CACHE_SIZE).0,
-                    read_only: mode == Some("read-only"),
-                }
-            });
-        let modes = [("off", SplitMode::Off), ("auto", SplitMode::Auto), ("max", SplitMode::Max)];
-        let split = |text: &str| modes.iter().find(|mode| mode.0 == text).map(|mode| mode.1);
-        let limit = given.parsed("launcher-jobs", "a number above 0", |text| text.parse().ok())?;
-        let launcher = |text: &str| Launcher::new(text.as_bytes(), limit);
-        let jobs = given.parsed("jobs", "a number above 0, or `jobserver`", jobs)?.flatten();
-        offlink_threads::set_jobs(jobs);
-        Ok(Self {
-            launcher: given.parsed("launcher", "a command, quoted as for a shell", launcher)?,
-            split: given.parsed("split", "auto, off or max", split)?.unwrap_or(SplitMode::Auto),
-            cache,
-            use_cache: mode != Some("off"),
-            clang: given.text("clang").map(Into::into),
-            linker: given.text("linker").map(Into::into),
-            jobs,
-            log: given.parsed("log", "a filter such as `debug`", |text| text.parse().ok())?,
-        })
-    }
+pub fn log_filter(options: &[(&'static str, OsString)]) -> Result<Option<Targets>> {
+    Given(options).parsed("log", "a filter such as `debug`", |text| text.parse().ok())
 }
 
 /// `OFFLINK_JOBS`, for the commands that have no other settings.

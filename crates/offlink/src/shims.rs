@@ -4,10 +4,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use offlink_link::diagnostic::{Diagnostic, Result};
+use offlink_link::{collect2, files};
 use offlink_run::Error;
-
-use crate::diagnostic::{Diagnostic, Result};
-use crate::{collect2, files};
 
 /// Whose job offlink does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use std::hash::BuildHasher;
 use bstr::ByteSlice;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
+use offlink_files::keep;
 use offlink_formats::{Symbol, SymbolState, read_symbols};
 use rayon::prelude::*;
 
-use crate::files::keep;
 use crate::inputs::{Inputs, UnitId};
 
 pub(super) type SymbolId = u32;

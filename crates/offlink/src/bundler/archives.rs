@@ -5,16 +5,16 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use offlink_args::os;
-use offlink_extract::{Part, keep, parts};
+use offlink_extract::{Part, parts};
+use offlink_files::keep;
 use offlink_formats::Content;
 use offlink_formats::archive::{self, NewMember};
 use offlink_formats::bundle::Id;
+use offlink_link::diagnostic::{Diagnostic, Result};
+use offlink_link::files::{self, in_file};
 use rayon::prelude::*;
 
 use super::{Bundle, Request};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::{self, in_file};
-use crate::llvm_tool::archive_member;
 
 pub fn unbundle(request: &Request) -> Result<()> {
     let input = &request.inputs[0];
@@ -60,7 +60,10 @@ fn take_apart(part: Part, request: &Request) -> Result<Vec<(usize, NewMember<'st
                 } else {
                     entry.bytes
                 };
-                members.push((index, archive_member(member_name(name, &entry.id, id), bytes)));
+                members.push((
+                    index,
+                    archive::NewMember::new(member_name(name, &entry.id, id), bytes),
+                ));
             }
         }
     }

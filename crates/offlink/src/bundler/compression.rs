@@ -5,11 +5,12 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use offlink_args::ToolLine;
-use offlink_extract::{keep, release};
+use offlink_files::{keep, release};
 use offlink_formats::Chunks;
 use offlink_formats::compress::{self, Compressed};
+use offlink_link::diagnostic::Result;
 
-use crate::diagnostic::{Result, print_messages, warn};
+use crate::terminal::{print_messages, warn};
 
 pub struct Compression {
     wanted: bool,

@@ -9,14 +9,15 @@ mod request;
 use std::ffi::OsString;
 use std::path::Path;
 
-use offlink_extract::keep;
+use offlink_files::keep;
 use offlink_formats::bundle::{self, Entry, Id, sections, text};
 use offlink_formats::{Chunks, Content};
+use offlink_link::diagnostic::{Diagnostic, Result, printable};
+use offlink_link::files::{self, in_file};
 
 use self::request::{Action, Form, Request};
-use crate::diagnostic::{Diagnostic, Result, print, printable};
-use crate::files::{self, in_file};
 use crate::llvm_tool;
+use crate::terminal::print;
 
 pub fn run(words: Vec<OsString>) -> Result<()> {
     let Some(line) = llvm_tool::parse(words, request::USAGE, &request::OPTIONS)? else {

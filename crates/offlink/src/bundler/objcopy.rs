@@ -6,11 +6,13 @@ use std::path::Path;
 
 use offlink_formats::Chunks;
 use offlink_formats::bundle::{MAGIC, sections};
+use offlink_link::diagnostic::{Diagnostic, Result, ending};
+use offlink_link::files;
 use offlink_run::{Capture, Invocation, WorkFolder, signals};
 
 use super::Request;
-use crate::diagnostic::{Diagnostic, Result, ending, print_messages};
-use crate::{files, llvm_tool};
+use crate::llvm_tool;
+use crate::terminal::print_messages;
 
 const TOOL: &str = "llvm-objcopy";
 

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use offlink_args::{ToolLine, ToolOption};
 use offlink_formats::OffloadKind;
 use offlink_formats::bundle::Id;
+use offlink_link::diagnostic::{Diagnostic, Result};
 
 use super::compression::Compression;
-use crate::diagnostic::{Diagnostic, Result, warn};
 use crate::llvm_tool;
+use crate::terminal::warn;
 
 pub const USAGE: &str = "Puts the files of one compilation for several targets into one, or takes them out.\n\n\
     Usage: offlink bundle --type=TYPE --targets=ID,ID --input=FILE --input=FILE --output=FILE\n       \

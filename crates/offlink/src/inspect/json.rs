@@ -2,11 +2,11 @@
 
 use bstr::ByteSlice;
 use offlink_formats::{Kernel, OffloadKind};
+use offlink_link::names::readable;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::{Found, Report};
-use crate::names::readable;
 
 pub fn of(reports: &[Report]) -> String {
     let file = |report: &Report| {

@@ -5,13 +5,15 @@ mod table;
 
 use std::path::{Path, PathBuf};
 
-use offlink_extract::{Part, keep, parts};
+use offlink_extract::{Part, parts};
+use offlink_files::keep;
 use offlink_formats::containers::{self, Container, Format};
 use offlink_formats::{Chunks, Content, Family, Image, Kernel};
+use offlink_link::diagnostic::Result;
+use offlink_link::files::{self, in_file};
 use rayon::prelude::*;
 
-use crate::diagnostic::{Result, print};
-use crate::files::{self, in_file};
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -7,11 +7,11 @@ use bstr::ByteSlice;
 use bytesize::ByteSize;
 use indexmap::IndexMap;
 use offlink_formats::Kernel;
+use offlink_link::diagnostic::printable;
+use offlink_link::names::readable;
 use rayon::prelude::*;
 
 use super::{Found, Options, Report};
-use crate::diagnostic::printable;
-use crate::names::readable;
 
 /// How many members or kernels `--sizes` lists.
 const LARGEST: usize = 20;

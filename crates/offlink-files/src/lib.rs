@@ -1,0 +1,7 @@
+//! Maps input files, and writes outputs so that none is ever half there.
+
+mod map;
+mod write;
+
+pub use map::{keep, map_file, read_any, release, release_pages};
+pub use write::{Aside, reserve, write_aside, write_file};

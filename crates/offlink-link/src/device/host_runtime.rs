@@ -1,0 +1,61 @@
+//! What a CPU device's image is linked against, read off the host's line.
+
+use std::path::{Path, PathBuf};
+
+use offlink_args::{InputName, LinkerLine, Meaning};
+use offlink_plan::HostRuntime;
+
+use crate::context::Link;
+use crate::device_inputs::doubt_about;
+use crate::host::run::runtime_folder;
+use crate::selection::Selection;
+
+pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
+    let (line, inputs) = (link.line, selection.inputs);
+    let start_files = start_files(line);
+    let nameless = inputs
+        .libraries
+        .iter()
+        .filter(|library| library.shared && library.searched && library.soname().is_none());
+    let (shared, archives): (Vec<_>, Vec<_>) =
+        inputs.libraries.iter().partition(|library| library.shared);
+    HostRuntime {
+        archives: archives.iter().map(|archive| (archive.path.clone(), archive.bytes)).collect(),
+        shared_libraries: shared.iter().map(|library| library.bytes).collect(),
+        openmp_folder: if start_files.is_none() {
+            runtime_folder(link, selection, "omp")
+        } else {
+            None
+        },
+        start_files,
+        libraries: inputs.libraries.iter().map(|library| library.path.clone()).collect(),
+        nameless: nameless.map(|library| library.path.clone()).collect(),
+        doubt: inputs.libraries.iter().find_map(doubt_about),
+        rpaths: line.values(Meaning::Rpath).map(Into::into).collect(),
+    }
+}
+
+/// A program that is not position-independent has other start files, which lie beside these.
+fn start_files(line: &LinkerLine) -> Option<[PathBuf; 4]> {
+    let paths = line.inputs().filter_map(|input| match &input.name {
+        InputName::Path(path) => Some(path.as_path()),
+        _ => None,
+    });
+    let paths: Vec<&Path> = paths.filter(|path| path.to_string_lossy().contains("crt")).collect();
+    let find = |start: &str, shared: &str| {
+        let named = |path: &&&Path| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().contains(start))
+        };
+        let path = paths.iter().find(named)?;
+        // compiler-rt has one version for all kinds of output.
+        let is_gcc = path.file_name()?.to_string_lossy().starts_with(start);
+        Some(if is_gcc { path.with_file_name(shared) } else { path.into() })
+            .filter(|path| path.is_file())
+    };
+    Some([
+        find("crti.o", "crti.o")?,
+        find("crtbegin", "crtbeginS.o")?,
+        find("crtend", "crtendS.o")?,
+        find("crtn.o", "crtn.o")?,
+    ])
+}

@@ -1,0 +1,9 @@
+//! The device side of a link: its steps are planned, and then run or described.
+
+pub mod dry_run;
+pub mod explain;
+mod fallback;
+mod host_runtime;
+pub mod plan;
+mod run;
+mod splitting;

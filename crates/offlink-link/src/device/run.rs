@@ -1,0 +1,257 @@
+//! Runs the device links, and checks each job's image before it is believed.
+//!
+//! A job that goes wrong in any way is linked again, alone, by the next surer way:
+//!
+//! | It was | It is then linked |
+//! | --- | --- |
+//! | cut into pieces | whole, as that link has the right result, verdict and warnings |
+//! | made from anything in the cache | whole, without hits |
+//! | whole, without hits | not again: the failure is the link's |
+
+use std::time::Instant;
+
+use offlink_files::{keep, map_file};
+use offlink_formats::{Image, OffloadKind, label, offload_binary, program};
+use offlink_plan::{FileId, Plan, Way};
+use offlink_run::{Entries, Error, Goal, Made, Output};
+
+use crate::device::explain;
+use crate::device::fallback::{Failure, plan_guarded};
+use crate::device::plan::DeviceLink;
+use crate::device::splitting::{self, Shortcuts};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::linked::Linked;
+use crate::verify;
+
+/// How far the link of one job has come.
+struct JobLink {
+    way: Way,
+    takes_hits: bool,
+    /// False after a failure that another link may not have. Its whole image is then not what the
+    /// same inputs always give.
+    is_repeatable: bool,
+    /// The entries of pieces that failed. They are to blame only if the whole link succeeds.
+    suspects: Entries,
+    done: Option<LinkedJob>,
+}
+
+/// The result of a job, which has passed its checks.
+struct LinkedJob {
+    file: &'static [u8],
+    images: Vec<Image<'static>>,
+    /// Each with its place among all.
+    fatbins: Vec<(usize, &'static [u8])>,
+    warnings: Vec<u8>,
+}
+
+impl DeviceLink<'_> {
+    pub fn run(&self) -> Result<Linked> {
+        let (start, shortcuts) = (Instant::now(), Shortcuts::look_up(self));
+        let mut ways =
+            Vec::from_iter(splitting::ways(self, &shortcuts).into_iter().map(|(way, _)| way));
+        let first_plan = plan_guarded(self, &mut ways)?;
+        let mut jobs = Vec::from_iter(ways.into_iter().map(JobLink::new));
+        let mut launcher_warnings = Vec::new();
+        let mut plan = first_plan.as_ref().unwrap_or(&self.whole);
+        while jobs.iter().any(|job| job.done.is_none()) {
+            launcher_warnings.extend(self.round(plan, &mut jobs, &shortcuts)?);
+            plan = &self.whole;
+        }
+
+        let done = || jobs.iter().filter_map(|job| job.done.as_ref());
+        let mut linked = self.collect(done())?;
+        linked.warnings.extend(launcher_warnings);
+        self.pack_overrides(&mut linked)?;
+        verify::images(self.link, self.selection, &linked)?;
+        for (index, job) in jobs.iter().enumerate() {
+            if let Some(done) = &job.done
+                && job.is_repeatable
+            {
+                let duration = start.elapsed() / jobs.len() as u32;
+                shortcuts.store(self, index, done.file, !done.warnings.is_empty(), duration);
+            }
+        }
+        Ok(linked)
+    }
+
+    /// Runs the jobs that are not done, and returns warnings about the launcher.
+    fn round(&self, plan: &Plan, jobs: &mut [JobLink], shortcuts: &Shortcuts) -> Result<Vec<u8>> {
+        let pending = Vec::from_iter((0..jobs.len()).filter(|&job| jobs[job].done.is_none()));
+        let goal = |&job: &usize| {
+            let fatbins = fatbins_of(plan, job).map(|(_, file)| file);
+            let objects = plan.objects[job].iter().copied();
+            Goal {
+                files: [plan.images[job]].into_iter().chain(fatbins).chain(objects).collect(),
+                is_tentative: !matches!(jobs[job].way, Way::Whole),
+                takes_hits: jobs[job].takes_hits,
+            }
+        };
+        let (outcomes, launcher_warnings) = self
+            .runner(&plan.steps)
+            .reach(&Vec::from_iter(pending.iter().map(goal)))
+            .map_err(|error| self.explain(error, plan))?;
+
+        for (index, outcome) in pending.into_iter().zip(outcomes) {
+            let job = &mut jobs[index];
+            let entries = match job.way {
+                Way::Linked(_) => shortcuts.entry(index),
+                _ => outcome.entries,
+            };
+            let result = outcome.result.map_err(Failure::Run);
+            match result.and_then(|made| self.checked(plan, index, &job.way, made)) {
+                Ok(done) => {
+                    self.discard(&job.suspects);
+                    job.done = Some(done);
+                }
+                Err(failure) => self.fall_back(plan, index, job, failure, entries)?,
+            }
+        }
+        if jobs.iter().any(|job| job.done.is_none()) {
+            // What went wrong may be that they filled the disk.
+            self.link.folder.remove_device_files();
+        }
+        Ok(launcher_warnings)
+    }
+
+    /// Sets `job` up for the next surer way, or fails if there is none.
+    fn fall_back(
+        &self,
+        plan: &Plan,
+        index: usize,
+        job: &mut JobLink,
+        failure: Failure,
+        entries: Entries,
+    ) -> Result<()> {
+        let (target, reason) = (&self.selection.jobs[index].target, failure.reason());
+        if let Way::Cut(_) = std::mem::replace(&mut job.way, Way::Whole) {
+            tracing::info!("{target}: linking again, whole, because {reason}");
+            job.is_repeatable = failure.is_repeatable(entries.has_hits);
+            match failure {
+                // They are right, and tell the next link at once that it has to be whole.
+                Failure::Run(Error::Warning { .. }) => {}
+                Failure::Run(_) => job.suspects = entries,
+                _ => self.discard(&entries),
+            }
+            return Ok(());
+        }
+        self.discard(&entries);
+        if entries.has_hits {
+            tracing::info!("{target}: linking again without the cache, because {reason}");
+            (job.takes_hits, job.is_repeatable) = (false, false);
+            return Ok(());
+        }
+        Err(match failure {
+            Failure::Run(error) => self.explain(error, plan),
+            Failure::Image(diagnostic) => diagnostic,
+            Failure::Contract(_) | Failure::Panic(_) => Diagnostic::new(reason),
+        })
+    }
+
+    fn checked(
+        &self,
+        plan: &Plan,
+        index: usize,
+        way: &Way,
+        made: Made,
+    ) -> std::result::Result<LinkedJob, Failure> {
+        let mut files = read(made.files).map_err(Failure::Run)?.into_iter();
+        let file = files.next().unwrap_or_default();
+        let fatbins = fatbins_of(plan, index).map(|(place, _)| place).zip(&mut files).collect();
+        if let Way::Cut(cut) = way {
+            splitting::check_contract(cut, files.as_slice())?;
+        }
+        let images = self.images_in(index, file).map_err(Failure::Image)?;
+        verify::job(&self.selection.jobs[index], &images).map_err(Failure::Image)?;
+        Ok(LinkedJob { file, images, fatbins, warnings: made.warnings })
+    }
+
+    /// What the runtimes get of the file that was linked for a job.
+    fn images_in(&self, index: usize, file: &'static [u8]) -> Result<Vec<Image<'static>>> {
+        let job = &self.selection.jobs[index];
+        let image = |kind, bytes| Image::new(Some(kind), job.target.clone(), bytes);
+        if job.kinds.contains(&OffloadKind::Sycl) {
+            let parts = offload_binary::read(file)?.into_iter();
+            return Ok(parts.map(|part| image(OffloadKind::Sycl, part.stored)).collect());
+        }
+        label::check(file, &job.target).map_err(|problem| {
+            Diagnostic::new(format!("the image that was linked for {} is wrong: {problem}", job.target))
+                .note(explain::linked_from(job))
+                .help("look for a device linker option that sets the processor, or an input that was packaged under the wrong name")
+        })?;
+        Ok(job.kinds.iter().map(|&kind| image(kind, file)).collect())
+    }
+
+    fn collect<'a>(&self, done: impl Iterator<Item = &'a LinkedJob>) -> Result<Linked> {
+        let mut linked = Linked { images: self.overrides.clone(), ..Linked::default() };
+        let mut fatbins = Vec::new();
+        for (job, done) in self.selection.jobs.iter().zip(done) {
+            linked.images.extend(done.images.iter().cloned());
+            linked.warnings.extend(&done.warnings);
+            fatbins.extend(&done.fatbins);
+            if job.kinds.contains(&OffloadKind::Sycl) {
+                linked.sycl_binaries.push(done.file);
+            }
+        }
+        fatbins.sort_by_key(|&(place, _)| place);
+        linked.cuda_fatbins = fatbins.into_iter().map(|(_, fatbin)| fatbin).collect();
+        if let Some(unit) = self.selection.inputs.registration {
+            linked.earlier = program::images(self.selection.inputs.units[unit].bytes, &keep)?;
+        }
+        Ok(linked)
+    }
+
+    /// With `--override-image` there are no jobs, and the only steps pack its cubins.
+    fn pack_overrides(&self, linked: &mut Linked) -> Result<()> {
+        let plan = &self.whole;
+        if self.overrides.is_empty() || plan.cuda_fatbins.is_empty() {
+            return Ok(());
+        }
+        let goal = Goal { files: plan.cuda_fatbins.clone(), is_tentative: false, takes_hits: true };
+        let explain = |error| self.explain(error, plan);
+        for outcome in self.runner(&plan.steps).reach(&[goal]).map_err(explain)?.0 {
+            let made = outcome.result.map_err(explain)?;
+            linked.cuda_fatbins.extend(read(made.files)?);
+            linked.warnings.extend(made.warnings);
+        }
+        Ok(())
+    }
+
+    fn discard(&self, entries: &Entries) {
+        if let Some(cache) = self.link.cache() {
+            cache.discard(entries);
+        }
+    }
+
+    fn explain(&self, error: Error, plan: &Plan) -> Diagnostic {
+        explain::failed_step(error, &plan.steps, self.selection)
+    }
+}
+
+impl JobLink {
+    fn new(way: Way) -> Self {
+        Self {
+            way,
+            takes_hits: true,
+            is_repeatable: true,
+            suspects: Entries::default(),
+            done: None,
+        }
+    }
+}
+
+/// The fat binaries that hold the image of `job`, each with its place among all.
+fn fatbins_of(plan: &Plan, job: usize) -> impl Iterator<Item = (usize, FileId)> {
+    let holds_image = move |&(_, file): &(usize, FileId)| {
+        let packing = plan.steps.steps.iter().rfind(|step| step.output == file);
+        packing.is_some_and(|step| step.inputs().any(|input| input == plan.images[job]))
+    };
+    plan.cuda_fatbins.iter().copied().enumerate().filter(holds_image)
+}
+
+fn read(outputs: Vec<Output>) -> std::result::Result<Vec<&'static [u8]>, Error> {
+    let contents = |output| match output {
+        Output::Bytes(bytes) => Ok(keep(bytes)),
+        Output::File(path) => map_file(&path).map_err(Error::io("cannot read", &path)),
+    };
+    outputs.into_iter().map(contents).collect()
+}

@@ -1,0 +1,156 @@
+//! Chooses for each job whether it is linked whole, in pieces, or not at all.
+//!
+//! Cutting a job means reading all its code, even if each piece is then found in the cache. So the
+//! image of a job that may be cut is also cached as one, under a key that takes no reading.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use offlink_files::keep;
+use offlink_plan::split::{self, Cut, WholeReason, may_cut};
+use offlink_plan::{Planner, Way};
+use offlink_run::{Entries, Key, Part};
+
+use crate::device::fallback::{Failure, guarded};
+use crate::device::plan::DeviceLink;
+
+/// Stands in the cache for the image of a job that warns. Only its steps' own entries can replay
+/// the warnings with the present names of the files.
+const HAS_WARNINGS: &[u8] = b"whole";
+
+/// For each job that may be cut, its key and what the cache has under it.
+#[derive(Default)]
+pub struct Shortcuts(HashMap<usize, (Key, Option<&'static [u8]>)>);
+
+impl Shortcuts {
+    pub fn look_up(device: &DeviceLink) -> Self {
+        let mut shortcuts = Self::default();
+        for job in 0..device.planner.jobs.len() {
+            if hindrance(device, job).is_ok()
+                && let Some(cache) = device.link.cache()
+                && let Some(key) = key(device, job)
+            {
+                let found = cache.recall(&key).map(keep);
+                shortcuts.0.insert(job, (key, found));
+            }
+        }
+        shortcuts
+    }
+
+    /// The entry that the image of `job` came from.
+    pub fn entry(&self, job: usize) -> Entries {
+        self.0.get(&job).map_or_default(|(key, _)| Entries::of_hit(key))
+    }
+
+    /// Stores the image of `job`, which has passed all checks.
+    pub fn store(
+        &self,
+        device: &DeviceLink,
+        job: usize,
+        image: &[u8],
+        has_warnings: bool,
+        duration: Duration,
+    ) {
+        let (Some((before, None)), Some(cache)) = (self.0.get(&job), device.link.cache()) else {
+            return;
+        };
+        // An input or a tool may have changed meanwhile.
+        if key(device, job).as_ref() != Some(before) {
+            return;
+        }
+        if has_warnings {
+            cache.keep(before, HAS_WARNINGS, Duration::ZERO);
+        } else {
+            cache.keep(before, image, duration);
+        }
+    }
+}
+
+/// All that the whole link would read, with offlink itself, and all else that [`split::cut`] is given.
+fn key(device: &DeviceLink, index: usize) -> Option<Key> {
+    let _span = tracing::info_span!("key of job").entered();
+    let job = device.planner.jobs[index].0;
+    let mut key = device.runner(&device.whole.steps).key_of_job(index)?;
+    key.add(Part::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
+    key.add(Part::Option, "the number of targets", &[is_only_job(device).into()]);
+    key.add(Part::Option, "the runtimes", format!("{:?}", job.kinds).as_bytes());
+    let names = split::stable_names(job).into_iter().map(|name| name.to_string());
+    key.add(Part::Input, "the names of the files", &bstr::join("\0", names));
+    let mut registered = Vec::from_iter(device.planner.registered.iter().copied());
+    registered.sort_unstable();
+    key.add(Part::Input, "the registered names", &bstr::join("\0", registered));
+
+    // The whole link reads some images only after an edit, or as members of a library.
+    let steps = &device.whole.steps;
+    let files =
+        steps.steps.iter().filter(|step| step.job == Some(index)).flat_map(|step| step.inputs());
+    let covered: HashSet<_> = files
+        .filter_map(|file| Some(steps.files[file].contents.as_ref()?.as_ptr_range()))
+        .collect();
+    let mut parts = Vec::new();
+    let mut uncovered = Vec::new();
+    for input in &job.inputs {
+        let (code, bytes) = (input.source.code, input.image.bytes());
+        let flags = [input.needed_for.is_some(), code.registers_anything()].map(u8::from);
+        parts.extend([input.source.role as u8].into_iter().chain(flags));
+        parts.extend([bytes.len(), code.entries.len()].map(usize::to_le_bytes).as_flattened());
+        for text in code.entries.iter().map(|entry| entry.name).chain([input.image.features]) {
+            parts.extend(text.iter().chain(b"\0"));
+        }
+        if !covered.contains(&bytes.as_ptr_range()) {
+            uncovered.push(bytes);
+        }
+    }
+    key.add(Part::Input, "how each file takes part", &parts);
+    key.add_all(Part::Input, "the images", uncovered.into_iter());
+    Some(key)
+}
+
+fn is_only_job(device: &DeviceLink) -> bool {
+    device.planner.jobs.len() == 1
+}
+
+fn hindrance(device: &DeviceLink, index: usize) -> Result<(), WholeReason> {
+    let (job, settings) = device.planner.jobs[index];
+    let (environment, mode) = (&device.planner.environment, device.link.settings.split);
+    guarded("judging", || may_cut(job, settings, environment, mode))
+        .map_err(|panic| WholeReason::Panic(panic.to_string()))?
+}
+
+fn cut(device: &DeviceLink, index: usize) -> Result<Cut, WholeReason> {
+    hindrance(device, index)?;
+    let Planner { jobs, registered, environment } = &device.planner;
+    let ((job, settings), mode) = (jobs[index], device.link.settings.split);
+    let cut = || split::cut(job, settings, environment, registered, mode, is_only_job(device));
+    guarded("cutting", cut).map_err(|panic| WholeReason::Panic(panic.to_string()))?
+}
+
+/// Each job's way, with the reason if it stays whole.
+pub fn ways(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Way, Option<String>)> {
+    let way = |index: usize| {
+        let target = &device.planner.jobs[index].0.target;
+        let cut = match shortcuts.0.get(&index) {
+            Some((_, Some(HAS_WARNINGS))) => Err(WholeReason::Warnings),
+            Some(&(_, Some(image))) => return (Way::Linked(image), None),
+            _ => cut(device, index),
+        };
+        match cut {
+            Ok(cut) => {
+                tracing::info!("{target}: cut into {} pieces", cut.pieces.len());
+                (Way::Cut(cut), None)
+            }
+            Err(reason) => {
+                tracing::info!("{target}: stays whole because {reason}");
+                (Way::Whole, Some(reason.to_string()))
+            }
+        }
+    };
+    (0..device.planner.jobs.len()).map(way).collect()
+}
+
+/// Checks that the `objects` of the pieces came out as planned.
+pub fn check_contract(cut: &Cut, objects: &[&[u8]]) -> Result<(), Failure> {
+    let checked = guarded("checking", || cut.contract.check(objects)).map_err(Failure::Panic)?;
+    checked.map_err(|problem| Failure::Contract(problem.to_string()))
+}

@@ -1,0 +1,257 @@
+//! The options and files that the user gives the device linker, for each triple in the link.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use indexmap::{IndexMap, IndexSet};
+use offlink_args::{LinkerLine, Meaning, os};
+use offlink_extract::{Flavor, HostLinker, Inputs, Library};
+use offlink_files::map_file;
+use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
+use offlink_plan::{DeviceOptions, JobSettings, Role, Source};
+
+use crate::context::{Link, Purpose};
+use crate::diagnostic::{Diagnostic, Result, listed};
+use crate::{openmp_runtime, tools};
+
+#[derive(Default)]
+pub struct DeviceInputs {
+    settings: IndexMap<Triple, JobSettings>,
+    sources: Vec<(String, DeviceCode<'static>, Role)>,
+    /// For each triple, the files that were not found. That matters only if it has a job.
+    missing: IndexMap<Triple, Vec<String>>,
+}
+
+impl DeviceInputs {
+    pub fn load(link: &Link, inputs: &Inputs) -> Result<Self> {
+        let mut loaded = Self::default();
+        for value in &link.options.bitcode_libraries {
+            let (id, path, bytes) = named_file("--bitcode-library", value)?;
+            let bad = || {
+                Diagnostic::new(format!(
+                    "--bitcode-library: '{}' is not KIND-TRIPLE-ARCH",
+                    id.as_bstr()
+                ))
+            };
+            let (kind, target) = bundle::Id::parse(id).device()?.ok_or_else(bad)?;
+            loaded.add_source(path.display(), Image::new(Some(kind), target, bytes), Role::Named);
+        }
+        for value in &link.options.builtin_bitcode {
+            let (triple, path, bytes) = named_file("--builtin-bitcode", value)?;
+            loaded.add_source(
+                path.display(),
+                Image::new(None, Target::parse(&triple.to_str_lossy(), "")?, bytes),
+                Role::Taken,
+            );
+        }
+        let mut runtimes = Vec::new();
+        if link.purpose != Purpose::Wrapper {
+            runtimes = openmp_runtime::find(link, inputs)?;
+            runtimes.retain(|path| {
+                inputs.libraries.iter().all(|named| named.path.file_name() != path.file_name())
+            });
+        }
+        for path in
+            runtimes.extract_if(.., |path| !path.ends_with(openmp_runtime::FOR_DEVICE_LINKER))
+        {
+            for unit in
+                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units
+            {
+                loaded.sources.push((unit.origin, unit.code, Role::Available));
+            }
+        }
+        let codes = inputs
+            .units
+            .iter()
+            .map(|unit| &unit.code)
+            .chain(loaded.sources.iter().map(|source| &source.1));
+        let images: Vec<_> = codes.flat_map(|code| &code.images).collect();
+        let triples: IndexSet<Triple> = images
+            .iter()
+            .map(|image| &image.target.triple)
+            .collect::<IndexSet<_>>()
+            .into_iter()
+            .cloned()
+            .collect();
+        let producer = images.iter().take(1).find_map(|image| image.llvm_version());
+        for triple in triples {
+            let mut settings = JobSettings {
+                options: DeviceOptions::new(link.options, &triple)?,
+                ..Default::default()
+            };
+            let own = runtimes.iter().filter(|path| {
+                path.parent().is_some_and(|folder| folder.ends_with(triple.as_str()))
+            });
+            for path in own {
+                settings.options.linker = LinkerLine::parse(
+                    &[&settings.options.linker.words[..], &[path.into()]].concat(),
+                )?;
+            }
+            if settings.options.linker.has(Meaning::File)
+                || settings.options.linker.has(Meaning::Library)
+            {
+                loaded.add_linker_inputs(
+                    &triple,
+                    library_folders(link, inputs, &triple, producer)?,
+                    &mut settings,
+                )?;
+            }
+            loaded.settings.insert(triple, settings);
+        }
+        Ok(loaded)
+    }
+
+    /// The settings of a triple that some image has.
+    pub fn settings(&self, triple: &Triple) -> &JobSettings {
+        &self.settings[triple]
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = Source<'_>> {
+        self.sources.iter().map(|(name, code, role)| Source { name, code, role: *role })
+    }
+
+    pub fn check_found(&self, triple: &Triple) -> Result<()> {
+        match self.missing.get(triple).filter(|missing| !missing.is_empty()) {
+            Some(missing) => Err(Diagnostic::new(format!(
+                "cannot find {} for the {triple} device link",
+                listed(missing)
+            ))
+            .help("add its folder with -Xoffload-linker -LDIR")),
+            None => Ok(()),
+        }
+    }
+
+    fn add_source(&mut self, name: impl ToString, image: Image<'static>, role: Role) {
+        self.sources.push((name.to_string(), DeviceCode::of_image(image), role));
+    }
+
+    fn add_linker_inputs(
+        &mut self,
+        triple: &Triple,
+        folders: Vec<OsString>,
+        settings: &mut JobSettings,
+    ) -> Result<()> {
+        let mut words = Vec::new();
+        for (meaning, option) in settings.options.linker.options() {
+            let is_script = |path: &OsString| {
+                map_file(path.as_ref()).is_ok_and(|bytes| Content::of(bytes) == Content::Other)
+            };
+            match meaning {
+                Meaning::Script => {}
+                Meaning::File if is_script(&option[0]) => {
+                    settings.other_files.push(option[0].clone().into())
+                }
+                _ => words.extend_from_slice(option),
+            }
+        }
+        let inputs = Inputs::load(&LinkerLine::parse(&words)?, &DeviceLinker(folders))?;
+        let mut is_device_code = vec![false; inputs.units.len()];
+        for (index, unit) in inputs.units.iter().enumerate() {
+            if unit.required {
+                unit.check()?;
+            }
+            if let Some(target) = target_of(unit.bytes, triple) {
+                let role = if unit.required { Role::Taken } else { Role::DeviceLibrary };
+                self.add_source(&unit.origin, Image::new(None, target, unit.bytes), role);
+                is_device_code[index] = true;
+            } else if unit.required
+                && !inputs.libraries.iter().any(|library| library.members.contains(&index))
+            {
+                settings.other_files.push(unit.origin.clone().into());
+            }
+        }
+        // nvlink ignores archives of cubins and cannot read bitcode, but must get its own cudadevrt.
+        let libraries = inputs.libraries.iter().filter(|library| {
+            triple.family() != Family::Nvptx
+                || !library.members.is_empty()
+                    && !is_device_code[library.members.clone()].contains(&true)
+        });
+        let script =
+            (!settings.other_files.is_empty()).then(|| "a script for the device linker".into());
+        settings.doubt = script.or_else(|| libraries.clone().find_map(doubt_about));
+        settings.libraries = libraries.map(|library| library.path.clone()).collect();
+        self.missing.insert(triple.clone(), inputs.missing);
+        Ok(())
+    }
+}
+
+/// Why a cache key cannot stand for `library` by its contents alone.
+pub fn doubt_about(library: &Library) -> Option<String> {
+    if library.shared && library.soname().is_none() {
+        return Some("a shared library without a soname".into());
+    }
+    if library.bytes.starts_with(&object::archive::THIN_MAGIC) {
+        return Some("a thin archive".into());
+    }
+    None
+}
+
+/// What a bare file is code for, if the linker for `triple` can use it as it is.
+fn target_of(bytes: &[u8], triple: &Triple) -> Option<Target> {
+    let generic = Target { triple: triple.clone(), arch: Arch::Generic };
+    match Content::of(bytes) {
+        Content::Elf if triple.family() == Family::Cpu => Some(generic),
+        Content::Elf => label::target_of(bytes).ok().flatten(),
+        Content::Bitcode | Content::Ptx => Some(generic),
+        _ => None,
+    }
+}
+
+/// The folders that clang would add to the device linker's `-L`.
+fn library_folders(
+    link: &Link,
+    inputs: &Inputs,
+    triple: &Triple,
+    producer: Option<u32>,
+) -> Result<Vec<OsString>> {
+    let toolchain = link.toolchain()?;
+    let llvm = toolchain.llvm_libraries(producer);
+    let mut folders = Vec::from_iter(llvm.as_ref().map(|lib| lib.join(triple.as_str())));
+    if triple.family() != Family::Amdgpu {
+        folders.extend(std::env::var_os("LIBRARY_PATH").iter().flat_map(std::env::split_paths));
+        folders.extend(llvm);
+    }
+    match triple.family() {
+        Family::Nvptx => folders.extend(
+            toolchain
+                .cuda_root(&tools::cuda_origin(inputs, &[]))
+                .iter()
+                .flat_map(|root| ["lib64", "lib"].map(|lib| root.join(lib))),
+        ),
+        Family::Cpu => {
+            folders.extend(link.line.values(Meaning::SearchDirectory).map(PathBuf::from))
+        }
+        _ => {}
+    }
+    Ok(folders.into_iter().map(Into::into).collect())
+}
+
+struct DeviceLinker(Vec<OsString>);
+
+impl HostLinker for DeviceLinker {
+    fn flavor(&self) -> Flavor {
+        Flavor::Lld
+    }
+
+    fn default_directories(&self) -> &[OsString] {
+        &self.0
+    }
+
+    fn machine(&self) -> Option<object::elf::Machine> {
+        None
+    }
+}
+
+/// The parts of the value `NAME=FILE` of `option`, and the file's contents.
+pub fn named_file<'a>(
+    option: &str,
+    value: &'a OsString,
+) -> Result<(&'a [u8], &'a Path, &'static [u8])> {
+    let parts = value.as_bytes().split_once_str("=");
+    let (name, path) = parts
+        .ok_or_else(|| Diagnostic::new(format!("{option}: '{}' has no =FILE", value.display())))?;
+    let path = Path::new(os(path));
+    Ok((name, path, map_file(path).map_err(offlink_run::Error::io("cannot read", path))?))
+}

@@ -1,0 +1,259 @@
+//! Decides what is in the link, for the host and the device together.
+//!
+//! The host linker's choice gives the jobs their inputs. Device code may then need a member that
+//! the host leaves out; if that member registers anything, the host is made to take it with `-u`,
+//! which may bring further members. So it is with all members from nvcc, as `nvcc -dlink` takes them
+//! whether or not anything refers to them. This repeats until nothing is added.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use foldhash::HashSet;
+use indexmap::IndexSet;
+use offlink_args::{LinkerLine, Meaning, os};
+use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
+use offlink_files::keep;
+use offlink_formats::{DeviceCode, OffloadKind, Target};
+use offlink_plan::{Job, Role, Source, plan_jobs};
+
+use crate::compatibility;
+use crate::context::{Link, Purpose};
+use crate::device_inputs::DeviceInputs;
+use crate::diagnostic::{Diagnostic, Result};
+
+/// What earlier attempts have learnt of the host linker.
+#[derive(Clone)]
+pub struct Corrections {
+    /// Against the prediction: whether it takes each of these units.
+    pub taken: BTreeMap<UnitId, bool>,
+    /// Whether it has to be asked for a trace of the files that it takes.
+    pub wants_trace: bool,
+}
+
+impl Corrections {
+    pub fn initial(link: &Link, inputs: &Inputs) -> Self {
+        let mut taken = BTreeMap::new();
+        if link.purpose == Purpose::DeviceOnly {
+            // Any member may turn out to be taken, and an image too many does no harm. Only device
+            // code has a use for cudadevrt.
+            for (id, unit) in inputs.units.iter().enumerate() {
+                if !unit.required
+                    && unit.code.registers_anything()
+                    && !unit.code.is_cuda_device_runtime()
+                {
+                    taken.insert(id, true);
+                }
+            }
+        }
+        Self { taken, wants_trace: inputs.needs_trace() && !link.line.uses_standard_output() }
+    }
+
+    pub fn with(&self, surprises: Vec<(UnitId, bool)>) -> Self {
+        let mut corrections = self.clone();
+        corrections.taken.extend(surprises);
+        corrections
+    }
+}
+
+/// What the host linker is expected to do.
+pub struct Prediction {
+    /// The units that it takes, of those that matter to the device link.
+    pub taken: HashSet<UnitId>,
+    /// The options that make it take the members that device code needs.
+    pub forcing_options: Vec<OsString>,
+}
+
+/// A prediction under which there can be no device link.
+pub struct Rejected {
+    pub prediction: Prediction,
+    pub error: Diagnostic,
+}
+
+pub struct Selection<'link> {
+    pub inputs: &'link Inputs,
+    /// What the host linker takes, of the units that matter to the device link, in link order.
+    /// These are also the first sources of the jobs.
+    pub taken: Vec<(&'link Unit, Why)>,
+    /// The symbols by which the host linker is made to take further members.
+    pub forced: IndexSet<&'static [u8]>,
+    pub jobs: Vec<Job<'link>>,
+    /// The ids of `taken`, then those of the other units that matter: one for each source of the host's.
+    source_units: Vec<UnitId>,
+}
+
+impl<'link> Selection<'link> {
+    pub fn new(
+        link: &Link,
+        inputs: &'link Inputs,
+        device_inputs: &'link DeviceInputs,
+        corrections: &Corrections,
+    ) -> std::result::Result<Self, Rejected> {
+        let resolver = inputs
+            .has_optional_device_code()
+            .then(|| Resolver::new(inputs, link.line, link.linker.flavor()));
+        let mut forced = IndexSet::new();
+        loop {
+            let predicted = match &resolver {
+                Some(resolver) => resolver.predict(&Vec::from_iter(forced.iter().copied())),
+                None => inputs.required().map(|unit| (unit, Why::Named)).collect(),
+            };
+            let mut selection =
+                Self::without_jobs(inputs, &corrected(predicted, corrections, inputs), forced);
+            selection.jobs =
+                selection.plan_jobs(link, device_inputs).map_err(|error| Rejected {
+                    prediction: Prediction {
+                        taken: selection.taken_ids(),
+                        forcing_options: Vec::new(),
+                    },
+                    error,
+                })?;
+            let needed = selection.symbols_to_force(resolver.as_ref());
+            if needed.iter().all(|name| selection.forced.contains(name)) {
+                return Ok(selection);
+            }
+            forced = selection.forced;
+            forced.extend(needed);
+        }
+    }
+
+    fn without_jobs(
+        inputs: &'link Inputs,
+        order: &[(UnitId, Why)],
+        forced: IndexSet<&'static [u8]>,
+    ) -> Self {
+        let mut source_units = Vec::from_iter(order.iter().map(|&(id, _)| id));
+        let is_taken = HashSet::from_iter(source_units.iter().copied());
+        for (id, unit) in inputs.units.iter().enumerate() {
+            if unit.matters() && !is_taken.contains(&id) {
+                source_units.push(id);
+            }
+        }
+        let taken = order.iter().map(|&(id, why)| (&inputs.units[id], why)).collect();
+        Self { inputs, taken, forced, jobs: Vec::new(), source_units }
+    }
+
+    fn plan_jobs(
+        &self,
+        link: &Link,
+        device_inputs: &'link DeviceInputs,
+    ) -> Result<Vec<Job<'link>>> {
+        compatibility::check_units(self.inputs, &self.taken)?;
+        if !link.options.override_images.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut sources = Vec::new();
+        for (position, &id) in self.source_units.iter().enumerate() {
+            let unit = &self.inputs.units[id];
+            let role = match self.taken.get(position) {
+                None => Role::Available,
+                Some(_) if unit.required => Role::Named,
+                Some((_, Why::Defines(name))) if self.forced.contains(name) => Role::Forced,
+                Some(_) => Role::Taken,
+            };
+            sources.push(Source { name: &unit.origin, code: &unit.code, role });
+        }
+        sources.extend(device_inputs.sources());
+        let roots = |target: &Target| {
+            let linker_line = &device_inputs.settings(&target.triple).options.linker;
+            linker_line.values(Meaning::Undefined).map(|name| name.as_bytes().into()).collect()
+        };
+        Ok(plan_jobs(&sources, &link.options.should_extract, &roots)?)
+    }
+
+    /// A symbol for each member that the host leaves out, and whose host code must come with its device code.
+    fn symbols_to_force(&self, resolver: Option<&Resolver>) -> Vec<&'static [u8]> {
+        let mut symbols = Vec::new();
+        for input in self.jobs.iter().flat_map(|job| &job.inputs) {
+            if input.source.role != Role::Available || !input.source.code.registers_anything() {
+                continue;
+            }
+            match resolver
+                .and_then(|resolver| resolver.unique_symbol(self.source_units[input.index]))
+            {
+                Some(name) => symbols.push(name),
+                // Then whichever member has these entries first serves as well.
+                None => symbols.extend(input.source.code.entry_symbols.iter().copied()),
+            }
+        }
+        if let Some(resolver) = resolver {
+            let left = self.source_units[self.taken.len()..].iter();
+            symbols.extend(nvcc_members(
+                left.map(|&id| &self.inputs.units[id].code),
+                &self.jobs,
+                resolver,
+            ));
+        }
+        symbols
+    }
+
+    fn taken_ids(&self) -> HashSet<UnitId> {
+        self.source_units[..self.taken.len()].iter().copied().collect()
+    }
+
+    pub fn prediction(&self, line: &LinkerLine) -> Prediction {
+        Prediction {
+            taken: self.taken_ids(),
+            forcing_options: self.forcing_options(line).collect(),
+        }
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = &'link Unit> {
+        self.taken.iter().map(|&(unit, _)| unit)
+    }
+
+    /// The newest LLVM that the inputs are known to be from.
+    pub fn producer(&self) -> Option<u32> {
+        self.units().filter_map(|unit| unit.code.producer()).max()
+    }
+
+    /// The host linker's options for [`Self::forced`].
+    pub fn forcing_options(&self, line: &LinkerLine) -> impl Iterator<Item = OsString> {
+        self.forced.iter().flat_map(|name| line.option_to_need(os(name)))
+    }
+}
+
+/// A symbol for each of the members `left` that `nvcc -dlink` would bring into the program.
+fn nvcc_members<'link>(
+    left: impl Iterator<Item = &'link DeviceCode<'static>>,
+    jobs: &[Job],
+    resolver: &Resolver,
+) -> Vec<&'static [u8]> {
+    let cuda_jobs: Vec<_> =
+        jobs.iter().filter(|job| job.kinds.contains(&OffloadKind::Cuda)).collect();
+    // A program without CUDA may use the other members of such an archive, and has no `nvcc -dlink`.
+    if cuda_jobs.is_empty() && !resolver.is_defined(b"__cudaRegisterFatBinary") {
+        return Vec::new();
+    }
+    // A member for other GPUs would fail the link, and is missed only if it would have run by itself.
+    let is_wanted = |code: &&DeviceCode| {
+        let fits = |job: &&Job| code.images.iter().any(|image| image.fits(&job.target));
+        cuda_jobs.is_empty() || cuda_jobs.iter().any(fits) || code.has_own_constructors()
+    };
+    left.filter(|code| !code.is_cuda_device_runtime())
+        .filter(is_wanted)
+        .filter_map(|code| code.nvcc_hook()?.module_record().map(keep))
+        .collect()
+}
+
+/// The units of `predicted` that matter, with `corrections` applied.
+fn corrected(
+    predicted: Vec<(UnitId, Why)>,
+    corrections: &Corrections,
+    inputs: &Inputs,
+) -> Vec<(UnitId, Why)> {
+    let reported = corrections
+        .taken
+        .iter()
+        .filter(|(_, taken)| **taken)
+        .map(|(&unit, _)| (unit, Why::Reported));
+    let kept = predicted.into_iter().filter(|(unit, _)| !corrections.taken.contains_key(unit));
+    let mut order: Vec<_> =
+        kept.chain(reported).filter(|&(unit, _)| inputs.units[unit].matters()).collect();
+    // The order of weak definitions is the host's. But among members it follows their archives, so
+    // that a change in which host function calls which does not change the device link.
+    for members in order.split_mut(|&(_, why)| why == Why::Named) {
+        members.sort_by_key(|&(unit, _)| unit);
+    }
+    order
+}

@@ -1,0 +1,191 @@
+//! The last line of defence: a link succeeds only if the runtime will find all that is registered.
+
+use foldhash::{HashMap, HashSet};
+use offlink_extract::Unit;
+use offlink_formats::entries::Entry;
+use offlink_formats::{Image, SymbolState, program};
+use offlink_plan::Job;
+
+use crate::contents::Contents;
+use crate::context::Link;
+use crate::device::explain::rebuild_for;
+use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
+use crate::linked::Linked;
+use crate::names::readable;
+use crate::selection::Selection;
+
+/// Checks that the `images` of `job` have all that its inputs both register and define.
+pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
+    let _span = tracing::info_span!("check image").entered();
+    let contents = Contents::of(images)?;
+    let mut missing = HashMap::default();
+    for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
+        for entry in
+            input.registered()?.into_iter().filter(|entry| !contents.hold_for(&job.target, entry))
+        {
+            missing.entry(entry.name).or_insert_with(|| (entry, Vec::new())).1.push(input.index);
+        }
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    for input in &job.inputs {
+        for symbol in input.symbols()? {
+            let Some((entry, registrants)) = missing.get(symbol.name) else { continue };
+            let is_own = symbol.state == SymbolState::Local && registrants.contains(&input.index);
+            if symbol.provides() || is_own {
+                let message = format!(
+                    "{} of {} was lost in the device link for {}",
+                    describe(entry),
+                    input.source.name,
+                    job.target
+                );
+                return Err(Diagnostic::new(message)
+                    .help("look for a device linker option that hides or drops symbols, such as a version script"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks the images of all jobs against the entries of the objects that the host linker will take.
+///
+/// Each job has passed [`job`], so what is missing here is in no input of any. The cache is not to blame.
+pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()> {
+    let _span = tracing::info_span!("check images").entered();
+    if !link.options.override_images.is_empty() {
+        return Ok(());
+    }
+    let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
+    let in_jobs: HashSet<_> =
+        selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
+    let mut lost = Vec::new();
+    for (index, unit) in selection.units().enumerate() {
+        // What an object registers by its own calls has been checked above, if it is in any job.
+        let by_calls = match unit.code.images.first() {
+            Some(image) if !in_jobs.contains(&index) => unit
+                .code
+                .self_registered(image)
+                .map_err(|error| offlink_extract::Error::new(&unit.origin, error))?,
+            _ => Vec::new(),
+        };
+        let entries = unit.code.entries.iter().copied().chain(by_calls);
+        lost.extend(entries.filter(|entry| !contents.hold(entry)).map(|entry| (unit, entry)));
+    }
+    let Some(&(first_unit, first)) = lost.first() else { return Ok(()) };
+    let more =
+        if lost.len() > 1 { format!(" (nor are {} more)", lost.len() - 1) } else { String::new() };
+    let mut diagnostic = Diagnostic::new(format!(
+        "{} of {} is in no device image{more}",
+        describe(&first),
+        first_unit.origin
+    ));
+    for group in lost.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).take(MAX_LISTED) {
+        if lost.len() > 1 {
+            diagnostic = diagnostic.note(format!(
+                "{} registers {}",
+                group[0].0.origin,
+                listed(group.iter().map(|lost| readable(lost.1.name)))
+            ));
+        }
+        diagnostic = add_cause(diagnostic, group[0].0, &group[0].1, selection);
+    }
+    Err(diagnostic)
+}
+
+fn add_cause(
+    diagnostic: Diagnostic,
+    unit: &Unit,
+    entry: &Entry,
+    selection: &Selection,
+) -> Diagnostic {
+    let origin = &unit.origin;
+    let is_linked = selection
+        .jobs
+        .iter()
+        .flat_map(|job| &job.inputs)
+        .any(|input| std::ptr::eq(input.source.code, &unit.code));
+    let mut jobs = selection
+        .jobs
+        .iter()
+        .filter(|job| entry.kind.is_none_or(|kind| job.kinds.contains(&kind)))
+        .peekable();
+    match jobs.peek() {
+        _ if let Some(earlier) = selection.inputs.registration => {
+            let earlier = &selection.inputs.units[earlier].origin;
+            diagnostic
+                .note(format!("{earlier} is the result of a device link, which did not have this version of {origin}"))
+                .help(format!("make {earlier} again from all inputs, or leave it out"))
+        }
+        _ if unit.code.images.is_empty() => diagnostic
+            .note(format!("{origin} has no device code: it was compiled for the host only, or its .llvm.offloading section was removed"))
+            .help(format!("rebuild {origin} with --offload-arch=, and without --offload-host-only")),
+        Some(&job) if !is_linked => {
+            let own = listed(unit.code.images.iter().map(|image| &image.target));
+            let help = rebuild_for(origin, job);
+            diagnostic.note(format!("{origin} has code only for {own}, and the program is for {}", listed(jobs.map(|job| &job.target)))).help(help)
+        }
+        None if !is_linked => diagnostic
+            .note(format!("the device code of {origin} names no GPU or no runtime"))
+            .help("package it with arch= and kind="),
+        _ => diagnostic
+            .note(format!("the host code of {origin} registers it, but no device code defines it"))
+            .help("define it in both compilations: look for #if on __CUDA_ARCH__ or __HIP_DEVICE_COMPILE__ around it or its use"),
+    }
+}
+
+/// What the output shows of the host link.
+#[derive(Default)]
+pub struct OutputCheck {
+    /// The kernels and variables that it registers.
+    pub registered: HashSet<&'static [u8]>,
+    /// How those differ from the images or the prediction. It is the link's error unless the host
+    /// linker turns out to have taken other files.
+    pub mismatch: Option<Diagnostic>,
+}
+
+/// Checks the table that the host linker really made against the images and against the prediction.
+pub fn output(link: &Link, selection: &Selection, linked: &Linked) -> Result<OutputCheck> {
+    let _span = tracing::info_span!("check output").entered();
+    let path = link.line.output();
+    let tables = program::registered(link.output.contents()?)
+        .map_err(|error| Diagnostic::new(format!("{}: {error}", path.display())))?;
+    // The output may be a device, raw binary, or without section headers. Then there is no table to read.
+    let Some(tables) = tables else { return Ok(OutputCheck::default()) };
+    if !link.options.override_images.is_empty() {
+        return Ok(OutputCheck::default());
+    }
+    let registered = tables.own.iter().chain(&tables.sealed).map(|entry| entry.name).collect();
+    let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
+    let mismatch =
+        without_image(&tables.own, &contents).or_else(|| dropped(selection, &registered));
+    Ok(OutputCheck { registered, mismatch })
+}
+
+fn without_image(entries: &[Entry], contents: &Contents) -> Option<Diagnostic> {
+    let entry = entries.iter().find(|entry| !contents.hold(entry))?;
+    let diagnostic = Diagnostic::new(format!("{} is in no device image", describe(entry)))
+        .note("the host linker took it from an input that offlink could not find, such as a pipe")
+        .help("name that object or archive by its path");
+    Some(diagnostic)
+}
+
+fn dropped(selection: &Selection, registered: &HashSet<&[u8]>) -> Option<Diagnostic> {
+    let mut entries =
+        selection.units().flat_map(|unit| unit.code.entries.iter().map(move |entry| (unit, entry)));
+    let (unit, entry) = entries.find(|(_, entry)| !registered.contains(entry.name))?;
+    let sections = listed(unit.code.tables.iter().map(|table| table.section));
+    let message = format!(
+        "the host linker dropped the registration of {} of {}",
+        describe(entry),
+        unit.origin
+    );
+    Some(
+        Diagnostic::new(message)
+            .help(format!("keep the section {sections} in linker scripts, and its symbols global")),
+    )
+}
+
+fn describe(entry: &Entry) -> String {
+    format!("{} {}", entry.noun(), readable(entry.name))
+}
