@@ -71,7 +71,8 @@ fn stage(shell: &Shell, offlink: &Path, prefix: &Path) -> Result<()> {
             cmd!(shell, "{offlink} completions {name}").output()?.stdout,
         )?;
     }
-    let docs = ["README.md", "LICENSE", "docs"].map(|name| repository().join(name));
+    let docs = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "docs"]
+        .map(|name| repository().join(name));
     let folder = shell.create_dir(share.join("doc/offlink"))?;
     cmd!(shell, "cp -r {docs...} {folder}").run()?;
     Ok(cmd!(shell, "chmod -R u=rwX,go=rX {prefix}").run()?)

@@ -115,7 +115,7 @@ pub fn cut(
     if family == Family::Cpu {
         in_archives = names_in_archives(&environment.host_runtime)?;
     }
-    let optimises = settings.options.level != Some(0);
+    let optimises = !matches!(settings.options.level, Some(0 | 1));
     let settings = Settings { family, mode, is_only_job, optimises, registered, in_archives };
     offlink_split::cut(&inputs, &settings)
 }

@@ -97,7 +97,7 @@ impl Editor<'_> {
     /// It is the winner's value, and `available_externally` makes no second object.
     fn is_shown(&self, id: GlobalId) -> bool {
         let global = &self.program.graph[id];
-        // Without optimisation nothing folds, and NVPTX's back end would define it.
+        // NVPTX's back end would define one that the optimiser has left.
         self.program.settings.optimises
             && self.assigned().contents.borrowed.contains(&id)
             && global.kind == Kind::Constant
@@ -129,9 +129,11 @@ impl Editor<'_> {
             becomes_ptx_kernel: self.program.settings.family == Family::Nvptx
                 && graph[target].kind == Kind::Kernel,
         };
-        if kept.is_some() && self.assignment.owner(target) != Some(self.piece) {
+        let is_common = self.program.exports(target) || self.shared_names.contains_key(&target);
+        let is_owner = self.assignment.owner(target) == Some(self.piece);
+        if kept.is_some() && !(is_common && is_owner) {
             self.make_private(target, &mut edit);
-        } else if self.program.exports(target) || self.shared_names.contains_key(&target) {
+        } else if is_common {
             self.make_common(id, target, &mut edit);
         } else if fate == Fate::Declared && self.program.symbol_of(id).is_none() {
             // It is no longer local, and must not be taken for another module's global.

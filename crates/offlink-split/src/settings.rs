@@ -23,7 +23,7 @@ pub struct Settings<'link> {
     pub mode: SplitMode,
     /// Whether the link has no other job to keep the cores busy.
     pub is_only_job: bool,
-    /// Whether LTO optimises, and so drops the values that a piece is only shown.
+    /// Whether LTO runs at `-O2` or above, and so drops the values that a piece is only shown.
     pub optimises: bool,
     /// The names that the program will look up in the image.
     pub registered: &'link HashSet<&'link [u8]>,
