@@ -87,6 +87,7 @@ fn expand(sandbox: &Sandbox, text: &str) -> String {
             "$CUT" => format!("OFFLINK_SPLIT=max OFFLINK_LOG=info {}", sandbox.link_line("")),
             "$OPENMP" => sandbox.openmp_runtime(),
             "$RECORDER" => sandbox.recorder(),
+            "$RELEASED" => format!("{:?}", repository().join("tests/released")),
             "$ROCM" => toolchains::rocm_flags(),
             _ => word.into(),
         };

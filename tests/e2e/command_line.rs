@@ -22,6 +22,12 @@ fn other_words_reach_the_linker_unchanged_and_in_order() {
     assert_eq!(printed, "-oapp\n-Ldir\n--library=:x\n-omagic\na b.o\n-rpath=/a\n-r\n-nostdlib\n");
 }
 
+/// Whether nothing of these arguments reaches the host linker.
+fn is_consumed(arguments: &str) -> bool {
+    let arguments = Vec::from_iter(arguments.split(' ').map(Into::into));
+    offlink_args::CommandLine::parse(&arguments).is_ok_and(|line| line.host.words.is_empty())
+}
+
 #[test]
 fn every_option_of_every_upstream_version_is_consumed() {
     for llvm in [19, 20, 21, 22] {
@@ -41,14 +47,19 @@ fn every_option_of_every_upstream_version_is_consumed() {
             "v",
             "-v",
             "-",
+            "-help",
+            "help",
+            "-version",
+            "-rpath",
+            "rpath",
         ];
-        let ours = Sandbox::new().ok("offlink --help") + " --version --rpath";
         let names: Vec<_> = names
             .filter(|name| !for_the_host.contains(name) && !name.ends_with("whole-archive"))
             .collect();
         assert!(names.len() > 20);
         for name in names {
-            assert!(ours.contains(&format!("-{name}")), "LLVM {llvm} has -{name}");
+            let forms = ["", "=1", "=O1", " value"].map(|value| format!("-{name}{value}"));
+            assert!(forms.iter().any(|form| is_consumed(form)), "LLVM {llvm} has -{name}");
         }
     }
 }

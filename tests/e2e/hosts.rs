@@ -47,9 +47,7 @@ fn arm_and_power_programs_make_upstream_s_calls() {
         };
         for inputs in ["main.o amd.o nvidia.o", "main.o amd.o nvidia.o -fuse-ld=lld -no-pie"] {
             let lines = |text: String| {
-                std::collections::BTreeSet::from_iter(
-                    text.lines().map(|line| line.replace(['0', '1'], "")),
-                )
+                std::collections::BTreeSet::from_iter(text.lines().map(without_handle))
             };
             let expected = lines(run(format!("clang {target} --offload-link {inputs}")));
             assert!(
@@ -167,4 +165,15 @@ fn a_host_without_registration_code_links_only_without_device_code() {
         launcher(&sandbox, "narrow.hip", &format!("--target={target}"));
         sandbox.run("offlink --linker-path=ld narrow.o").fails_with(&["narrow.o: only 64-bit"]);
     }
+}
+
+/// A line of the recorder without the number of its fat binary, which depends on the runtimes' order.
+fn without_handle(line: &str) -> String {
+    let mut words = Vec::from_iter(line.split(' '));
+    match words[..] {
+        [_, "kernel" | "variable", ..] => words[3] = "N",
+        ["hip" | "cuda", "fatbin" | "unregister" | "end", ..] => words[2] = "N",
+        _ => {}
+    }
+    words.join(" ")
 }

@@ -36,12 +36,11 @@ pub fn kernels(sandbox: &Sandbox, file: &str) -> BTreeMap<String, Resources> {
     kernels
 }
 
+/// Panics without the label: two links must not agree because neither could be read.
 fn number_after(text: &str, label: &str) -> u64 {
-    let rest = text.split_once(label).map_or("", |parts| parts.1).trim_start();
-    rest.split(|c: char| !c.is_ascii_digit())
-        .next()
-        .and_then(|digits| digits.parse().ok())
-        .unwrap_or(0)
+    let (_, rest) = text.split_once(label).unwrap_or_else(|| panic!("no {label} in {text:.500}"));
+    let digits = rest.trim_start().split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    digits.parse().unwrap_or_else(|_| panic!("no number after {label} in {text:.500}"))
 }
 
 fn amdgpu(sandbox: &Sandbox) -> Vec<(String, Resources)> {
