@@ -30,7 +30,7 @@ impl Types {
                 match record.code {
                     TYPE_CODE_NUMENTRY => {}
                     TYPE_CODE_STRUCT_NAME => name = record.text(),
-                    _ => types.add(&record, &name)?,
+                    _ => types.add(&record, &std::mem::take(&mut name))?,
                 }
             }
         }
