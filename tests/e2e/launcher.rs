@@ -38,7 +38,7 @@ fn launched_steps_give_the_same_bytes_whatever_befalls_them() {
     let sandbox = Sandbox::new();
     let link = inputs(&sandbox, 2, 400);
     sandbox.ok(&format!("{link} -o local"));
-    // The arguments are offlink, run-step, the order, its digest and the result.
+    // The arguments are offlink, run-step, the request, its digest and the result.
     for (script, launches) in [
         ("echo queued >&2; \"$@\" | sed 's/^/0: /'", 2),
         // Lost with its node, before and after the work.
@@ -67,13 +67,11 @@ fn ptxas_is_launched_and_its_results_are_cached() {
     sandbox.compile("k.cu", &heavy("k", 400), "-foffload-lto");
     let link = "offlink --linker-path=ld -shared k.o";
     sandbox.ok(&format!("OFFLINK_CACHE=off {link} -o local"));
-    sandbox.script("launch", "grep -h tool= $3 >> launches; exec \"$@\"");
+    sandbox
+        .script("launch", "grep -aoE '/(clang-nvlink-wrapper|ptxas)' $3 >> launches; exec \"$@\"");
     for _ in 0..2 {
         sandbox.ok(&format!("OFFLINK_LAUNCHER=./launch {link} -o remote"));
-        assert_eq!(
-            sandbox.ok("cat launches"),
-            "\"--tool=clang-nvlink-wrapper\"\n\"--tool=ptxas\"\n"
-        );
+        assert_eq!(sandbox.ok("cat launches"), "/clang-nvlink-wrapper\n/ptxas\n");
         assert_same_and_tidy(&sandbox);
     }
 }

@@ -3,12 +3,12 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
-use offlink_args::{CommandLine, LinkerLine, WrapperOptions};
+use offlink_args::{CommandLine, LinkerLine, WrapperOptions, response};
 use offlink_formats::Triple;
 use offlink_plan::DeviceOptions;
-use offlink_run::{Cache, Hints, Launcher, Toolchain, WorkFolder};
+use offlink_run::{Cache, Hints, Launcher, Toolchain, WorkDirectory};
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::host::linker::HostLinker;
 use crate::host::output::PendingOutput;
 use crate::settings::Settings;
@@ -58,7 +58,7 @@ pub(crate) struct Link<'a> {
     pub console: &'a dyn Console,
     pub host: Triple,
     pub linker: HostLinker,
-    pub folder: WorkFolder,
+    pub directory: WorkDirectory,
     pub output: PendingOutput<'a>,
     program: &'a Path,
     toolchain: OnceCell<Toolchain>,
@@ -70,7 +70,7 @@ impl<'a> Link<'a> {
         let Request { program, command_line, purpose, settings, console } = request;
         let (options, line) = (&command_line.wrapper, &command_line.host);
         Self {
-            folder: work_folder(line.output(), options, &settings),
+            directory: work_directory(line.output(), options, &settings),
             output: PendingOutput::new(line.output()),
             purpose,
             options,
@@ -112,24 +112,25 @@ impl<'a> Link<'a> {
         } else {
             std::env::current_exe().ok()
         };
-        let for_compiler = DeviceOptions::new(self.options, &Triple::new("nvptx64"))?.cuda_path;
+        let for_compiler =
+            DeviceOptions::new(self.options, &Triple::new("nvptx64"), response::expand)?.cuda_path;
         let toolchain = Toolchain::new(Hints {
             clang: self.settings.clang.clone(),
             cuda_path: self.options.cuda_path.clone().or(for_compiler),
             neighbours: offlink.into_iter().chain(self.options.linker_path.clone()).collect(),
         });
-        let toolchain = toolchain.map_err(Diagnostic::new)?;
+        let toolchain = toolchain?;
         Ok(self.toolchain.get_or_init(|| toolchain))
     }
 }
 
-fn work_folder(output: &Path, options: &WrapperOptions, settings: &Settings) -> WorkFolder {
+fn work_directory(output: &Path, options: &WrapperOptions, settings: &Settings) -> WorkDirectory {
     if !options.save_temps {
         let has_launcher = settings.launcher.is_some();
-        WorkFolder::temporary(has_launcher.then(|| Launcher::work_parent(output)))
+        WorkDirectory::temporary(has_launcher.then(|| Launcher::work_parent(output)))
     } else if output.starts_with("/dev") {
-        WorkFolder::kept("a.out.offlink".into())
+        WorkDirectory::kept("a.out.offlink".into())
     } else {
-        WorkFolder::kept(output.with_added_extension("offlink"))
+        WorkDirectory::kept(output.with_added_extension("offlink"))
     }
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use indexmap::{IndexMap, IndexSet};
-use offlink_args::{LinkerLine, Meaning, os};
+use offlink_args::{LinkerLine, Meaning, os, response};
 use offlink_extract::{Flavor, HostLinker, Inputs, Library};
 use offlink_files::map_file;
 use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
-use offlink_plan::{DeviceOptions, JobSettings, Role, Source};
+use offlink_plan::{DeviceOptions, JobSettings, Role, Source, Uncacheable};
 
 use crate::context::{Link, Purpose};
 use crate::diagnostic::{Diagnostic, Result, listed};
@@ -78,7 +78,7 @@ impl DeviceInputs {
         let producer = images.iter().take(1).find_map(|image| image.llvm_version());
         for triple in triples {
             let mut settings = JobSettings {
-                options: DeviceOptions::new(link.options, &triple)?,
+                options: DeviceOptions::new(link.options, &triple, response::expand)?,
                 ..Default::default()
             };
             let own = runtimes.iter().filter(|path| {
@@ -168,9 +168,11 @@ impl DeviceInputs {
                 || !library.members.is_empty()
                     && !is_device_code[library.members.clone()].contains(&true)
         });
-        let script =
-            (!settings.other_files.is_empty()).then(|| "a script for the device linker".into());
-        settings.doubt = script.or_else(|| libraries.clone().find_map(doubt_about));
+        settings.uncacheable = if settings.other_files.is_empty() {
+            libraries.clone().find_map(why_uncacheable)
+        } else {
+            Some(Uncacheable::LinkerScript)
+        };
         settings.libraries = libraries.map(|library| library.path.clone()).collect();
         self.missing.insert(triple.clone(), inputs.missing);
         Ok(())
@@ -178,12 +180,12 @@ impl DeviceInputs {
 }
 
 /// Why a cache key cannot stand for `library` by its contents alone.
-pub fn doubt_about(library: &Library) -> Option<String> {
+pub fn why_uncacheable(library: &Library) -> Option<Uncacheable> {
     if library.shared && library.soname().is_none() {
-        return Some("a shared library without a soname".into());
+        return Some(Uncacheable::MissingSoname);
     }
     if library.bytes.starts_with(&object::archive::THIN_MAGIC) {
-        return Some("a thin archive".into());
+        return Some(Uncacheable::ThinArchive);
     }
     None
 }

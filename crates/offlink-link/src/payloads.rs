@@ -12,7 +12,7 @@ use offlink_formats::{
     spirv,
 };
 use offlink_register::{Host, LargeSection, Payload, Registration, are_large};
-use offlink_run::{Key, Part};
+use offlink_run::{Key, KeyField};
 
 use crate::context::{Link, Purpose};
 use crate::diagnostic::{Diagnostic, Result};
@@ -35,7 +35,7 @@ pub fn write_registration(
     }
     let contents = registration(link, selection, linked)?;
     Ok(Some(
-        link.folder.write(REGISTRATION_OBJECT, |file| {
+        link.directory.write(REGISTRATION_OBJECT, |file| {
             offlink_files::write_file(file.get_ref(), &contents)
         })?,
     ))
@@ -152,10 +152,10 @@ fn compressed(link: &Link, bundle: &Chunks) -> std::io::Result<Vec<u8>> {
         || Ok(compress::compress(bundle, level, compress::DEFAULT_VERSION, release)?.to_vec());
     let Some(cache) = link.cache() else { return compress() };
     let mut key = Key::new("HIP: compression".into(), "compressed");
-    key.add(Part::Tool, "zstd", compress::method().as_bytes());
-    key.add(Part::Option, format!("--compression-level={level}"), &level.to_le_bytes());
+    key.add(KeyField::Tool, "zstd", compress::method().as_bytes());
+    key.add(KeyField::Option, format!("--compression-level={level}"), &level.to_le_bytes());
     key.add_all(
-        Part::Input,
+        KeyField::Input,
         "the fat binary",
         bundle.parts().flat_map(|part| part.chunks(32 << 20)).inspect(|_| release_pages()),
     );

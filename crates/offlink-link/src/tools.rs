@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use offlink_extract::Inputs;
 use offlink_plan::{CudaOrigin, Job, JobInput, LIBNVVM, Steps, Tool};
-use offlink_run::{Capture, Found, Invocation};
+use offlink_run::{Capture, FoundTool, Invocation, ToolchainError};
 
 use crate::context::Link;
 use crate::diagnostic::{Diagnostic, Result};
@@ -27,7 +27,7 @@ pub fn find_all(
             continue;
         }
         let users = steps.steps.iter().filter(|other| other.tool == step.tool);
-        let served: HashSet<usize> = users.filter_map(|step| step.job).collect();
+        let served: HashSet<usize> = users.filter_map(|step| step.job).map(usize::from).collect();
         let served = (0..jobs.len()).filter(|job| served.contains(job)).map(|job| &jobs[job]);
         let found = if step.tool.is_nvidia() {
             find_in_cuda(link, step.tool, &step.label, origin)
@@ -49,7 +49,7 @@ pub fn find<'a>(
     tool: Tool,
     label: &str,
     jobs: impl Iterator<Item = &'a Job<'a>>,
-) -> Result<Found> {
+) -> Result<FoundTool> {
     let version = |input: &'a JobInput| Some((input.image.llvm_version()?, input.source.name));
     let newest = jobs.flat_map(|job| &job.inputs).filter_map(version).max_by_key(|found| found.0);
     let found = link.toolchain()?.find(tool, newest.map(|found| found.0));
@@ -57,12 +57,17 @@ pub fn find<'a>(
 }
 
 /// `newest` is the LLVM version that it has to read, with an input of that version.
-fn missing(tool: Tool, label: &str, newest: Option<(u32, &str)>, problem: &str) -> Diagnostic {
+fn missing(
+    tool: Tool,
+    label: &str,
+    newest: Option<(u32, &str)>,
+    problem: &ToolchainError,
+) -> Diagnostic {
     let need = newest.map_or(String::new(), |(version, source)| {
         format!(" {version} or later, as {source} is from LLVM {version}")
     });
     Diagnostic::new(format!("the device link for {label} needs {}{need}", tool.name()))
-        .note(problem)
+        .note(problem.to_string())
         .help(remedy(tool, newest.map(|found| found.0)))
         .help("`offlink doctor` shows the tools that are found")
 }
@@ -124,9 +129,9 @@ pub fn is_asked_for_llvm_help(link: &Link) -> bool {
 }
 
 pub fn print_llvm_help(link: &Link) -> Result<()> {
-    let lld = link.toolchain()?.find(Tool::Lld, None).map_err(Diagnostic::new)?.path;
+    let lld = link.toolchain()?.find(Tool::Lld, None)?.path;
     let options = link.options.llvm_options.iter();
     let arguments = options.flat_map(|option| ["-mllvm".into(), option.clone()]).collect();
-    Invocation::new(lld, arguments).run(Tool::Lld.name(), Capture::Nothing, &link.folder)?;
+    Invocation::new(lld, arguments).run(Tool::Lld.name(), Capture::Nothing, &link.directory)?;
     Ok(())
 }

@@ -6,9 +6,14 @@
 use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
-use offlink_formats::{Arch, Content, Image, Sm, Symbol, SymbolState, Target};
+use offlink_formats::{Arch, Content, Image, Sm, SymbolState, Target};
 
-use crate::{Error, JobInput, Role, Source};
+use crate::error::Error;
+use crate::job::JobInput;
+use crate::source::{Role, Source};
+
+/// The forms in which a fat binary has the same code, from the furthest from machine code to cubins.
+const FAT_BINARY_FORMS: [Content; 3] = [Content::NvidiaIr, Content::Ptx, Content::Elf];
 
 /// How well an image suits a job that it fits. More is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,12 +47,11 @@ pub(crate) fn closest_images<'link>(
                     && (source.role != Role::Named || image.target.is_for_other_gpu(job))
             }));
         } else if images[0].module > 0 {
-            // A fat binary has the same code in several forms, of which cubins are ready to link.
-            let forms = [Content::NvidiaIr, Content::Ptx, Content::Elf];
-            let form = |image: &Image| forms.iter().position(|&form| form == image.content());
-            chosen.extend(
-                fitting.into_iter().max_by_key(|image| (form(image), Closeness::of(image, job))),
-            );
+            let rank = |image: &&Image| {
+                let form = FAT_BINARY_FORMS.iter().position(|&form| form == image.content());
+                (form, Closeness::of(image, job))
+            };
+            chosen.extend(fitting.into_iter().max_by_key(rank));
         } else {
             chosen.extend(without_twins(source, fitting, job)?);
         }
@@ -82,14 +86,17 @@ fn without_twins<'link>(
             );
         }
         for image in group {
-            let (shared, own): (Vec<&Symbol>, Vec<_>) = symbols(image)?
-                .iter()
-                .filter(|symbol| {
-                    symbol.is_strong_definition()
-                        || symbol.provides() && registered.contains(symbol.name)
-                })
-                .partition(|symbol| defined.contains(symbol.name));
-            if !own.is_empty() && !shared.iter().any(|symbol| symbol.is_strong_definition()) {
+            let mut adds_definition = false;
+            let mut clashes = false;
+            for symbol in symbols(image)? {
+                let is_strong = symbol.is_strong_definition();
+                if defined.contains(symbol.name) {
+                    clashes |= is_strong;
+                } else if is_strong || (symbol.provides() && registered.contains(symbol.name)) {
+                    adds_definition = true;
+                }
+            }
+            if adds_definition && !clashes {
                 kept.push(image);
             }
         }
@@ -136,15 +143,14 @@ pub(crate) fn drop_superseded(inputs: &mut Vec<JobInput>, job: &Target) -> Resul
             .iter()
             .find(|entry| own.contains(entry.name) && !defined.contains(entry.name))
         {
-            return Err(Error(format!(
-                "the image for {job} would lack the {} {} of {name}: its code for {} cannot join {}, \
-                 which defines the same symbols; rebuild {name} for {job}",
-                lost.noun(),
-                String::from_utf8_lossy(lost.name),
-                input.image.target,
-                rival.source.name,
-                name = input.source.name,
-            )));
+            return Err(Error::SupersededEntry {
+                job: Box::new(job.clone()),
+                noun: lost.noun(),
+                symbol: String::from_utf8_lossy(lost.name).into(),
+                file: input.source.name.into(),
+                target: Box::new(input.image.target.clone()),
+                rival: rival.source.name.into(),
+            });
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use offlink_formats::{CudaRelease, Family};
 
-use crate::Job;
+use crate::job::Job;
 
 /// The clues by which a toolkit is chosen.
 #[derive(Clone, Debug, Default)]

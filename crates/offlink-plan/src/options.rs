@@ -8,10 +8,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use offlink_args::{LinkerLine, Meaning, WrapperOptions, os, response};
+use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
 use offlink_formats::{Family, Triple};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Options that matter only when compiling, or that offlink obeys elsewhere.
 const WITHOUT_EFFECT: &[&str] = &[
@@ -59,50 +59,57 @@ pub struct DeviceOptions {
 }
 
 impl DeviceOptions {
-    /// Collects the options that apply to `triple`.
-    pub fn new(wrapper: &WrapperOptions, triple: &Triple) -> Result<Self, Error> {
-        let compiler: Vec<OsString> =
-            for_triple(&wrapper.device_compiler, triple).map(Into::into).collect();
-        let mut options = Self { llvm: wrapper.llvm_options.clone(), ..Self::default() };
+    /// Collects the options that apply to `triple`. `expand` puts the contents of response files in
+    /// the place of each `@FILE` among the device linker's arguments.
+    pub fn new(
+        wrapper: &WrapperOptions,
+        triple: &Triple,
+        expand: impl FnOnce(Vec<OsString>) -> Result<Vec<OsString>, offlink_args::Error>,
+    ) -> Result<Self, Error> {
+        let mut options = Self {
+            llvm: wrapper.llvm_options.clone(),
+            nvidia_lto: wrapper.nvidia_lto,
+            ..Self::default()
+        };
+        options.read_compiler_arguments(for_triple(&wrapper.device_compiler, triple));
+
         let mut linker = Vec::new();
-        let mut words = compiler.iter();
-        while let Some(word) = words.next() {
-            match word.as_bytes() {
-                b"-Xcuda-ptxas" => options.ptxas.extend(words.next().cloned()),
-                b"-mllvm" => options.llvm.extend(words.next().cloned()),
-                _ if options.translate(word.as_bytes()) => {}
-                _ => drop(options.untranslated.get_or_insert(word.clone())),
+        for argument in without_driver_syntax(for_triple(&wrapper.device_linker, triple)) {
+            if triple.family() == Family::Nvptx && NVIDIA_LTO.iter().any(|name| argument == *name) {
+                options.nvidia_lto = true;
+            } else {
+                linker.push(argument);
             }
         }
-        // LLVM 19 put these on a clang line, so builds for it say `-Wl,`.
-        for word in for_triple(&wrapper.device_linker, triple).filter(|word| *word != "-Xlinker") {
-            match word.as_bytes().strip_prefix(b"-Wl,") {
-                Some(list) => linker.extend(list.split_str(",").map(|part| os(part).to_owned())),
-                None => linker.push(word.into()),
-            }
-        }
-        options.nvidia_lto = wrapper.nvidia_lto;
-        if triple.family() == Family::Nvptx {
-            let is_request = |word: &mut OsString| NVIDIA_LTO.iter().any(|name| word == name);
-            options.nvidia_lto |= linker.extract_if(.., is_request).count() > 0;
-        }
-        let linker = response::expand(linker)
-            .and_then(|words| LinkerLine::parse(&join_values(LinkerLine::parse(&words)?)));
-        options.linker = linker.map_err(|error| Error(format!("--device-linker: {error}")))?;
-        options.compiler = compiler;
+        let linker = expand(linker).map_err(Error::DeviceLinkerArguments)?;
+        options.linker = parse_linker_arguments(&linker).map_err(Error::DeviceLinkerArguments)?;
         Ok(options)
     }
 
-    /// Returns whether `word` is known.
-    fn translate(&mut self, word: &[u8]) -> bool {
-        let after = |prefix: &str| word.strip_prefix(prefix.as_bytes()).map(os);
-        self.lto |= word.starts_with(b"-flto") && !word.starts_with(b"-flto-");
-        match word {
+    fn read_compiler_arguments(&mut self, arguments: Vec<OsString>) {
+        let mut rest = arguments.iter();
+        while let Some(argument) = rest.next() {
+            match argument.as_bytes() {
+                b"-Xcuda-ptxas" => self.ptxas.extend(rest.next().cloned()),
+                b"-mllvm" => self.llvm.extend(rest.next().cloned()),
+                option => self.translate(option),
+            }
+        }
+        self.compiler = arguments;
+    }
+
+    fn translate(&mut self, option: &[u8]) {
+        let after = |prefix: &str| option.strip_prefix(prefix.as_bytes()).map(os);
+        if option.starts_with(b"-flto") && !option.starts_with(b"-flto-") {
+            self.lto = true;
+        }
+        match option {
             b"-O0" => self.level = Some(0),
             b"-O" | b"-O1" | b"-Og" => self.level = Some(1),
             b"-O2" | b"-Os" | b"-Oz" => self.level = Some(2),
             b"-O3" | b"-O4" | b"-Ofast" => self.level = Some(3),
-            b"-g" | b"-gline-tables-only" | b"-g0" => self.debug = word != b"-g0",
+            b"-g" | b"-gline-tables-only" => self.debug = true,
+            b"-g0" => self.debug = false,
             b"-ftime-report" => self.llvm.push("-time-passes".into()),
             b"-fsave-optimization-record" => self.record_format = Some("yaml".into()),
             b"-v" | b"-w" => {}
@@ -114,56 +121,84 @@ impl DeviceOptions {
             }
             _ if let Some(path) = after("--cuda-path=") => self.cuda_path = Some(path.into()),
             _ if let Some(rest) = after("-Rpass") => {
-                self.llvm.push(["-pass-remarks".as_ref(), rest].into_iter().collect())
+                self.llvm.push(OsString::from_iter(["-pass-remarks".as_ref(), rest]))
             }
-            _ => return WITHOUT_EFFECT.iter().any(|start| word.starts_with(start.as_bytes())),
+            _ if WITHOUT_EFFECT.iter().any(|start| option.starts_with(start.as_bytes())) => {}
+            _ => {
+                if self.untranslated.is_none() {
+                    self.untranslated = Some(os(option).into());
+                }
+            }
         }
-        true
     }
 }
 
-/// The words of `line`, with `--option VALUE` joined where the value cannot be an input file.
-/// No table lists all that nvlink and lld take in two words, as in `--maxrregcount 32`.
-fn join_values(line: LinkerLine) -> Vec<OsString> {
-    let (mut words, mut may_take_value) = (Vec::<OsString>::new(), false);
-    for (meaning, option) in line.options() {
+/// LLVM 19 put the device linker's arguments on a clang command line, so builds for it say `-Wl,`.
+fn without_driver_syntax(arguments: Vec<OsString>) -> Vec<OsString> {
+    let mut plain = Vec::new();
+    for argument in arguments {
+        if let Some(list) = argument.as_bytes().strip_prefix(b"-Wl,") {
+            plain.extend(list.split_str(",").map(|item| os(item).to_owned()));
+        } else if argument != "-Xlinker" {
+            plain.push(argument);
+        }
+    }
+    plain
+}
+
+/// Joins `--option VALUE` where the value cannot be an input file. No table lists all that nvlink
+/// and lld take in two arguments, as in `--maxrregcount 32`.
+fn parse_linker_arguments(arguments: &[OsString]) -> Result<LinkerLine, offlink_args::Error> {
+    let mut joined: Vec<OsString> = Vec::new();
+    let mut may_take_value = false;
+    for (meaning, option) in LinkerLine::parse(arguments)?.options() {
         let first = option[0].as_bytes();
-        match words.last_mut() {
-            Some(last)
-                if may_take_value
-                    && meaning == Meaning::File
-                    && first.find_byteset("./").is_none() =>
-            {
-                last.extend(["=".as_ref(), os(first)]);
-            }
-            _ => words.extend_from_slice(option),
+        let looks_like_value = meaning == Meaning::File && first.find_byteset("./").is_none();
+        if may_take_value
+            && looks_like_value
+            && let Some(previous) = joined.last_mut()
+        {
+            previous.push("=");
+            previous.push(os(first));
+        } else {
+            joined.extend_from_slice(option);
         }
         may_take_value = meaning == Meaning::Other && option.len() == 1 && !first.contains(&b'=');
     }
-    words
+    LinkerLine::parse(&joined)
 }
 
 /// The values of `[TRIPLE=]VALUE` options that are for all triples or for this one.
-fn for_triple<'a>(values: &'a [OsString], triple: &Triple) -> impl Iterator<Item = &'a OsStr> {
-    values.iter().filter_map(move |text| {
-        let parts = text.as_bytes().split_once_str("=");
-        match parts.map(|(left, value)| (Triple::new(&left.to_str_lossy()), os(value))) {
-            Some((named, value)) if named.is_known() => (named == *triple).then_some(value),
-            _ => Some(text.as_os_str()),
+fn for_triple(options: &[OsString], triple: &Triple) -> Vec<OsString> {
+    let mut values = Vec::new();
+    for option in options {
+        let (named, value) = split_triple(option);
+        if named.is_none_or(|named| named == *triple) && !value.is_empty() {
+            values.push(value.into());
         }
-        .filter(|value| !value.is_empty())
-    })
+    }
+    values
+}
+
+fn split_triple(option: &OsStr) -> (Option<Triple>, &OsStr) {
+    if let Some((prefix, value)) = option.as_bytes().split_once_str("=") {
+        let triple = Triple::new(&prefix.to_str_lossy());
+        if triple.is_known() {
+            return (Some(triple), os(value));
+        }
+    }
+    (None, option)
 }
 
 #[cfg(test)]
 mod tests {
-    use offlink_args::CommandLine;
+    use offlink_args::{CommandLine, response};
 
     use super::*;
 
     fn options(line: &str, triple: &str) -> DeviceOptions {
         let line = CommandLine::parse(&response::split(line.as_bytes())).unwrap();
-        DeviceOptions::new(&line.wrapper, &Triple::new(triple)).unwrap()
+        DeviceOptions::new(&line.wrapper, &Triple::new(triple), Ok).unwrap()
     }
 
     #[test]

@@ -9,9 +9,9 @@ use offlink_formats::{Content, Family, archive, read_symbols};
 pub use offlink_split::{Cut, Piece, SplitMode, WholeReason};
 use offlink_split::{Input, Settings, StableName};
 
-use crate::Role;
-use crate::jobs::Job;
-use crate::recipe::{Environment, HostRuntime, JobSettings};
+use crate::environment::{Environment, HostRuntime, JobSettings};
+use crate::job::Job;
+use crate::source::Role;
 
 /// A job with less bitcode than this is linked before its pieces would have started.
 const SMALLEST_JOB: u64 = 48 << 10;

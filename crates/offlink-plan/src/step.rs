@@ -5,11 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use typed_index_collections::TiVec;
 
-use crate::Error;
+use crate::error::Error;
+use crate::ids::{JobId, StepId, WorkFileId};
+use crate::uncacheable::Uncacheable;
 
 /// An outside program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Tool {
     /// LLVM's linker, which also generates code from bitcode.
     Lld,
@@ -65,16 +69,13 @@ impl Tool {
     }
 
     /// Whether it is part of the CUDA toolkit. Those split file names at commas, so they are run in
-    /// the work folder and given bare names.
+    /// the work directory and given bare names.
     pub fn is_nvidia(self) -> bool {
         matches!(self, Self::Ptxas | Self::Nvlink | Self::Fatbinary)
     }
 }
 
-/// An index into [`Steps::files`].
-pub type FileId = usize;
-
-/// A file in the work folder.
+/// A file in the work directory.
 #[derive(Clone, Debug)]
 pub struct WorkFile {
     /// Its name there, which does not depend on where the user's files are.
@@ -85,13 +86,13 @@ pub struct WorkFile {
     pub contents: Option<Cow<'static, [u8]>>,
 }
 
-/// One word of a command. A file's path follows the text.
+/// One argument of a command. A file's path follows the text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Arg {
-    /// A word that names no file that the tool reads.
+    /// An argument that names no file that the tool reads.
     Text(OsString),
     /// A work file that the tool reads.
-    Input(String, FileId),
+    Input(String, WorkFileId),
     /// A file of the user's or the system's that the tool reads.
     External(String, PathBuf),
     /// The file that the tool writes.
@@ -107,8 +108,8 @@ impl<Text: AsRef<OsStr>> From<Text> for Arg {
 /// One run of one tool.
 #[derive(Clone, Debug)]
 pub struct Step {
-    /// The index of its job; `None` if it serves several.
-    pub job: Option<usize>,
+    /// Its job; `None` if it only packs an image.
+    pub job: Option<JobId>,
     /// What it works on, such as `gfx90a`.
     pub label: String,
     /// The piece of its job that it works on, by its files.
@@ -120,40 +121,26 @@ pub struct Step {
     /// The libraries that the tool loads as it runs, which neither its arguments nor the loader name.
     pub plugins: Vec<PathBuf>,
     /// The file that it writes.
-    pub output: FileId,
+    pub output: WorkFileId,
     /// The bytes of code that it has to compile: a measure of its time and memory.
     pub weight: u64,
     /// Whether the tool has work for several threads, as in ThinLTO.
     pub is_threaded: bool,
     /// Why its result cannot be cached: it may read or write what its arguments do not show.
-    pub doubt: Option<String>,
+    pub uncacheable: Option<Uncacheable>,
 }
 
 impl Step {
-    /// A step of no job that compiles nothing.
-    pub(crate) fn new(label: String, tool: Tool, args: Vec<Arg>, output: FileId) -> Self {
-        Self {
-            job: None,
-            label,
-            piece: None,
-            tool,
-            args,
-            plugins: Vec::new(),
-            output,
-            weight: 0,
-            is_threaded: false,
-            doubt: None,
+    /// What logs call it, such as `gfx90a (k.o): ld.lld`.
+    pub fn name(&self) -> String {
+        match &self.piece {
+            Some(piece) => format!("{} ({piece}): {}", self.label, self.tool.name()),
+            None => format!("{}: {}", self.label, self.tool.name()),
         }
     }
 
-    /// What logs call it, such as `gfx90a (k.o): ld.lld`.
-    pub fn name(&self) -> String {
-        let piece = self.piece.as_ref().map_or(String::new(), |piece| format!(" ({piece})"));
-        format!("{}{piece}: {}", self.label, self.tool.name())
-    }
-
     /// The work files that it reads.
-    pub fn inputs(&self) -> impl Iterator<Item = FileId> {
+    pub fn inputs(&self) -> impl Iterator<Item = WorkFileId> {
         self.args.iter().filter_map(|arg| match arg {
             Arg::Input(_, file) => Some(*file),
             _ => None,
@@ -165,26 +152,30 @@ impl Step {
 #[derive(Clone, Debug, Default)]
 pub struct Steps {
     /// All work files.
-    pub files: Vec<WorkFile>,
+    pub files: TiVec<WorkFileId, WorkFile>,
     /// All steps.
-    pub steps: Vec<Step>,
-    by_address: HashMap<(usize, usize), FileId>,
+    pub steps: TiVec<StepId, Step>,
+    /// The files with borrowed contents, by their address and length.
+    by_address: HashMap<(usize, usize), WorkFileId>,
 }
 
 impl Steps {
     /// Adds a file with known contents. An image that is in several jobs is added once.
-    pub fn given(&mut self, name: String, origin: &str, contents: Cow<'static, [u8]>) -> FileId {
-        let next = self.files.len();
-        let id = match contents {
-            Cow::Borrowed(bytes) => {
-                *self.by_address.entry((bytes.as_ptr().addr(), bytes.len())).or_insert(next)
+    pub fn given(
+        &mut self,
+        name: String,
+        origin: &str,
+        contents: Cow<'static, [u8]>,
+    ) -> WorkFileId {
+        if let Cow::Borrowed(bytes) = contents {
+            let address = (bytes.as_ptr().addr(), bytes.len());
+            if let Some(&id) = self.by_address.get(&address) {
+                return id;
             }
-            Cow::Owned(_) => next,
-        };
-        if id == next {
-            self.files.push(WorkFile { name, origin: origin.into(), contents: Some(contents) });
+            self.by_address.insert(address, self.files.next_key());
         }
-        id
+        let file = WorkFile { name, origin: origin.into(), contents: Some(contents) };
+        self.files.push_and_get_key(file)
     }
 
     /// Fails if two files have one name. A tool would be given one in place of the other.
@@ -192,18 +183,19 @@ impl Steps {
         let mut origins = HashMap::default();
         for WorkFile { name, origin, .. } in &self.files {
             if let Some(first) = origins.insert(name, origin) {
-                return Err(Error(format!(
-                    "{first} and {origin} would both be the work file {name}"
-                )));
+                return Err(Error::WorkFileClash {
+                    first: first.clone(),
+                    second: origin.clone(),
+                    name: name.clone(),
+                });
             }
         }
         Ok(())
     }
 
     /// Adds a file that a step will write.
-    pub(crate) fn produced(&mut self, name: String, origin: String) -> FileId {
-        self.files.push(WorkFile { name, origin, contents: None });
-        self.files.len() - 1
+    pub(crate) fn produced(&mut self, name: String, origin: String) -> WorkFileId {
+        self.files.push_and_get_key(WorkFile { name, origin, contents: None })
     }
 }
 
@@ -217,7 +209,7 @@ mod tests {
         steps.given("a".into(), "first", image.into());
         steps.given("a".into(), "the same for another job", image.into());
         steps.produced("b".into(), "second".into());
-        assert_eq!(steps.check_names(), Ok(()));
+        std::assert_matches!(steps.check_names(), Ok(()));
         steps.produced("a".into(), "third".into());
         let error = steps.check_names().unwrap_err().to_string();
         assert_eq!(error, "first and third would both be the work file a");

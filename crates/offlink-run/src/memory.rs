@@ -3,8 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use offlink_plan::Step;
 use offlink_threads::limits::{GroupVersion, control_groups};
 use rustix::process::Pid;
+
+/// Every tool needs this much, and this many bytes more for each byte of code that it compiles.
+const BASE_MEMORY: u64 = 48 << 20;
+const MEMORY_PER_BYTE: u64 = 40;
+const KIB: u64 = 1024;
+const OOM_SCORE_ADJ_MAX: &str = "1000";
 
 /// The names of a group's limit and usage, and of its page cache in `memory.stat`, which the kernel
 /// takes back before it kills.
@@ -25,10 +32,26 @@ const V2: Dialect = Dialect {
     page_cache: ["active_file ", "inactive_file "],
 };
 
+/// A control group that sets a limit.
+struct Group {
+    directory: PathBuf,
+    dialect: &'static Dialect,
+    limit: u64,
+}
+
+impl Group {
+    fn headroom(&self) -> u64 {
+        let stat = self.directory.join("memory.stat");
+        let page_cache: u64 =
+            self.dialect.page_cache.iter().filter_map(|name| field(&stat, name)).sum();
+        let usage = field(&self.directory.join(self.dialect.usage), "").unwrap_or(0);
+        self.limit.saturating_sub(usage.saturating_sub(page_cache))
+    }
+}
+
 pub(crate) struct Memory {
     meminfo: PathBuf,
-    /// The groups that set a limit, with that limit.
-    groups: Vec<(PathBuf, &'static Dialect, u64)>,
+    groups: Vec<Group>,
     /// The least of the machine's memory and those limits.
     pub capacity: u64,
 }
@@ -37,7 +60,7 @@ impl Memory {
     /// `root` is `/`, except in tests.
     pub fn find(root: &Path) -> Self {
         let meminfo = root.join("proc/meminfo");
-        let total = field(&meminfo, "MemTotal:").map_or(u64::MAX, |kibibytes| kibibytes << 10);
+        let total = field(&meminfo, "MemTotal:").map_or(u64::MAX, |kibibytes| kibibytes * KIB);
         let mut groups = Vec::new();
         for (directory, version) in control_groups(root, "memory") {
             let dialect = if version == GroupVersion::V1 { &V1 } else { &V2 };
@@ -45,38 +68,37 @@ impl Memory {
             if let Some(limit) = limits.min()
                 && limit < total
             {
-                groups.push((directory, dialect, limit));
+                groups.push(Group { directory, dialect, limit });
             }
         }
-        Self { meminfo, capacity: groups.iter().map(|group| group.2).fold(total, u64::min), groups }
+        Self {
+            meminfo,
+            capacity: groups.iter().map(|group| group.limit).fold(total, u64::min),
+            groups,
+        }
     }
 
     /// The bytes that can still be used before something is killed.
     pub fn headroom(&self) -> u64 {
-        let in_group = |(folder, dialect, limit): &(PathBuf, &Dialect, u64)| {
-            let page_cache: u64 = dialect
-                .page_cache
-                .iter()
-                .filter_map(|name| field(&folder.join("memory.stat"), name))
-                .sum();
-            limit.saturating_sub(
-                field(&folder.join(dialect.usage), "").unwrap_or(0).saturating_sub(page_cache),
-            )
-        };
         let on_machine =
-            field(&self.meminfo, "MemAvailable:").map_or(u64::MAX, |kibibytes| kibibytes << 10);
-        self.groups.iter().map(in_group).fold(on_machine, u64::min)
+            field(&self.meminfo, "MemAvailable:").map_or(u64::MAX, |kibibytes| kibibytes * KIB);
+        self.groups.iter().map(Group::headroom).fold(on_machine, u64::min)
     }
+}
+
+/// The bytes that the tool of `step` is expected to need.
+pub(crate) fn estimate(step: &Step) -> u64 {
+    BASE_MEMORY + step.weight * MEMORY_PER_BYTE
 }
 
 /// The memory that a process has taken for itself.
 pub(crate) fn used_by(pid: Pid) -> u64 {
-    field(format!("/proc/{}/status", pid.as_raw_nonzero()).as_ref(), "RssAnon:").unwrap_or(0) << 10
+    field(format!("/proc/{}/status", pid.as_raw_nonzero()).as_ref(), "RssAnon:").unwrap_or(0) * KIB
 }
 
 /// Has the kernel kill `pid` before any other process, should memory run out.
 pub(crate) fn offer_up(pid: Pid) {
-    fs::write(format!("/proc/{}/oom_score_adj", pid.as_raw_nonzero()), "1000").ok();
+    fs::write(format!("/proc/{}/oom_score_adj", pid.as_raw_nonzero()), OOM_SCORE_ADJ_MAX).ok();
 }
 
 /// The number on the line of `file` that starts with `label`.

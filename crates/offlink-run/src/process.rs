@@ -17,7 +17,10 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 use tracing::Span;
 
-use crate::{Error, Invocation, WorkFolder, real_linker, signals};
+use crate::command::Invocation;
+use crate::directory::WorkDirectory;
+use crate::error::Error;
+use crate::{recursion, signals};
 
 /// How long offlink waits for other programs to leave it a process.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -44,7 +47,7 @@ pub enum Capture {
     Messages,
     /// Standard error and standard output, apart.
     Separately,
-    /// Both as messages. The tool also gets no input, and keeps its temporary files in the work folder.
+    /// Both as messages. The tool also gets no input, and keeps its temporary files in the work directory.
     Together,
     /// Both, apart, and the command gets no input.
     Answer,
@@ -57,7 +60,7 @@ pub struct Finished {
     pub status: ExitStatus,
     /// Its standard output, if that was captured separately.
     pub output: Vec<u8>,
-    /// Its messages, with the work folder taken out of file names.
+    /// Its messages, with the work directory taken out of file names.
     pub messages: Vec<u8>,
 }
 
@@ -88,9 +91,9 @@ impl Invocation {
         &self,
         tool: &str,
         capture: Capture,
-        folder: &WorkFolder,
+        directory: &WorkDirectory,
     ) -> Result<Finished, Error> {
-        self.run_beside(tool, capture, folder, || {})
+        self.run_beside(tool, capture, directory, || {})
     }
 
     /// The same, and calls `meanwhile` once the command has started.
@@ -98,14 +101,14 @@ impl Invocation {
         &self,
         tool: &str,
         capture: Capture,
-        folder: &WorkFolder,
+        directory: &WorkDirectory,
         meanwhile: impl FnOnce(),
     ) -> Result<Finished, Error> {
-        let mut running = patiently(|| self.start(capture, folder))?;
+        let mut running = patiently(|| self.start(capture, directory))?;
         running.span = tracing::info_span!("process", tool, pid = running.child.id());
         meanwhile();
         let mut finished = running.wait()?;
-        finished.messages = folder.strip_from(&finished.messages);
+        finished.messages = directory.strip_from(&finished.messages);
         Ok(finished)
     }
 
@@ -114,17 +117,17 @@ impl Invocation {
         &self,
         step: &Step,
         capture: Capture,
-        folder: &WorkFolder,
+        directory: &WorkDirectory,
     ) -> Result<Running, Error> {
-        let mut running = self.start(capture, folder)?;
+        let mut running = self.start(capture, directory)?;
         let (tool, pid) = (step.tool.name(), running.child.id());
         running.span = tracing::info_span!("process", tool, target = step.label, pid);
         Ok(running)
     }
 
-    fn start(&self, capture: Capture, folder: &WorkFolder) -> Result<Running, Error> {
+    fn start(&self, capture: Capture, directory: &WorkDirectory) -> Result<Running, Error> {
         static OPTION_FILES: AtomicUsize = AtomicUsize::new(0);
-        let temporary = if capture == Capture::Together { Some(folder.path()?) } else { None };
+        let temporary = if capture == Capture::Together { Some(directory.path()?) } else { None };
         match spawn(&mut self.command(&self.args, temporary), capture) {
             Err(Error::Io { error, .. }) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
                 let name = format!(
@@ -132,10 +135,14 @@ impl Invocation {
                     OPTION_FILES.fetch_add(1, Ordering::Relaxed)
                 );
                 let path =
-                    folder.write(&name, |file| file.write_all(&response::join(&self.args)))?;
-                let mut word = OsString::from(self.options_file_prefix);
-                word.push(if self.directory.is_some() { name.as_ref() } else { path.as_os_str() });
-                spawn(&mut self.command(&[word], temporary), capture)
+                    directory.write(&name, |file| file.write_all(&response::join(&self.args)))?;
+                let mut argument = OsString::from(self.options_file_prefix);
+                argument.push(if self.directory.is_some() {
+                    name.as_ref()
+                } else {
+                    path.as_os_str()
+                });
+                spawn(&mut self.command(&[argument], temporary), capture)
             }
             started => started,
         }
@@ -143,12 +150,12 @@ impl Invocation {
 
     fn command(&self, args: &[OsString], temporary: Option<&Path>) -> Command {
         let mut command = Command::new(&self.program);
-        real_linker::mark(command.args(args), &self.program);
+        recursion::mark(command.args(args), &self.program);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
-        if let Some(folder) = temporary {
-            command.env("TMPDIR", folder);
+        if let Some(directory) = temporary {
+            command.env("TMPDIR", directory);
             // Growing in large steps takes address space that the tool may need.
             if std::env::var_os(TUNABLES).is_none() && limits::address_space().is_none() {
                 command.env(TUNABLES, FEWER_PAGE_FAULTS);
@@ -164,33 +171,41 @@ fn spawn(command: &mut Command, capture: Capture) -> Result<Running, Error> {
         return Err(Error::Interrupted);
     }
     let program = PathBuf::from(command.get_program());
-    match try_spawn(command, capture) {
-        Ok(running) => Ok(running),
-        Err(error) => match Errno::from_io_error(&error) {
-            Some(Errno::AGAIN | Errno::NOMEM) if offlink_threads::stop_workers() => {
+    let error = match try_spawn(command, capture) {
+        Ok(running) => return Ok(running),
+        Err(error) => error,
+    };
+    match Errno::from_io_error(&error) {
+        Some(Errno::AGAIN | Errno::NOMEM) => {
+            let freed_threads = offlink_threads::stop_workers();
+            if freed_threads {
                 spawn(command, capture)
-            }
-            Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE) => {
+            } else {
                 Err(Error::NoProcess { program, error })
             }
-            _ => Err(Error::io("cannot run", program)(error)),
-        },
+        }
+        Some(Errno::MFILE) => Err(Error::NoProcess { program, error }),
+        _ => Err(Error::io("cannot run", program)(error)),
     }
 }
 
 fn try_spawn(command: &mut Command, capture: Capture) -> io::Result<Running> {
     // Unlike a pipe, a file needs no reader, and does not wait for a helper that a tool leaves behind.
     let sink = || memfd_create("output", MemfdFlags::CLOEXEC).map(File::from);
-    let (mut output, mut messages) = (None, None);
+    let mut output = None;
+    let mut messages = None;
     if capture != Capture::Nothing {
-        let file = messages.insert(sink()?);
+        let file = sink()?;
         command.stderr(file.try_clone()?);
         if capture == Capture::Together {
             command.stdout(file.try_clone()?);
         }
+        messages = Some(file);
     }
     if matches!(capture, Capture::Separately | Capture::Answer) {
-        command.stdout(output.insert(sink()?).try_clone()?);
+        let file = sink()?;
+        command.stdout(file.try_clone()?);
+        output = Some(file);
     }
     if matches!(capture, Capture::Together | Capture::Answer) {
         command.stdin(Stdio::null());
@@ -218,10 +233,10 @@ impl Running {
     }
 
     /// What it has left, if it has ended.
-    pub fn poll(&mut self, folder: &WorkFolder) -> Result<Option<Finished>, Error> {
+    pub fn poll(&mut self, directory: &WorkDirectory) -> Result<Option<Finished>, Error> {
         let Some(status) = self.child.try_wait().transpose() else { return Ok(None) };
         let mut finished = self.collect(status)?;
-        finished.messages = folder.strip_from(&finished.messages);
+        finished.messages = directory.strip_from(&finished.messages);
         Ok(Some(finished))
     }
 
@@ -252,7 +267,8 @@ impl Running {
             io::Result::Ok(bytes)
         };
         let finished = status.and_then(|status| {
-            let (output, messages) = (read(self.output.take())?, read(self.messages.take())?);
+            let output = read(self.output.take())?;
+            let messages = read(self.messages.take())?;
             Ok(Finished { status, output, messages })
         });
         finished.map_err(Error::io("cannot wait for", &self.program))
@@ -267,6 +283,6 @@ pub(crate) fn answer_of(command: &mut Command) -> Result<Finished, Error> {
 /// What `program` prints when asked with `options`, such as `--version`. Nothing if it cannot be run.
 pub fn ask(program: &Path, options: &[impl AsRef<OsStr>]) -> Vec<u8> {
     let mut command = Command::new(program);
-    real_linker::mark(&mut command, program).args(options).env("LC_ALL", "C");
+    recursion::mark(&mut command, program).args(options).env("LC_ALL", "C");
     answer_of(&mut command).map_or_default(|answer| answer.output)
 }

@@ -7,23 +7,26 @@
 //! No thread waits for signals, as none may be left to have. Whoever waits for a child does so in
 //! [`pause`], which a signal ends.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{io, thread};
 
-use bstr::ByteSlice;
 use rustix::process::{self, Pid, Signal};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::process_tree::descendants;
 
 /// How long a tool gets to remove its own unfinished output.
 const GRACE: Duration = Duration::from_millis(500);
 
 /// How long a launcher gets to cancel what it has started elsewhere.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
+
+/// A process in an uninterruptible wait cannot be ended, so the waiting for it has to end.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The longest pause, and so how often slots, memory and other links' claims are looked at again.
 pub(crate) const TICK: Duration = Duration::from_millis(20);
@@ -63,7 +66,10 @@ pub(crate) fn is_watching() -> bool {
 /// Waits for a [`TICK`], unless a child ends or a signal comes, or has since the last call.
 pub(crate) fn pause() {
     match ALARM.get() {
-        Some(mut alarm) => drop(alarm.read(&mut [0; 256])),
+        Some(mut alarm) => {
+            // The bytes say nothing, and a timeout is no error.
+            let _ = alarm.read(&mut [0; 256]);
+        }
         None => thread::sleep(TICK),
     }
 }
@@ -98,10 +104,10 @@ pub fn resend() {
 
 /// Ends every process that descends from offlink, and waits until they are gone.
 pub fn stop_tools() {
-    let (start, mut asked) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut asked = Vec::new();
     let grace = if HAS_LAUNCHER.load(Ordering::SeqCst) { LAUNCHER_GRACE } else { GRACE };
-    // A process in an uninterruptible wait cannot be ended, so the waiting has to end.
-    while start.elapsed() < grace + 10 * GRACE {
+    while start.elapsed() < grace + KILL_TIMEOUT {
         let alive = descendants(process::getpid());
         if alive.is_empty() {
             return;
@@ -123,36 +129,4 @@ pub(crate) fn send_to_tree(root: Pid, signal: Signal) {
     for pid in [root].into_iter().chain(descendants(root)) {
         process::kill_process(pid, signal).ok();
     }
-}
-
-/// Whether a process is there and has not ended. `/proc` may hide those of other users.
-pub(crate) fn is_running(pid: Pid) -> bool {
-    parent_if_running(pid).is_some()
-        || process::test_kill_process(pid) == Err(rustix::io::Errno::PERM)
-}
-
-/// The running processes below `root`.
-fn descendants(root: Pid) -> Vec<Pid> {
-    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    for pid in entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-    {
-        if let Some(parent) = parent_if_running(pid) {
-            children.entry(parent).or_default().push(pid);
-        }
-    }
-    let (mut found, mut next) = (children.remove(&root).unwrap_or_default(), 0);
-    while let Some(pid) = found.get(next) {
-        found.extend(children.remove(pid).unwrap_or_default());
-        next += 1;
-    }
-    found
-}
-
-pub(crate) fn parent_if_running(pid: Pid) -> Option<Pid> {
-    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-    // The state and the parent follow the program's name, which may hold anything.
-    let mut fields = stat.rsplit_once_str(") ")?.1.split_str(" ");
-    fields.next().filter(|&state| state != b"Z")?;
-    Pid::from_raw(fields.next()?.to_str().ok()?.parse().ok()?)
 }

@@ -7,7 +7,6 @@
 mod cuda;
 
 use std::collections::BTreeSet;
-use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -16,11 +15,28 @@ use offlink_plan::{CudaOrigin, Tool};
 
 use self::cuda::CudaTool;
 use crate::process::ask;
-use crate::real_linker::is_offlink;
-use crate::signals::parent_if_running;
+use crate::process_tree::calling_driver;
+use crate::search::{LLVM_VERSIONS, debian_directory, in_directory, on_path, real_directory};
 
-/// The LLVM versions whose Debian-style folders are looked for.
-const VERSIONS: std::ops::RangeInclusive<u32> = 19..=40;
+/// Why a tool cannot be had. The text says what is there.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ToolchainError {
+    #[error("OFFLINK_CLANG is {}, which is not a program", .0.display())]
+    BadClang(PathBuf),
+    #[error("there is no ld on PATH")]
+    NoSystemLinker,
+    #[error("there is no {name} on PATH, in CUDA_PATH or in /usr/local/cuda")]
+    NoCudaTool { name: &'static str },
+    #[error("--cuda-path is {}, which has no bin/{name}", root.display())]
+    NotInCudaPath { root: PathBuf, name: &'static str },
+    #[error("there is no {name} beside clang or on PATH")]
+    NoLlvmTool { name: String },
+    #[error("{} is from LLVM {version}, and OFFLINK_CLANG chooses it", path.display())]
+    ChosenIsTooOld { path: PathBuf, version: u32 },
+    #[error("{} is from LLVM {version}, and no newer one was found", path.display())]
+    NewestIsTooOld { path: PathBuf, version: u32 },
+}
 
 /// What the user and the command line say about where tools are.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +51,7 @@ pub struct Hints {
 
 /// A tool that can be run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Found {
+pub struct FoundTool {
     /// Its absolute path. It keeps its name, from which lld takes its mode.
     pub path: PathBuf,
     /// The major version of an LLVM tool.
@@ -46,169 +62,147 @@ pub struct Found {
 #[derive(Debug)]
 pub struct Toolchain {
     hints: Hints,
-    /// The folder of the clang that was chosen, or that started offlink.
-    driver_folder: Option<PathBuf>,
+    /// The directory of the clang that was chosen, or that started offlink.
+    driver_directory: Option<PathBuf>,
 }
 
 impl Toolchain {
     /// Fails if `OFFLINK_CLANG` names no program.
-    pub fn new(hints: Hints) -> Result<Self, String> {
+    pub fn new(hints: Hints) -> Result<Self, ToolchainError> {
         let clang = match &hints.clang {
-            Some(clang) => Some(which::which(clang).map_err(|_| {
-                format!("OFFLINK_CLANG is {}, which is not a program", clang.display())
-            })?),
+            Some(clang) => {
+                Some(which::which(clang).map_err(|_| ToolchainError::BadClang(clang.clone()))?)
+            }
             None => calling_driver(),
         };
-        Ok(Self { driver_folder: clang.as_deref().and_then(real_folder), hints })
+        Ok(Self { driver_directory: clang.as_deref().and_then(real_directory), hints })
     }
 
-    /// Finds `tool`, able to read bitcode of LLVM `producer`. The error says what is there.
-    pub fn find(&self, tool: Tool, producer: Option<u32>) -> Result<Found, String> {
-        let unversioned = |path| Found { path, version: None };
-        match tool {
-            Tool::SystemLinker => {
-                let path = on_path("ld").or_else(|| in_folder("/usr/bin".as_ref(), "ld"));
-                path.map(unversioned).ok_or("there is no ld on PATH".into())
-            }
-            _ if tool.is_nvidia() => {
-                Ok(unversioned(self.find_in_cuda(tool, &CudaOrigin::default())?.path))
-            }
-            _ => self.find_in_llvm(tool.name(), producer),
-        }
+    /// Finds `tool`, able to read bitcode of LLVM `producer`.
+    pub fn find(&self, tool: Tool, producer: Option<u32>) -> Result<FoundTool, ToolchainError> {
+        let path = if tool == Tool::SystemLinker {
+            on_path("ld")
+                .or_else(|| in_directory("/usr/bin".as_ref(), "ld"))
+                .ok_or(ToolchainError::NoSystemLinker)?
+        } else if tool.is_nvidia() {
+            self.find_in_cuda(tool, &CudaOrigin::default())?.path
+        } else {
+            return self.find_in_llvm(tool.name(), producer);
+        };
+        Ok(FoundTool { path, version: None })
     }
 
     /// The major version of the clang that was chosen, or that started offlink.
     pub fn driver_version(&self) -> Option<u32> {
-        llvm_version(&self.driver_folder.as_ref()?.join("clang"))
+        llvm_version(&self.driver_directory.as_ref()?.join("clang"))
     }
 
     /// Finds another of LLVM's programs.
-    pub fn find_program(&self, name: &str) -> Result<PathBuf, String> {
+    pub fn find_program(&self, name: &str) -> Result<PathBuf, ToolchainError> {
         Ok(self.find_in_llvm(name, None)?.path)
     }
 
     /// The root of the CUDA toolkit for inputs of `origin`.
     pub fn cuda_root(&self, origin: &CudaOrigin) -> Option<PathBuf> {
-        Some(self.find_in_cuda(Tool::Nvlink, origin).ok()?.path.parent()?.parent()?.into())
+        let nvlink = self.find_in_cuda(Tool::Nvlink, origin).ok()?.path;
+        let bin = nvlink.parent()?;
+        Some(bin.parent()?.into())
     }
 
-    /// The `lib` folder of the LLVM whose device libraries are used.
+    /// The `lib` directory of the LLVM whose device libraries are used.
     pub fn llvm_libraries(&self, producer: Option<u32>) -> Option<PathBuf> {
-        let installed = || real_folder(&self.find(Tool::Clang, producer).ok()?.path);
-        Some(self.driver_folder.clone().or_else(installed)?.with_file_name("lib"))
+        let installed = || real_directory(&self.find(Tool::Clang, producer).ok()?.path);
+        Some(self.driver_directory.clone().or_else(installed)?.with_file_name("lib"))
     }
 
     /// Finds one of NVIDIA's tools, for inputs of `origin`.
-    pub fn find_in_cuda(&self, tool: Tool, origin: &CudaOrigin) -> Result<CudaTool, String> {
+    pub fn find_in_cuda(
+        &self,
+        tool: Tool,
+        origin: &CudaOrigin,
+    ) -> Result<CudaTool, ToolchainError> {
         let name = tool.name();
         let Some(root) = &self.hints.cuda_path else {
-            return cuda::find(name, origin)
-                .ok_or(format!("there is no {name} on PATH, in CUDA_PATH or in /usr/local/cuda"));
+            return cuda::find(name, origin).ok_or(ToolchainError::NoCudaTool { name });
         };
-        let path = in_folder(&root.join("bin"), name)
-            .ok_or(format!("--cuda-path is {}, which has no bin/{name}", root.display()))?;
+        let path = in_directory(&root.join("bin"), name)
+            .ok_or_else(|| ToolchainError::NotInCudaPath { root: root.clone(), name })?;
         Ok(CudaTool { path, other_release: None })
     }
 
-    fn find_in_llvm(&self, name: &str, producer: Option<u32>) -> Result<Found, String> {
-        let describe = |path: PathBuf| Found { version: llvm_version(&path), path };
-        let is_new_enough = |found: &Found| found.version.is_none() || found.version >= producer;
-        let too_old = |found: &Found| {
-            format!("{} is from LLVM {}", found.path.display(), found.version.unwrap_or_default())
-        };
-        let own =
-            self.driver_folder.as_ref().and_then(|folder| in_folder(folder, name)).map(describe);
-        match own {
-            Some(found) if is_new_enough(&found) => return Ok(found),
-            Some(found) if self.hints.clang.is_some() => {
-                return Err(too_old(&found) + ", and OFFLINK_CLANG chooses it");
+    fn find_in_llvm(&self, name: &str, producer: Option<u32>) -> Result<FoundTool, ToolchainError> {
+        let is_new_enough = |tool: &FoundTool| tool.version.is_none() || tool.version >= producer;
+        let mut others = Vec::new();
+        if let Some(directory) = &self.driver_directory
+            && let Some(path) = in_directory(directory, name)
+        {
+            let own = FoundTool::of_llvm(path);
+            if is_new_enough(&own) {
+                return Ok(own);
             }
-            _ => {}
+            if self.hints.clang.is_some() {
+                let version = own.version.unwrap_or_default();
+                return Err(ToolchainError::ChosenIsTooOld { path: own.path, version });
+            }
+            others.push(own);
         }
 
-        let beside =
-            self.hints.neighbours.iter().filter_map(|program| in_folder(program.parent()?, name));
-        let of_version = |version| {
-            let beside_clang =
-                || in_folder(&real_folder(&on_path(&format!("clang-{version}"))?)?, name);
-            in_folder(&debian_folder(version), name).or_else(beside_clang)
-        };
-        let paths = (beside.chain(producer.and_then(of_version)))
-            .chain(on_path("clang").and_then(|clang| in_folder(&real_folder(&clang)?, name)))
-            .chain(on_path(name))
-            .chain(in_folder("/opt/rocm/llvm/bin".as_ref(), name))
-            .chain(VERSIONS.rev().filter_map(of_version));
-        let mut others = Vec::from_iter(own);
-        for found in paths.map(describe) {
-            if found.version == producer
-                || producer.is_none() && found.version >= Some(*VERSIONS.start())
-            {
-                return Ok(found);
+        for path in self.installed(name, producer) {
+            let tool = FoundTool::of_llvm(path);
+            let is_supported = tool.version >= Some(*LLVM_VERSIONS.start());
+            if tool.version == producer || (producer.is_none() && is_supported) {
+                return Ok(tool);
             }
-            others.push(found);
+            others.push(tool);
         }
-        match others.iter().find(|found| is_new_enough(found)) {
-            Some(found) => Ok(found.clone()),
-            None => Err(match others.iter().max_by_key(|found| found.version) {
-                Some(newest) => too_old(newest) + ", and no newer one was found",
-                None => format!("there is no {name} beside clang or on PATH"),
-            }),
+        if let Some(tool) = others.iter().find(|tool| is_new_enough(tool)) {
+            return Ok(tool.clone());
         }
+        match others.into_iter().max_by_key(|tool| tool.version) {
+            Some(FoundTool { path, version }) => {
+                Err(ToolchainError::NewestIsTooOld { path, version: version.unwrap_or_default() })
+            }
+            None => Err(ToolchainError::NoLlvmTool { name: name.into() }),
+        }
+    }
+
+    /// The copies of LLVM's program `name`, the likeliest first.
+    fn installed(&self, name: &str, producer: Option<u32>) -> impl Iterator<Item = PathBuf> {
+        let beside = move |clang: &str| in_directory(&real_directory(&on_path(clang)?)?, name);
+        let of_version = move |version| {
+            in_directory(&debian_directory(version), name)
+                .or_else(|| beside(&format!("clang-{version}")))
+        };
+        let neighbours = self.hints.neighbours.iter();
+        neighbours
+            .filter_map(move |program| in_directory(program.parent()?, name))
+            .chain(producer.and_then(of_version))
+            .chain(beside("clang"))
+            .chain(on_path(name))
+            .chain(in_directory("/opt/rocm/llvm/bin".as_ref(), name))
+            .chain(LLVM_VERSIONS.rev().filter_map(of_version))
     }
 }
 
-/// The programs of offlink's parent, its parent, and so on.
-pub(crate) fn ancestors(count: usize) -> impl Iterator<Item = PathBuf> {
-    let pids = std::iter::successors(rustix::process::getppid(), |&pid| parent_if_running(pid));
-    pids.take(count)
-        .filter_map(|pid| fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok())
+impl FoundTool {
+    fn of_llvm(path: PathBuf) -> Self {
+        Self { version: llvm_version(&path), path }
+    }
 }
 
-/// The compiler driver that ran offlink, perhaps through a script.
-pub(crate) fn calling_driver() -> Option<PathBuf> {
-    ancestors(2).find(|program| {
-        let name = program.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("clang") || name.starts_with("flang") || name == "llvm"
-    })
-}
-
-/// Where Debian would have each LLVM, the newest first.
-pub(crate) fn debian_folders() -> impl Iterator<Item = PathBuf> {
-    VERSIONS.rev().map(debian_folder)
-}
-
-fn debian_folder(version: u32) -> PathBuf {
-    format!("/usr/lib/llvm-{version}/bin").into()
-}
-
-/// The version in the name of clang's resource folder, which costs no process; else the tool's word.
+/// The version in the name of clang's resource directory, which costs no process; else the one that
+/// the tool prints.
 fn llvm_version(tool: &Path) -> Option<u32> {
     let major = |text: &[u8]| text.split_str(".").next()?.to_str().ok()?.parse::<u32>().ok();
-    let folders = fs::read_dir(real_folder(tool)?.with_file_name("lib").join("clang"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let versions: BTreeSet<u32> =
-        folders.filter_map(|entry| major(entry.file_name().as_encoded_bytes())).collect();
-    match versions.first() {
-        Some(&version) if versions.len() == 1 => Some(version),
-        _ => ask(tool, &["--version"])
-            .split_str(" ")
-            .filter(|word| word.contains(&b'.'))
-            .find_map(major),
+    let resources = real_directory(tool)?.with_file_name("lib").join("clang");
+    let mut versions = BTreeSet::new();
+    if let Ok(entries) = fs::read_dir(resources) {
+        for entry in entries.flatten() {
+            versions.extend(major(entry.file_name().as_encoded_bytes()));
+        }
     }
-}
-
-fn real_folder(program: &Path) -> Option<PathBuf> {
-    Some(program.canonicalize().ok()?.parent()?.into())
-}
-
-fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).find_map(|folder| in_folder(&folder, name))
-}
-
-/// The program `name`, unless it is offlink's stand-in for it.
-pub(crate) fn in_folder(folder: &Path, name: impl AsRef<Path>) -> Option<PathBuf> {
-    let path = Some(std::path::absolute(folder.join(name)).ok()?).filter(|path| path.is_file())?;
-    which::which(path).ok().filter(|path| !is_offlink(path))
+    if versions.len() == 1 {
+        return versions.pop_first();
+    }
+    ask(tool, &["--version"]).split_str(" ").filter(|word| word.contains(&b'.')).find_map(major)
 }

@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use blake3::{Hash, Hasher};
 use memmap2::Mmap;
 use offlink_files::reserve;
-use offlink_plan::{FileId, Step, Steps};
+use offlink_plan::{Step, Steps, WorkFileId};
 use rayon::prelude::*;
+use typed_index_collections::TiVec;
 
-use crate::cache::Entry;
-use crate::{Error, WorkFolder};
+use crate::cache::CacheEntry;
+use crate::directory::WorkDirectory;
+use crate::error::Error;
 
 /// How much of a large file is written before its memory is given back.
 const STRIDE: usize = 32 << 20;
@@ -22,45 +24,45 @@ const STRIDE: usize = 32 << 20;
 pub enum Output {
     /// In memory, as it came from or went to the cache.
     Bytes(Vec<u8>),
-    /// In the work folder.
+    /// In the work directory.
     File(PathBuf),
 }
 
 pub(crate) struct WorkFiles<'link> {
     steps: &'link Steps,
-    folder: &'link WorkFolder,
-    files: Vec<File>,
+    directory: &'link WorkDirectory,
+    files: TiVec<WorkFileId, FileState>,
 }
 
 #[derive(Default)]
-struct File {
+struct FileState {
     produced: OnceLock<Vec<u8>>,
     digest: OnceLock<Option<Hash>>,
     is_on_disk: Mutex<bool>,
 }
 
 impl<'link> WorkFiles<'link> {
-    pub fn new(steps: &'link Steps, folder: &'link WorkFolder) -> Self {
-        Self { steps, folder, files: steps.files.iter().map(|_| File::default()).collect() }
+    pub fn new(steps: &'link Steps, directory: &'link WorkDirectory) -> Self {
+        Self { steps, directory, files: steps.files.iter().map(|_| FileState::default()).collect() }
     }
 
-    fn bytes(&self, id: FileId) -> Option<&[u8]> {
+    fn bytes(&self, id: WorkFileId) -> Option<&[u8]> {
         self.steps.files[id]
             .contents
             .as_deref()
             .or(self.files[id].produced.get().map(Vec::as_slice))
     }
 
-    pub fn path(&self, id: FileId) -> Result<PathBuf, Error> {
-        Ok(self.folder.path()?.join(&self.steps.files[id].name))
+    pub fn path(&self, id: WorkFileId) -> Result<PathBuf, Error> {
+        Ok(self.directory.path()?.join(&self.steps.files[id].name))
     }
 
-    pub fn size(&self, id: FileId) -> u64 {
+    pub fn size(&self, id: WorkFileId) -> u64 {
         let on_disk = || Some(self.path(id).ok()?.metadata().ok()?.len());
         self.bytes(id).map(|bytes| bytes.len() as u64).or_else(on_disk).unwrap_or(0)
     }
 
-    pub fn digest(&self, id: FileId) -> Option<Hash> {
+    pub fn digest(&self, id: WorkFileId) -> Option<Hash> {
         *self.files[id]
             .digest
             .get_or_init(|| self.bytes(id).map(blake3::hash).or_else(|| self.digest_on_disk(id)))
@@ -72,43 +74,51 @@ impl<'link> WorkFiles<'link> {
         given.collect::<Vec<_>>().par_iter().all(|&id| self.digest_on_disk(id) == self.digest(id))
     }
 
-    fn digest_on_disk(&self, id: FileId) -> Option<Hash> {
+    fn digest_on_disk(&self, id: WorkFileId) -> Option<Hash> {
         digest_of_file(&self.path(id).ok()?)
     }
 
     /// Writes the inputs of `step` that are not on disk yet.
     pub fn provide(&self, step: &Step, release_memory: fn()) -> Result<(), Error> {
         let _span = tracing::info_span!("write images").entered();
-        self.folder.path()?;
-        let write = |id: FileId| {
-            let mut is_on_disk =
-                self.files[id].is_on_disk.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-            if !*is_on_disk && let Some(bytes) = self.bytes(id) {
-                self.folder.write(&self.steps.files[id].name, |file| {
-                    reserve(file.get_ref(), bytes.len() as u64);
-                    for stretch in bytes.chunks(STRIDE) {
-                        file.write_all(stretch)?;
-                        if stretch.len() == STRIDE {
-                            release_memory();
-                        }
+        self.directory.path()?;
+        let inputs: Vec<_> = step.inputs().collect();
+        // Collected in two stages, so that the error does not depend on the threads' timing.
+        let results: Vec<_> = inputs
+            .into_par_iter()
+            .with_min_len(16)
+            .map(|id| self.write_once(id, release_memory))
+            .collect();
+        results.into_iter().collect()
+    }
+
+    fn write_once(&self, id: WorkFileId, release_memory: fn()) -> Result<(), Error> {
+        let mut is_on_disk =
+            self.files[id].is_on_disk.lock().unwrap_or_else(PoisonError::into_inner);
+        if !*is_on_disk && let Some(bytes) = self.bytes(id) {
+            self.directory.write(&self.steps.files[id].name, |file| {
+                reserve(file.get_ref(), bytes.len() as u64);
+                for chunk in bytes.chunks(STRIDE) {
+                    file.write_all(chunk)?;
+                    if chunk.len() == STRIDE {
+                        release_memory();
                     }
-                    Ok(())
-                })?;
-            }
-            *is_on_disk = true;
-            Ok(())
-        };
-        let written: Vec<_> =
-            step.inputs().collect::<Vec<_>>().into_par_iter().with_min_len(16).map(write).collect();
-        written.into_iter().collect()
+                }
+                Ok(())
+            })?;
+        }
+        *is_on_disk = true;
+        Ok(())
     }
 
     /// Takes a step's output from a cache entry, and returns the entry's messages.
-    pub fn set(&self, id: FileId, entry: Entry, is_on_disk: bool) -> Vec<u8> {
+    pub fn set(&self, id: WorkFileId, entry: CacheEntry, is_on_disk: bool) -> Vec<u8> {
         let file = &self.files[id];
         file.digest.set(Some(entry.digest)).ok();
         file.produced.set(entry.output).ok();
-        file.is_on_disk.lock().map(|mut flag| *flag = is_on_disk).ok();
+        if let Ok(mut flag) = file.is_on_disk.lock() {
+            *flag = is_on_disk;
+        }
         entry.messages
     }
 
@@ -126,16 +136,18 @@ impl<'link> WorkFiles<'link> {
     }
 
     /// The results that are asked for.
-    pub fn take_outputs(&mut self, wanted: &[FileId]) -> Result<Vec<Output>, Error> {
-        let mut output = |&id: &FileId| match self.files[id]
-            .produced
-            .take()
-            .or_else(|| self.steps.files[id].contents.as_deref().map(Vec::from))
-        {
-            Some(bytes) => Ok(Output::Bytes(bytes)),
-            None => self.path(id).map(Output::File),
-        };
-        wanted.iter().map(&mut output).collect()
+    pub fn take_outputs(&mut self, wanted: &[WorkFileId]) -> Result<Vec<Output>, Error> {
+        let mut outputs = Vec::new();
+        for &id in wanted {
+            if let Some(bytes) = self.files[id].produced.take() {
+                outputs.push(Output::Bytes(bytes));
+            } else if let Some(bytes) = &self.steps.files[id].contents {
+                outputs.push(Output::Bytes(bytes.to_vec()));
+            } else {
+                outputs.push(Output::File(self.path(id)?));
+            }
+        }
+        Ok(outputs)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::terminal::print;
 
 pub fn clear(settings: &CacheSettings) -> Result<()> {
-    Ok(settings.clear().map_err(Error::io("cannot clear the cache in", &settings.folder))?)
+    Ok(settings.clear().map_err(Error::io("cannot clear the cache in", &settings.directory))?)
 }
 
 pub fn print_stats(settings: &CacheSettings, as_json: bool) {
@@ -17,14 +17,14 @@ pub fn print_stats(settings: &CacheSettings, as_json: bool) {
         [&stats.misses, &stats.uncached].map(|reasons| reasons.values().sum::<u64>());
     if as_json {
         let report = json!({
-            "folder": settings.folder.to_string_lossy(), "files": files, "bytes": bytes, "limit_bytes": settings.size_limit,
+            "folder": settings.directory.to_string_lossy(), "files": files, "bytes": bytes, "limit_bytes": settings.size_limit,
             "hits": stats.hits, "seconds_saved": stats.time_saved.as_secs_f64(),
             "misses": misses, "miss_reasons": stats.misses, "uncached": uncached, "uncached_reasons": stats.uncached,
         });
         return print(format!("{report:#}\n"));
     }
     let mut lines = vec![
-        format!("folder      {}", settings.folder.display()),
+        format!("folder      {}", settings.directory.display()),
         format!(
             "size        {} of {}, in {files} files",
             ByteSize(bytes),

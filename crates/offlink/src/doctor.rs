@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bstr::ByteSlice;
-use offlink_link::diagnostic::{Diagnostic, Result};
+use offlink_link::diagnostic::Result;
 use offlink_link::{OLDEST_LLVM, Settings, remedy};
 use offlink_plan::Tool;
-use offlink_run::{Found, Hints, Toolchain, ask};
+use offlink_run::{FoundTool, Hints, Toolchain, ask};
 use serde_json::json;
 
 use crate::terminal::print;
@@ -30,7 +30,7 @@ pub fn run(settings: &Settings, cuda_path: Option<PathBuf>, as_json: bool) -> Re
         cuda_path,
         neighbours: std::env::current_exe().into_iter().collect(),
     };
-    let toolchain = Toolchain::new(hints).map_err(Diagnostic::new)?;
+    let toolchain = Toolchain::new(hints)?;
     // A link takes all of LLVM's tools from the clang that runs it, so show one version's.
     let clang_version = toolchain.find(Tool::Clang, None).ok().and_then(|clang| clang.version);
     let found =
@@ -38,7 +38,7 @@ pub fn run(settings: &Settings, cuda_path: Option<PathBuf>, as_json: bool) -> Re
     if as_json {
         let rows = found.iter().map(|(tool, found)| match found {
             Ok(found) => json!({ "tool": tool.name(), "path": found.path.to_string_lossy(), "version": version(found) }),
-            Err(problem) => json!({ "tool": tool.name(), "problem": problem, "needed_for": purpose(*tool), "help": remedy(*tool, clang_version) }),
+            Err(problem) => json!({ "tool": tool.name(), "problem": problem.to_string(), "needed_for": purpose(*tool), "help": remedy(*tool, clang_version) }),
         });
         print(format!("{:#}\n", json!({ "tools": rows.collect::<Vec<_>>() })));
     } else {
@@ -65,7 +65,7 @@ pub fn run(settings: &Settings, cuda_path: Option<PathBuf>, as_json: bool) -> Re
 }
 
 /// The first word of a tool's answer that looks like a version.
-fn version(found: &Found) -> Option<String> {
+fn version(found: &FoundTool) -> Option<String> {
     let answer = ask(&found.path, &["--version"]);
     let mut words = answer.split(|c| c.is_ascii_whitespace() || *c == b',');
     let word =

@@ -33,5 +33,5 @@ pub fn print_help(usage: &str, options: &[ToolOption]) {
 /// The tools of `OFFLINK_CLANG`, or of the clang that started offlink.
 pub fn toolchain() -> Result<Toolchain> {
     Toolchain::new(Hints { clang: settings::read(&[])?.clang, ..Hints::default() })
-        .map_err(Diagnostic::new)
+        .map_err(Diagnostic::from)
 }

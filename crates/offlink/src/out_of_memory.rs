@@ -85,7 +85,7 @@ fn on_abort() {
             *reserve = Vec::new();
         }
         offlink_run::signals::stop_tools();
-        offlink_run::remove_temporary_folders();
+        offlink_run::remove_temporary_directories();
     }
     low_level::exit(1);
 }

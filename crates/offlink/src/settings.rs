@@ -39,13 +39,14 @@ pub fn read(options: &[(&'static str, OsString)]) -> Result<Settings> {
         Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("offlink"))
             .filter(|path| path.is_absolute())
     };
-    let cache = given.text("cache-dir").map(PathBuf::from).or_else(default_folder).map(|folder| {
-        CacheSettings {
-            folder,
-            size_limit: size.unwrap_or(DEFAULT_CACHE_SIZE).0,
-            read_only: mode == Some("read-only"),
-        }
-    });
+    let cache =
+        given.text("cache-dir").map(PathBuf::from).or_else(default_folder).map(|directory| {
+            CacheSettings {
+                directory,
+                size_limit: size.unwrap_or(DEFAULT_CACHE_SIZE).0,
+                read_only: mode == Some("read-only"),
+            }
+        });
     let modes = [("off", SplitMode::Off), ("auto", SplitMode::Auto), ("max", SplitMode::Max)];
     let split = |text: &str| modes.iter().find(|mode| mode.0 == text).map(|mode| mode.1);
     let limit = given.parsed("launcher-jobs", "a number above 0", |text| text.parse().ok())?;

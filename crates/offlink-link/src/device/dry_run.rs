@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use offlink_extract::Why;
 use offlink_formats::{OffloadKind, Target};
 use offlink_plan::split::Piece;
-use offlink_plan::{Job, JobInput, Role, Way};
+use offlink_plan::{Job, JobId, JobInput, Role, Strategy};
 use offlink_run::Invocation;
+use typed_index_collections::TiVec;
 
 use crate::context::Purpose;
 use crate::device::plan::DeviceLink;
@@ -58,19 +59,20 @@ pub struct PlannedInput {
 
 pub fn describe(device: &DeviceLink) -> Result<DryRun> {
     let DeviceLink { link, selection, .. } = device;
-    let (mut ways, reasons): (Vec<_>, Vec<_>) =
-        splitting::ways(device, &Default::default()).into_iter().unzip();
-    let replanned = fallback::plan_guarded(device, &mut ways)?;
+    let (mut strategies, reasons): (TiVec<JobId, _>, Vec<_>) =
+        splitting::strategies(device, &Default::default()).into_iter().unzip();
+    let replanned = fallback::plan_guarded(device, &mut strategies)?;
     let steps = &replanned.as_ref().unwrap_or(&device.whole).steps;
-    let folder = link.folder.planned_path();
-    let commands = |job: Option<usize>| -> Vec<Invocation> {
+    let folder = link.directory.planned_path();
+    let commands = |job: Option<JobId>| -> Vec<Invocation> {
         let of_job = steps.steps.iter().filter(|step| step.job == job);
         of_job
             .map(|step| Invocation::of_step(step, steps, &device.tools[&step.tool], &folder))
             .collect()
     };
     let mut jobs = Vec::new();
-    for (index, (job, whole_because)) in selection.jobs.iter().zip(reasons).enumerate() {
+    for (id, whole_because) in strategies.keys().zip(reasons) {
+        let job = device.job(id);
         let input = |input: &JobInput| PlannedInput {
             name: input.source.name.to_string(),
             reason: reason(input, selection),
@@ -79,9 +81,9 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
             target: job.target.clone(),
             kinds: job.kinds.iter().copied().collect(),
             inputs: job.inputs.iter().map(input).collect(),
-            pieces: files_of_pieces(job, &ways[index]),
+            pieces: files_of_pieces(job, &strategies[id]),
             whole_because,
-            commands: commands(Some(index)),
+            commands: commands(Some(id)),
         });
     }
     let packing = commands(None);
@@ -99,8 +101,8 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
     Ok(DryRun { jobs, packing, packed_into: registration, host: Some(host) })
 }
 
-fn files_of_pieces(job: &Job, way: &Way) -> Vec<Vec<String>> {
-    let Way::Cut(cut) = way else { return Vec::new() };
+fn files_of_pieces(job: &Job, strategy: &Strategy) -> Vec<Vec<String>> {
+    let Strategy::Cut(cut) = strategy else { return Vec::new() };
     let files = |piece: &Piece| {
         piece.modules.iter().map(|&(input, _)| job.inputs[input].source.name.to_string()).collect()
     };

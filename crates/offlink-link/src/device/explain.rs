@@ -29,7 +29,9 @@ pub fn failed_step(error: Error, steps: &Steps, selection: &Selection) -> Diagno
     let message =
         format!("device link failed for {} ({})", step.label, ending(step.tool.name(), status));
     let mut diagnostic = Diagnostic::new(message).quote(&output);
-    let Some(job) = step.job.map(|job| &selection.jobs[job]) else { return diagnostic };
+    let Some(job) = step.job.map(|job| &selection.jobs[usize::from(job)]) else {
+        return diagnostic;
+    };
 
     // Our tables also hold references from code that the linker drops, so go by what it complains of.
     let is_blamed =

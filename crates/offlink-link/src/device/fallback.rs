@@ -4,8 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::panic::{self, AssertUnwindSafe};
 
 use bstr::ByteSlice;
-use offlink_plan::{Plan, Way};
+use offlink_plan::{JobId, Plan, Strategy};
 use offlink_run::Error;
+use typed_index_collections::TiSlice;
 
 use crate::device::plan::DeviceLink;
 use crate::diagnostic::{Diagnostic, Result};
@@ -87,29 +88,34 @@ pub fn guarded<T>(
     })
 }
 
-/// As [`DeviceLink::replan`], but a job whose pieces cannot be planned becomes whole in `ways`.
-pub fn plan_guarded(device: &DeviceLink, ways: &mut [Way]) -> Result<Option<Plan>> {
-    let try_plan = |ways: &[Way]| match guarded("planning", || device.replan(ways)) {
+/// As [`DeviceLink::replan`], but a job whose pieces cannot be planned becomes whole in `strategies`.
+pub fn plan_guarded(
+    device: &DeviceLink,
+    strategies: &mut TiSlice<JobId, Strategy>,
+) -> Result<Option<Plan>> {
+    let try_plan = |strategies: &TiSlice<JobId, Strategy>| match guarded("planning", || {
+        device.replan(strategies)
+    }) {
         Ok(plan) => plan.map_err(Failure::Image),
         Err(panic) => Err(Failure::Panic(panic)),
     };
-    if let Ok(plan) = try_plan(ways) {
+    if let Ok(plan) = try_plan(strategies) {
         return Ok(plan);
     }
     // The cuts are taken out, and put back one by one.
     let mut cuts = Vec::new();
-    for (job, way) in ways.iter_mut().enumerate() {
-        if let Way::Cut(_) = way {
-            cuts.push((job, std::mem::replace(way, Way::Whole)));
+    for (job, strategy) in strategies.iter_mut_enumerated() {
+        if let Strategy::Cut(_) = strategy {
+            cuts.push((job, std::mem::replace(strategy, Strategy::Whole)));
         }
     }
     for (job, cut) in cuts {
-        ways[job] = cut;
-        if let Err(failure) = try_plan(ways) {
-            let target = &device.selection.jobs[job].target;
+        strategies[job] = cut;
+        if let Err(failure) = try_plan(strategies) {
+            let target = &device.job(job).target;
             tracing::info!("{target}: linking again, whole, because {}", failure.reason());
-            ways[job] = Way::Whole;
+            strategies[job] = Strategy::Whole;
         }
     }
-    device.replan(ways)
+    device.replan(strategies)
 }

@@ -6,7 +6,7 @@ use offlink_args::{InputName, LinkerLine, Meaning};
 use offlink_plan::HostRuntime;
 
 use crate::context::Link;
-use crate::device_inputs::doubt_about;
+use crate::device_inputs::why_uncacheable;
 use crate::host::run::runtime_folder;
 use crate::selection::Selection;
 
@@ -22,7 +22,7 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
     HostRuntime {
         archives: archives.iter().map(|archive| (archive.path.clone(), archive.bytes)).collect(),
         shared_libraries: shared.iter().map(|library| library.bytes).collect(),
-        openmp_folder: if start_files.is_none() {
+        openmp_directory: if start_files.is_none() {
             runtime_folder(link, selection, "omp")
         } else {
             None
@@ -30,7 +30,7 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
         start_files,
         libraries: inputs.libraries.iter().map(|library| library.path.clone()).collect(),
         nameless: nameless.map(|library| library.path.clone()).collect(),
-        doubt: inputs.libraries.iter().find_map(doubt_about),
+        uncacheable: inputs.libraries.iter().find_map(why_uncacheable),
         rpaths: line.values(Meaning::Rpath).map(Into::into).collect(),
     }
 }

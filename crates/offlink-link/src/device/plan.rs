@@ -6,8 +6,11 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use offlink_files::release_pages;
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
-use offlink_plan::{CudaOrigin, Environment, Job, Plan, Planner, Steps, Tool, Way, duplicates};
+use offlink_plan::{
+    CudaOrigin, Environment, Job, JobId, Plan, Planner, Steps, Strategy, Tool, duplicates,
+};
 use offlink_run::{Flaw, Run};
+use typed_index_collections::{TiSlice, TiVec};
 
 use crate::context::Link;
 use crate::device::{explain, host_runtime};
@@ -36,7 +39,8 @@ impl<'a> DeviceLink<'a> {
     ) -> Result<Self> {
         let cuda_origin = tools::cuda_origin(selection.inputs, &selection.jobs);
         let planner = planner(link, selection, device_inputs, &cuda_origin)?;
-        let whole = planner.plan(&Vec::from_iter(selection.jobs.iter().map(|_| Way::Whole)))?;
+        let whole =
+            planner.plan(&TiVec::from_iter(selection.jobs.iter().map(|_| Strategy::Whole)))?;
         let mut device =
             Self { link, selection, planner, whole, tools: HashMap::new(), overrides: Vec::new() };
         device.add_overrides()?;
@@ -73,12 +77,17 @@ impl<'a> DeviceLink<'a> {
         Ok(())
     }
 
-    /// The plan for linking the jobs in these ways; `None` if that is [`Self::whole`].
-    pub(super) fn replan(&self, ways: &[Way]) -> Result<Option<Plan>> {
-        if ways.iter().all(|way| matches!(way, Way::Whole)) {
+    pub(super) fn job(&self, id: JobId) -> &'a Job<'a> {
+        let (job, _) = self.planner.jobs[id];
+        job
+    }
+
+    /// The plan for linking the jobs by these strategies; `None` if that is [`Self::whole`].
+    pub(super) fn replan(&self, strategies: &TiSlice<JobId, Strategy>) -> Result<Option<Plan>> {
+        if strategies.iter().all(|strategy| matches!(strategy, Strategy::Whole)) {
             return Ok(None);
         }
-        Ok(Some(self.planner.plan(ways)?))
+        Ok(Some(self.planner.plan(strategies)?))
     }
 
     pub(super) fn runner<'b>(&'b self, steps: &'b Steps) -> Run<'b> {
@@ -86,7 +95,7 @@ impl<'a> DeviceLink<'a> {
         Run {
             steps,
             tools: &self.tools,
-            folder: &link.folder,
+            directory: &link.directory,
             cache: link.cache(),
             jobs: link.settings.jobs,
             launcher: link.settings.launcher.as_ref(),

@@ -1,6 +1,6 @@
 //! Runs the device links, and checks each job's image before it is believed.
 //!
-//! A job that goes wrong in any way is linked again, alone, by the next surer way:
+//! A job that goes wrong in any way is linked again, alone, by the next surer strategy:
 //!
 //! | It was | It is then linked |
 //! | --- | --- |
@@ -12,8 +12,9 @@ use std::time::Instant;
 
 use offlink_files::{keep, map_file};
 use offlink_formats::{Image, OffloadKind, label, offload_binary, program};
-use offlink_plan::{FileId, Plan, Way};
-use offlink_run::{Entries, Error, Goal, Made, Output};
+use offlink_plan::{JobId, Plan, Strategy, WorkFileId};
+use offlink_run::{Error, Goal, Made, Output, UsedEntries};
+use typed_index_collections::{TiSlice, TiVec};
 
 use crate::device::explain;
 use crate::device::fallback::{Failure, plan_guarded};
@@ -25,13 +26,13 @@ use crate::verify;
 
 /// How far the link of one job has come.
 struct JobLink {
-    way: Way,
+    strategy: Strategy,
     takes_hits: bool,
     /// False after a failure that another link may not have. Its whole image is then not what the
     /// same inputs always give.
     is_repeatable: bool,
     /// The entries of pieces that failed. They are to blame only if the whole link succeeds.
-    suspects: Entries,
+    suspects: UsedEntries,
     done: Option<LinkedJob>,
 }
 
@@ -47,10 +48,11 @@ struct LinkedJob {
 impl DeviceLink<'_> {
     pub fn run(&self) -> Result<Linked> {
         let (start, shortcuts) = (Instant::now(), Shortcuts::look_up(self));
-        let mut ways =
-            Vec::from_iter(splitting::ways(self, &shortcuts).into_iter().map(|(way, _)| way));
-        let first_plan = plan_guarded(self, &mut ways)?;
-        let mut jobs = Vec::from_iter(ways.into_iter().map(JobLink::new));
+        let mut strategies = TiVec::from_iter(
+            splitting::strategies(self, &shortcuts).into_iter().map(|(strategy, _)| strategy),
+        );
+        let first_plan = plan_guarded(self, &mut strategies)?;
+        let mut jobs = TiVec::from_iter(strategies.into_iter().map(JobLink::new));
         let mut launcher_warnings = Vec::new();
         let mut plan = first_plan.as_ref().unwrap_or(&self.whole);
         while jobs.iter().any(|job| job.done.is_none()) {
@@ -63,26 +65,31 @@ impl DeviceLink<'_> {
         linked.warnings.extend(launcher_warnings);
         self.pack_overrides(&mut linked)?;
         verify::images(self.link, self.selection, &linked)?;
-        for (index, job) in jobs.iter().enumerate() {
+        for (id, job) in jobs.iter_enumerated() {
             if let Some(done) = &job.done
                 && job.is_repeatable
             {
                 let duration = start.elapsed() / jobs.len() as u32;
-                shortcuts.store(self, index, done.file, !done.warnings.is_empty(), duration);
+                shortcuts.store(self, id, done.file, !done.warnings.is_empty(), duration);
             }
         }
         Ok(linked)
     }
 
     /// Runs the jobs that are not done, and returns warnings about the launcher.
-    fn round(&self, plan: &Plan, jobs: &mut [JobLink], shortcuts: &Shortcuts) -> Result<Vec<u8>> {
-        let pending = Vec::from_iter((0..jobs.len()).filter(|&job| jobs[job].done.is_none()));
-        let goal = |&job: &usize| {
+    fn round(
+        &self,
+        plan: &Plan,
+        jobs: &mut TiSlice<JobId, JobLink>,
+        shortcuts: &Shortcuts,
+    ) -> Result<Vec<u8>> {
+        let pending = Vec::from_iter(jobs.keys().filter(|&job| jobs[job].done.is_none()));
+        let goal = |&job: &JobId| {
             let fatbins = fatbins_of(plan, job).map(|(_, file)| file);
             let objects = plan.objects[job].iter().copied();
             Goal {
                 files: [plan.images[job]].into_iter().chain(fatbins).chain(objects).collect(),
-                is_tentative: !matches!(jobs[job].way, Way::Whole),
+                is_tentative: !matches!(jobs[job].strategy, Strategy::Whole),
                 takes_hits: jobs[job].takes_hits,
             }
         };
@@ -91,39 +98,39 @@ impl DeviceLink<'_> {
             .reach(&Vec::from_iter(pending.iter().map(goal)))
             .map_err(|error| self.explain(error, plan))?;
 
-        for (index, outcome) in pending.into_iter().zip(outcomes) {
-            let job = &mut jobs[index];
-            let entries = match job.way {
-                Way::Linked(_) => shortcuts.entry(index),
+        for (id, outcome) in pending.into_iter().zip(outcomes) {
+            let job = &mut jobs[id];
+            let entries = match job.strategy {
+                Strategy::Linked(_) => shortcuts.entry(id),
                 _ => outcome.entries,
             };
             let result = outcome.result.map_err(Failure::Run);
-            match result.and_then(|made| self.checked(plan, index, &job.way, made)) {
+            match result.and_then(|made| self.checked(plan, id, &job.strategy, made)) {
                 Ok(done) => {
                     self.discard(&job.suspects);
                     job.done = Some(done);
                 }
-                Err(failure) => self.fall_back(plan, index, job, failure, entries)?,
+                Err(failure) => self.fall_back(plan, id, job, failure, entries)?,
             }
         }
         if jobs.iter().any(|job| job.done.is_none()) {
             // What went wrong may be that they filled the disk.
-            self.link.folder.remove_device_files();
+            self.link.directory.remove_device_files();
         }
         Ok(launcher_warnings)
     }
 
-    /// Sets `job` up for the next surer way, or fails if there is none.
+    /// Sets `job` up for the next surer strategy, or fails if there is none.
     fn fall_back(
         &self,
         plan: &Plan,
-        index: usize,
+        id: JobId,
         job: &mut JobLink,
         failure: Failure,
-        entries: Entries,
+        entries: UsedEntries,
     ) -> Result<()> {
-        let (target, reason) = (&self.selection.jobs[index].target, failure.reason());
-        if let Way::Cut(_) = std::mem::replace(&mut job.way, Way::Whole) {
+        let (target, reason) = (&self.job(id).target, failure.reason());
+        if let Strategy::Cut(_) = std::mem::replace(&mut job.strategy, Strategy::Whole) {
             tracing::info!("{target}: linking again, whole, because {reason}");
             job.is_repeatable = failure.is_repeatable(entries.has_hits);
             match failure {
@@ -150,24 +157,24 @@ impl DeviceLink<'_> {
     fn checked(
         &self,
         plan: &Plan,
-        index: usize,
-        way: &Way,
+        id: JobId,
+        strategy: &Strategy,
         made: Made,
     ) -> std::result::Result<LinkedJob, Failure> {
         let mut files = read(made.files).map_err(Failure::Run)?.into_iter();
         let file = files.next().unwrap_or_default();
-        let fatbins = fatbins_of(plan, index).map(|(place, _)| place).zip(&mut files).collect();
-        if let Way::Cut(cut) = way {
+        let fatbins = fatbins_of(plan, id).map(|(place, _)| place).zip(&mut files).collect();
+        if let Strategy::Cut(cut) = strategy {
             splitting::check_contract(cut, files.as_slice())?;
         }
-        let images = self.images_in(index, file).map_err(Failure::Image)?;
-        verify::job(&self.selection.jobs[index], &images).map_err(Failure::Image)?;
+        let images = self.images_in(id, file).map_err(Failure::Image)?;
+        verify::job(self.job(id), &images).map_err(Failure::Image)?;
         Ok(LinkedJob { file, images, fatbins, warnings: made.warnings })
     }
 
     /// What the runtimes get of the file that was linked for a job.
-    fn images_in(&self, index: usize, file: &'static [u8]) -> Result<Vec<Image<'static>>> {
-        let job = &self.selection.jobs[index];
+    fn images_in(&self, id: JobId, file: &'static [u8]) -> Result<Vec<Image<'static>>> {
+        let job = self.job(id);
         let image = |kind, bytes| Image::new(Some(kind), job.target.clone(), bytes);
         if job.kinds.contains(&OffloadKind::Sycl) {
             let parts = offload_binary::read(file)?.into_iter();
@@ -216,7 +223,7 @@ impl DeviceLink<'_> {
         Ok(())
     }
 
-    fn discard(&self, entries: &Entries) {
+    fn discard(&self, entries: &UsedEntries) {
         if let Some(cache) = self.link.cache() {
             cache.discard(entries);
         }
@@ -228,20 +235,20 @@ impl DeviceLink<'_> {
 }
 
 impl JobLink {
-    fn new(way: Way) -> Self {
+    fn new(strategy: Strategy) -> Self {
         Self {
-            way,
+            strategy,
             takes_hits: true,
             is_repeatable: true,
-            suspects: Entries::default(),
+            suspects: UsedEntries::default(),
             done: None,
         }
     }
 }
 
 /// The fat binaries that hold the image of `job`, each with its place among all.
-fn fatbins_of(plan: &Plan, job: usize) -> impl Iterator<Item = (usize, FileId)> {
-    let holds_image = move |&(_, file): &(usize, FileId)| {
+fn fatbins_of(plan: &Plan, job: JobId) -> impl Iterator<Item = (usize, WorkFileId)> {
+    let holds_image = move |&(_, file): &(usize, WorkFileId)| {
         let packing = plan.steps.steps.iter().rfind(|step| step.output == file);
         packing.is_some_and(|step| step.inputs().any(|input| input == plan.images[job]))
     };

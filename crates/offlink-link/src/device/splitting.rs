@@ -9,8 +9,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 use offlink_files::keep;
 use offlink_plan::split::{self, Cut, WholeReason, may_cut};
-use offlink_plan::{Planner, Way};
-use offlink_run::{Entries, Key, Part};
+use offlink_plan::{JobId, Planner, Strategy};
+use offlink_run::{Key, KeyField, UsedEntries};
 
 use crate::device::fallback::{Failure, guarded};
 use crate::device::plan::DeviceLink;
@@ -21,12 +21,12 @@ const HAS_WARNINGS: &[u8] = b"whole";
 
 /// For each job that may be cut, its key and what the cache has under it.
 #[derive(Default)]
-pub struct Shortcuts(HashMap<usize, (Key, Option<&'static [u8]>)>);
+pub struct Shortcuts(HashMap<JobId, (Key, Option<&'static [u8]>)>);
 
 impl Shortcuts {
     pub fn look_up(device: &DeviceLink) -> Self {
         let mut shortcuts = Self::default();
-        for job in 0..device.planner.jobs.len() {
+        for job in device.planner.jobs.keys() {
             if hindrance(device, job).is_ok()
                 && let Some(cache) = device.link.cache()
                 && let Some(key) = key(device, job)
@@ -39,15 +39,15 @@ impl Shortcuts {
     }
 
     /// The entry that the image of `job` came from.
-    pub fn entry(&self, job: usize) -> Entries {
-        self.0.get(&job).map_or_default(|(key, _)| Entries::of_hit(key))
+    pub fn entry(&self, job: JobId) -> UsedEntries {
+        self.0.get(&job).map_or_default(|(key, _)| UsedEntries::of_hit(key))
     }
 
     /// Stores the image of `job`, which has passed all checks.
     pub fn store(
         &self,
         device: &DeviceLink,
-        job: usize,
+        job: JobId,
         image: &[u8],
         has_warnings: bool,
         duration: Duration,
@@ -68,23 +68,23 @@ impl Shortcuts {
 }
 
 /// All that the whole link would read, with offlink itself, and all else that [`split::cut`] is given.
-fn key(device: &DeviceLink, index: usize) -> Option<Key> {
+fn key(device: &DeviceLink, id: JobId) -> Option<Key> {
     let _span = tracing::info_span!("key of job").entered();
-    let job = device.planner.jobs[index].0;
-    let mut key = device.runner(&device.whole.steps).key_of_job(index)?;
-    key.add(Part::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
-    key.add(Part::Option, "the number of targets", &[is_only_job(device).into()]);
-    key.add(Part::Option, "the runtimes", format!("{:?}", job.kinds).as_bytes());
+    let job = device.job(id);
+    let mut key = device.runner(&device.whole.steps).key_of_job(id)?;
+    key.add(KeyField::Option, "OFFLINK_SPLIT", &[device.link.settings.split as u8]);
+    key.add(KeyField::Option, "the number of targets", &[is_only_job(device).into()]);
+    key.add(KeyField::Option, "the runtimes", format!("{:?}", job.kinds).as_bytes());
     let names = split::stable_names(job).into_iter().map(|name| name.to_string());
-    key.add(Part::Input, "the names of the files", &bstr::join("\0", names));
+    key.add(KeyField::Input, "the names of the files", &bstr::join("\0", names));
     let mut registered = Vec::from_iter(device.planner.registered.iter().copied());
     registered.sort_unstable();
-    key.add(Part::Input, "the registered names", &bstr::join("\0", registered));
+    key.add(KeyField::Input, "the registered names", &bstr::join("\0", registered));
 
     // The whole link reads some images only after an edit, or as members of a library.
     let steps = &device.whole.steps;
     let files =
-        steps.steps.iter().filter(|step| step.job == Some(index)).flat_map(|step| step.inputs());
+        steps.steps.iter().filter(|step| step.job == Some(id)).flat_map(|step| step.inputs());
     let covered: HashSet<_> = files
         .filter_map(|file| Some(steps.files[file].contents.as_ref()?.as_ptr_range()))
         .collect();
@@ -102,8 +102,8 @@ fn key(device: &DeviceLink, index: usize) -> Option<Key> {
             uncovered.push(bytes);
         }
     }
-    key.add(Part::Input, "how each file takes part", &parts);
-    key.add_all(Part::Input, "the images", uncovered.into_iter());
+    key.add(KeyField::Input, "how each file takes part", &parts);
+    key.add_all(KeyField::Input, "the images", uncovered.into_iter());
     Some(key)
 }
 
@@ -111,42 +111,42 @@ fn is_only_job(device: &DeviceLink) -> bool {
     device.planner.jobs.len() == 1
 }
 
-fn hindrance(device: &DeviceLink, index: usize) -> Result<(), WholeReason> {
-    let (job, settings) = device.planner.jobs[index];
+fn hindrance(device: &DeviceLink, id: JobId) -> Result<(), WholeReason> {
+    let (job, settings) = device.planner.jobs[id];
     let (environment, mode) = (&device.planner.environment, device.link.settings.split);
     guarded("judging", || may_cut(job, settings, environment, mode))
         .map_err(|panic| WholeReason::Panic(panic.to_string()))?
 }
 
-fn cut(device: &DeviceLink, index: usize) -> Result<Cut, WholeReason> {
-    hindrance(device, index)?;
+fn cut(device: &DeviceLink, id: JobId) -> Result<Cut, WholeReason> {
+    hindrance(device, id)?;
     let Planner { jobs, registered, environment } = &device.planner;
-    let ((job, settings), mode) = (jobs[index], device.link.settings.split);
+    let ((job, settings), mode) = (jobs[id], device.link.settings.split);
     let cut = || split::cut(job, settings, environment, registered, mode, is_only_job(device));
     guarded("cutting", cut).map_err(|panic| WholeReason::Panic(panic.to_string()))?
 }
 
-/// Each job's way, with the reason if it stays whole.
-pub fn ways(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Way, Option<String>)> {
-    let way = |index: usize| {
-        let target = &device.planner.jobs[index].0.target;
-        let cut = match shortcuts.0.get(&index) {
+/// Each job's strategy, with the reason if it stays whole.
+pub fn strategies(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Strategy, Option<String>)> {
+    let strategy = |id: JobId| {
+        let target = &device.job(id).target;
+        let cut = match shortcuts.0.get(&id) {
             Some((_, Some(HAS_WARNINGS))) => Err(WholeReason::Warnings),
-            Some(&(_, Some(image))) => return (Way::Linked(image), None),
-            _ => cut(device, index),
+            Some(&(_, Some(image))) => return (Strategy::Linked(image), None),
+            _ => cut(device, id),
         };
         match cut {
             Ok(cut) => {
                 tracing::info!("{target}: cut into {} pieces", cut.pieces.len());
-                (Way::Cut(cut), None)
+                (Strategy::Cut(cut), None)
             }
             Err(reason) => {
                 tracing::info!("{target}: stays whole because {reason}");
-                (Way::Whole, Some(reason.to_string()))
+                (Strategy::Whole, Some(reason.to_string()))
             }
         }
     };
-    (0..device.planner.jobs.len()).map(way).collect()
+    device.planner.jobs.keys().map(strategy).collect()
 }
 
 /// Checks that the `objects` of the pieces came out as planned.

@@ -13,7 +13,7 @@ use crate::payloads::REGISTRATION_OBJECT;
 
 pub fn clean(link: &Link) -> Result<()> {
     let (Some(path), Some(folder)) =
-        (link.line.last(Meaning::DependencyFile), link.folder.doomed_path())
+        (link.line.last(Meaning::DependencyFile), link.directory.doomed_path())
     else {
         return Ok(());
     };

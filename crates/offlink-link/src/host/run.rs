@@ -49,9 +49,9 @@ pub fn link(
     let name = link.linker.path.file_name().unwrap_or_default().to_string_lossy();
     // The linker's own threads and processes count against the same limits as offlink's.
     offlink_threads::stop_workers();
-    let finished = command.run_beside(&name, capture, &link.folder, || {
+    let finished = command.run_beside(&name, capture, &link.directory, || {
         link.finish_cache();
-        link.folder.remove_device_files();
+        link.directory.remove_device_files();
     })?;
     if finished.status.success() {
         let trace = is_traced.then_some(finished.output);
@@ -95,11 +95,11 @@ pub fn probe(link: &Link, inputs: &Inputs, forcing_options: &[OsString]) -> Opti
     }
     arguments.extend(Trace::request(inputs, link.linker.flavor())?);
     arguments.extend_from_slice(forcing_options);
-    let output = link.folder.path().ok()?.join("offlink-probe");
+    let output = link.directory.path().ok()?.join("offlink-probe");
     arguments.extend(["--unresolved-symbols=ignore-all".into(), "-o".into(), output.into()]);
     offlink_threads::stop_workers();
     let command = Invocation::new(link.linker.path.clone(), arguments);
-    let finished = command.run("probe", Capture::Separately, &link.folder).ok()?;
+    let finished = command.run("probe", Capture::Separately, &link.directory).ok()?;
     finished.status.success().then_some(finished.output)
 }
 

@@ -6,47 +6,58 @@ use foldhash::HashMap;
 use offlink_formats::amdgpu::FEATURES;
 use offlink_formats::{Arch, CompileSettings, Content};
 
-use super::{Recipe, args, bitcode_size, clang, compile_settings, input_args};
-use crate::step::{Arg, FileId, Tool};
-use crate::{Error, Job, JobInput};
+use super::builder::{JobBuilder, compile_settings};
+use super::clang;
+use super::command::{Command, args, bitcode_size};
+use super::inputs::add_input_files;
+use crate::error::{Error, ImageProblem};
+use crate::ids::WorkFileId;
+use crate::job::{Job, JobInput};
+use crate::step::{Arg, Tool};
 
 const WAVE_SIZE: &str = "+wavefrontsize";
 
-pub(super) fn link(recipe: &mut Recipe) -> Result<FileId, Error> {
-    check_generic_objects(recipe.job)?;
-    let files = recipe.input_files()?;
-    let options = &recipe.settings.options;
+pub(super) fn link(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
+    check_generic_objects(builder.job)?;
+    let (files, bitcode) = add_input_files(builder)?;
+    let options = &builder.settings.options;
     if options.untranslated.is_some() {
-        return Ok(clang::link(recipe, &files, code_generation(recipe)));
+        return Ok(clang::link(builder, &files, bitcode, code_generation(builder)));
     }
-    let mut args = code_generation(recipe);
-    args.extend(recipe.lto_options());
-    if let Some(count) = options.partitions.as_ref().filter(|_| !recipe.jit) {
-        args.push(format!("--lto-partitions={}", count.display()).into());
+    let mut command = link_command();
+    command.weight = bitcode_size(&files);
+    command.note_bitcode(bitcode);
+    command.args.extend(code_generation(builder));
+    builder.add_lto_options(&mut command);
+    if let Some(count) = &options.partitions
+        && !builder.jit
+    {
+        command.push(format!("--lto-partitions={}", count.display()));
     }
-    args.extend(input_args(&files));
-    args.extend(recipe.linker_files());
-    args.extend(recipe.user_args(recipe.linker_options()));
-    Ok(join(recipe, args, bitcode_size(&files)))
+    command.add_inputs(&files);
+    builder.add_linker_files(&mut command);
+    command.add_user_options(builder.linker_options());
+    Ok(builder.add_last_step(command))
 }
 
-/// Adds the step that links `inputs` into the image.
-pub(super) fn join(recipe: &mut Recipe, inputs: Vec<Arg>, weight: u64) -> FileId {
+/// The start of the command that links the image.
+pub(super) fn link_command() -> Command {
     let args =
         args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output("")];
-    recipe.last_step(Tool::Lld, [args, inputs].concat(), weight)
+    Command::new(Tool::Lld, args)
 }
 
 /// lld takes neither the processor nor the features from the bitcode.
-pub(super) fn code_generation(recipe: &Recipe) -> Vec<Arg> {
-    let mut args = Vec::from_iter(
-        recipe.settings.options.level.map(|level| format!("--lto-CGO{level}").into()),
-    );
-    if let Arch::Amdgpu(id) = &recipe.job.target.arch {
+pub(super) fn code_generation(builder: &JobBuilder) -> Vec<Arg> {
+    let mut args = Vec::new();
+    if let Some(level) = builder.settings.options.level {
+        args.push(format!("--lto-CGO{level}").into());
+    }
+    if let Arch::Amdgpu(id) = &builder.job.target.arch {
         args.push(format!("-plugin-opt=mcpu={}", id.processor).into());
     }
-    if !recipe.features.is_empty() {
-        args.push(format!("-plugin-opt=-mattr={}", recipe.features.join(",")).into());
+    if !builder.features.is_empty() {
+        args.push(format!("-plugin-opt=-mattr={}", builder.features.join(",")).into());
     }
     args
 }
@@ -56,10 +67,8 @@ fn check_generic_objects(job: &Job) -> Result<(), Error> {
     let target = &job.target;
     for input in &job.inputs {
         if input.image.content() == Content::Elf && input.image.target.is_for_other_gpu(target) {
-            return Err(input.unusable(format!(
-                "a {target} would load only the image for {target}, which generic machine code cannot join; \
-                 rebuild it for {target}, or as bitcode"
-            )));
+            let job = Box::new(target.clone());
+            return Err(input.unusable(ImageProblem::GenericMachineCode { job }));
         }
     }
     Ok(())
@@ -74,14 +83,17 @@ pub(super) fn features(job: &Job) -> Result<Vec<String>, Error> {
     check_calls_across_wave_sizes(&inputs, job)?;
 
     // That code may be called from any of the program's files, so it gets only what all of them have.
-    let shared: BTreeSet<String> = (inputs.iter())
-        .filter(|(input, _)| is_the_program_s(input))
+    let shared: BTreeSet<String> = inputs
+        .iter()
+        .filter(|(input, _)| is_program_code(input))
         .filter_map(|(_, settings)| settings.features.clone())
         .reduce(|all, own| &all & &own)
         .unwrap_or_default();
     let shared = CompileSettings { features: Some(shared), ..Default::default() };
     let wave_size = wave_size_of_constructors(&inputs, job)?.or(shared.wave_size());
-    if let Some(size) = wave_size.filter(|&size| size != id.default_wave_size()) {
+    if let Some(size) = wave_size
+        && size != id.default_wave_size()
+    {
         features.push(format!("{WAVE_SIZE}{size}"));
     }
     let is_settled = |feature: &str| {
@@ -92,7 +104,7 @@ pub(super) fn features(job: &Job) -> Result<Vec<String>, Error> {
 }
 
 /// False for libraries, whose code may serve any mode.
-fn is_the_program_s(input: &JobInput) -> bool {
+fn is_program_code(input: &JobInput) -> bool {
     input.needed_for.is_none() && input.image.target.arch != Arch::Generic
 }
 
@@ -101,21 +113,23 @@ fn check_calls_across_wave_sizes(
     inputs: &[(&JobInput, &CompileSettings)],
     job: &Job,
 ) -> Result<(), Error> {
-    let sized: Vec<_> = (inputs.iter())
-        .filter(|(input, _)| is_the_program_s(input))
-        .filter_map(|&(input, settings)| Some((input, settings.wave_size()?)))
-        .collect();
-    if sized.iter().all(|(_, size)| *size == sized[0].1) {
+    let mut sized = Vec::new();
+    for &(input, settings) in inputs {
+        if is_program_code(input)
+            && let Some(size) = settings.wave_size()
+        {
+            sized.push((input, size));
+        }
+    }
+    if sized.array_windows().all(|[(_, size), (_, next_size)]| size == next_size) {
         return Ok(());
     }
     let mut functions = HashMap::default();
     for &(input, size) in &sized {
-        for symbol in input
-            .symbols()?
-            .iter()
-            .filter(|symbol| symbol.function && symbol.is_strong_definition())
-        {
-            functions.insert(symbol.name, (input.source.name, size));
+        for symbol in input.symbols()? {
+            if symbol.function && symbol.is_strong_definition() {
+                functions.insert(symbol.name, (input.source.name, size));
+            }
         }
     }
     for &(input, size) in &sized {
@@ -123,13 +137,14 @@ fn check_calls_across_wave_sizes(
             if let Some(&(owner, other_size)) = functions.get(symbol.name)
                 && other_size != size
             {
-                return Err(Error(format!(
-                    "{} has a wave size of {size} on {}, but calls {} of {owner}, which has one of \
-                     {other_size}; compile both with -mwavefrontsize64, or neither",
-                    input.source.name,
-                    job.target,
-                    String::from_utf8_lossy(symbol.name),
-                )));
+                return Err(Error::CallAcrossWaveSizes {
+                    job: Box::new(job.target.clone()),
+                    caller: input.source.name.into(),
+                    caller_size: size,
+                    function: String::from_utf8_lossy(symbol.name).into(),
+                    callee: owner.into(),
+                    callee_size: other_size,
+                });
             }
         }
     }
@@ -141,16 +156,19 @@ fn wave_size_of_constructors(
     inputs: &[(&JobInput, &CompileSettings)],
     job: &Job,
 ) -> Result<Option<u32>, Error> {
-    let mut sizes = (inputs.iter())
+    let mut sizes = inputs
+        .iter()
         .filter(|(_, settings)| settings.has_constructors)
         .filter_map(|(input, settings)| Some((input.source.name, settings.wave_size()?)));
-    let Some((first, size)) = sizes.next() else { return Ok(None) };
-    match sizes.find(|other| other.1 != size) {
-        Some((other, other_size)) => Err(Error(format!(
-            "one kernel runs all device constructors and destructors for {}, but {first} has a wave size of \
-             {size} and {other} of {other_size}; compile both with -mwavefrontsize64, or neither",
-            job.target
-        ))),
-        None => Ok(Some(size)),
+    let Some((first, first_size)) = sizes.next() else { return Ok(None) };
+    if let Some((other, other_size)) = sizes.find(|&(_, size)| size != first_size) {
+        return Err(Error::ConstructorWaveSizes {
+            job: Box::new(job.target.clone()),
+            first: first.into(),
+            first_size,
+            other: other.into(),
+            other_size,
+        });
     }
+    Ok(Some(first_size))
 }

@@ -1,54 +1,77 @@
-//! The way for what has no direct recipe: let clang choose and run the linker, as upstream does.
+//! The recipe for what has no direct one: let clang choose and run the linker, as upstream does.
 
 use offlink_formats::{Arch, Family, OffloadKind};
 
-use super::{InputFile, Recipe, args, bitcode_size, input_args};
-use crate::step::{Arg, FileId, Tool};
+use super::builder::JobBuilder;
+use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size, joined};
+use crate::ids::WorkFileId;
+use crate::step::{Arg, Tool};
+use crate::uncacheable::Uncacheable;
 
-pub(super) fn link(recipe: &mut Recipe, files: &[InputFile], for_linker: Vec<Arg>) -> FileId {
-    let (options, target) = (&recipe.settings.options, &recipe.job.target);
-    recipe.doubt("a link through clang");
-    let weight = bitcode_size(files);
-    let mut args =
-        args!["--no-default-config", format!("--target={}", target.triple), "-o", Arg::Output("")];
-    args.extend(args!["-dumpdir", recipe.report_prefix()]);
-    args.extend(match &target.arch {
-        Arch::Generic => None,
+pub(super) fn link(
+    builder: &mut JobBuilder,
+    files: &[InputFile],
+    bitcode: BitcodeTraits,
+    for_linker: Vec<Arg>,
+) -> WorkFileId {
+    let triple = format!("--target={}", builder.job.target.triple);
+    let mut clang =
+        Command::new(Tool::Clang, args!["--no-default-config", triple, "-o", Arg::Output("")]);
+    clang.weight = bitcode_size(files);
+    clang.note_bitcode(bitcode);
+    clang.mark_uncacheable(Uncacheable::ThroughClang);
+    clang.args.extend(args!["-dumpdir", builder.report_prefix()]);
+    add_target_options(builder, &mut clang);
+    clang.args.extend(builder.settings.options.compiler.iter().map(Arg::from));
+
+    // Only the arguments of this command are used.
+    let mut linker = Command::new(Tool::Lld, Vec::new());
+    // Clang would compile a file that is named `.bc`. For SPIR-V it has to see the inputs itself.
+    if builder.family() == Family::Other {
+        clang.add_inputs(files);
+    } else {
+        linker.add_inputs(files);
+    }
+    builder.add_linker_files(&mut linker);
+    linker.args.extend(for_linker);
+    if clang.weight > 0 && builder.family() != Family::Other {
+        builder.add_lto_options(&mut linker);
+    }
+    linker.add_user_options(builder.linker_options());
+    for arg in linker.args {
+        clang.push("-Xlinker");
+        clang.push(arg);
+    }
+    builder.add_last_step(clang)
+}
+
+fn add_target_options(builder: &JobBuilder, clang: &mut Command) {
+    let target = &builder.job.target;
+    match &target.arch {
+        Arch::Generic => {}
         // Clang 19 would hand lld the features as part of the processor's name.
-        Arch::Amdgpu(id) => Some(format!("-mcpu={}", id.processor).into()),
-        arch => Some(format!("-march={arch}").into()),
-    });
-    match recipe.family() {
-        Family::Amdgpu => args.push("-flto".into()),
-        Family::Cpu if weight > 0 || options.lto => {
-            args.extend(args!["-shared", "-flto", "-fuse-ld=lld"])
+        Arch::Amdgpu(id) => clang.push(format!("-mcpu={}", id.processor)),
+        arch => clang.push(format!("-march={arch}")),
+    }
+    match builder.family() {
+        Family::Amdgpu => clang.push("-flto"),
+        Family::Cpu => {
+            clang.push("-shared");
+            if clang.weight > 0 || builder.settings.options.lto {
+                clang.args.extend(args!["-flto", "-fuse-ld=lld"]);
+            }
         }
-        Family::Cpu => args.push("-shared".into()),
         Family::Nvptx => {
-            args.extend(recipe.environment.cuda_path.iter().map(|path| {
-                Arg::Text(["--cuda-path=".as_ref(), path.as_os_str()].into_iter().collect())
-            }));
+            if let Some(path) = &builder.environment.cuda_path {
+                clang.push(joined("--cuda-path=", path));
+            }
         }
-        Family::Other if recipe.job.kinds.contains(&OffloadKind::Sycl) => {
-            let [triple, arch] =
-                [format!("-triple={}", target.triple), format!("-arch={}", target.arch)];
-            args.extend(args!["--sycl-link", "-Xlinker", triple, "-Xlinker", arch]);
+        Family::Other => {
+            if builder.job.kinds.contains(&OffloadKind::Sycl) {
+                let triple = format!("-triple={}", target.triple);
+                let arch = format!("-arch={}", target.arch);
+                clang.args.extend(args!["--sycl-link", "-Xlinker", triple, "-Xlinker", arch]);
+            }
         }
-        Family::Other => {}
     }
-    args.extend(options.compiler.iter().map(Arg::from));
-
-    let mut linker: Vec<Arg> = Vec::new();
-    // It would compile a file that is named `.bc`. For SPIR-V it has to see the inputs itself.
-    match recipe.family() {
-        Family::Other => args.extend(input_args(files)),
-        _ => linker.extend(input_args(files)),
-    }
-    linker.extend(recipe.linker_files().into_iter().chain(for_linker));
-    if weight > 0 && recipe.family() != Family::Other {
-        linker.extend(recipe.lto_options());
-    }
-    linker.extend(recipe.user_args(recipe.linker_options()));
-    args.extend(linker.into_iter().flat_map(|arg| ["-Xlinker".into(), arg]));
-    recipe.last_step(Tool::Clang, args, weight)
 }

@@ -1,4 +1,4 @@
-//! The files that a whole job's images become.
+//! The work files that a whole job's images become.
 
 use std::borrow::Cow;
 
@@ -7,155 +7,195 @@ use offlink_bitcode::{Bitcode, Linkage, Module};
 use offlink_formats::{Content, Family, Symbol};
 use rayon::prelude::*;
 
-use super::{InputFile, Recipe, nvptx_lto};
-use crate::{Error, JobInput, Role};
+use super::builder::JobBuilder;
+use super::command::{BitcodeTraits, InputFile};
+use crate::error::{Error, ImageProblem};
+use crate::job::JobInput;
+use crate::source::Role;
 
-impl Recipe<'_> {
-    /// Tools pass over some files that they cannot use, and still succeed.
-    pub(super) fn check_contents(&self) -> Result<(), Error> {
-        for JobInput { source, image, .. } in &self.job.inputs {
-            image
-                .checked_bytes()
-                .map_err(|error| Error::in_image(source.name, &image.target, error))?;
-            let problem = match (image.content(), self.family()) {
-                (Content::Bitcode | Content::Empty, _) => continue,
-                _ if self.jit => "--embed-bitcode needs bitcode; compile with -fopenmp-target-jit",
-                (Content::Elf, _)
-                | (Content::Ptx | Content::NvidiaIr, Family::Nvptx)
-                | (_, Family::Other) => continue,
-                _ => "it is neither an object file nor bitcode",
-            };
-            return Err(Error::in_image(source.name, &image.target, problem));
+type Names = HashSet<&'static [u8]>;
+
+/// Tools pass over some files that they cannot use, and still succeed.
+pub(super) fn check_contents(builder: &JobBuilder) -> Result<(), Error> {
+    for input in &builder.job.inputs {
+        input.image.checked_bytes().map_err(|error| input.unusable(error))?;
+        match (input.image.content(), builder.family()) {
+            (Content::Bitcode | Content::Empty, _) => {}
+            _ if builder.jit => return Err(input.unusable(ImageProblem::JitNeedsBitcode)),
+            (Content::Elf, _)
+            | (Content::Ptx | Content::NvidiaIr, Family::Nvptx)
+            | (_, Family::Other) => {}
+            _ => return Err(input.unusable(ImageProblem::UnknownContent)),
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+/// Adds a work file for each image that the linker is given. Also describes all the job's bitcode.
+pub(super) fn add_input_files(
+    builder: &mut JobBuilder,
+) -> Result<(Vec<InputFile>, BitcodeTraits), Error> {
+    let inputs = &builder.job.inputs;
+    let machine_code_names = names_in_machine_code(builder)?;
+    let prepared: Vec<_> = inputs
+        .par_iter()
+        .with_min_len(4)
+        .map(|input| prepare(builder, input, &machine_code_names))
+        .collect();
+
+    let mut files = Vec::new();
+    let mut bitcode = BitcodeTraits::default();
+    for (input, prepared) in inputs.iter().zip(prepared) {
+        let Prepared { contents, traits } = prepared?;
+        bitcode.uses_thin_lto |= traits.uses_thin_lto;
+        bitcode.includes_a_file |= traits.includes_a_file;
+        if let Some(contents) = contents {
+            let content = input.image.content();
+            let suffix = format!("{}.{}", files.len(), extension(content, builder.family()));
+            let id = builder.add_file(&suffix, input.source.name, contents);
+            files.push(InputFile { id, content, size: input.image.size() });
+        }
+    }
+    Ok((files, bitcode))
+}
+
+/// Linkers other than nvlink search archives themselves, also for routines that only the code
+/// generator calls.
+fn is_passed(input: &JobInput, family: Family) -> bool {
+    input.image.content() != Content::Empty
+        && (input.source.role != Role::DeviceLibrary || family == Family::Nvptx)
+}
+
+fn extension(content: Content, family: Family) -> &'static str {
+    match (content, family) {
+        // Clang would compile a file that is named `.bc`, and not link it.
+        (_, Family::Other) => "o",
+        (Content::Bitcode, _) => "bc",
+        (Content::Ptx, _) => "ptx",
+        // nvlink silently ignores a cubin under most other names.
+        (_, Family::Nvptx) => "cubin",
+        _ => "o",
+    }
+}
+
+/// The symbols of the PTX and cubins that NVPTX bitcode is linked with, which its LTO does not see.
+fn names_in_machine_code(builder: &JobBuilder) -> Result<Names, Error> {
+    let inputs = &builder.job.inputs;
+    let is_bitcode = |input: &JobInput| input.image.content() == Content::Bitcode;
+    let mut names = Names::default();
+    if builder.family() != Family::Nvptx || !inputs.iter().any(is_bitcode) {
+        return Ok(names);
+    }
+    for input in inputs {
+        if is_passed(input, Family::Nvptx) && !is_bitcode(input) {
+            names.extend(input.symbols()?.iter().map(|symbol| symbol.name));
+        }
+    }
+    Ok(names)
+}
+
+struct Prepared {
+    /// `None` if the image gets no work file.
+    contents: Option<Cow<'static, [u8]>>,
+    traits: BitcodeTraits,
+}
+
+/// This is the one place that parses the bitcode of `input`.
+fn prepare(
+    builder: &JobBuilder,
+    input: &JobInput,
+    machine_code_names: &Names,
+) -> Result<Prepared, Error> {
+    let family = builder.family();
+    let bytes = input.image.bytes();
+    // Bitcode that cannot be read is an error only if it needs an edit. The linker judges the rest.
+    let bitcode = Bitcode::parse(bytes);
+    let modules = bitcode.as_ref().map_or_default(|file| file.modules().unwrap_or_default());
+    let traits = BitcodeTraits {
+        // The edit below takes the summary out of NVPTX bitcode.
+        uses_thin_lto: family != Family::Nvptx && modules.iter().any(Module::is_thin),
+        includes_a_file: modules.iter().any(|module| module.includes_a_file().unwrap_or(true)),
+    };
+    if !is_passed(input, family) || builder.is_nvidia_lto_input(input) {
+        return Ok(Prepared { contents: None, traits });
     }
 
-    /// The files for the job's images, without empty ones.
-    pub(super) fn input_files(&mut self) -> Result<Vec<InputFile>, Error> {
-        // Linkers other than nvlink search archives themselves, also for routines that only the
-        // code generator calls.
-        let is_passed = |input: &&JobInput| {
-            input.image.content() != Content::Empty
-                && (input.source.role != Role::DeviceLibrary || self.family() == Family::Nvptx)
-        };
-        let mut inputs: Vec<_> = self.job.inputs.iter().filter(is_passed).collect();
-        let mut machine_code_names = HashSet::default();
-        if self.family() == Family::Nvptx
-            && inputs.iter().any(|input| input.image.content() == Content::Bitcode)
-        {
-            for input in inputs.iter().filter(|input| input.image.content() != Content::Bitcode) {
-                machine_code_names.extend(input.symbols()?.iter().map(|symbol| symbol.name));
-            }
+    let mut contents = Cow::Borrowed(bytes);
+    if input.image.content() == Content::Bitcode && family != Family::Other {
+        let mut edit = Edit { builder, machine_code_names, unused: Names::default() };
+        if family == Family::Cpu && input.source.role != Role::Named {
+            edit.unused = unused_declarations(&modules);
         }
-        inputs.retain(|input| !nvptx_lto::takes(self, input));
-        let contents: Vec<_> = inputs
-            .par_iter()
-            .with_min_len(4)
-            .map(|input| self.prepared(input, &machine_code_names))
-            .collect();
-        self.note_bitcode();
-        let mut files = Vec::new();
-        for (number, (input, bytes)) in inputs.iter().zip(contents).enumerate() {
-            let (content, size) = (input.image.content(), input.image.size());
-            let extension = match content {
-                // Clang would compile a file that is named `.bc`, and not link it.
-                _ if self.family() == Family::Other => "o",
-                Content::Bitcode => "bc",
-                Content::Ptx => "ptx",
-                // nvlink silently ignores a cubin under most other names.
-                _ if self.family() == Family::Nvptx => "cubin",
-                _ => "o",
-            };
-            let id = self.steps.given(
-                self.file_name(&format!("{number}.{extension}")),
-                input.source.name,
-                bytes?,
-            );
-            files.push(InputFile { id, content, size });
+        if edit.is_needed(input)? {
+            let edited = bitcode.and_then(|bitcode| edit.apply(&bitcode));
+            contents = Cow::Owned(edited.map_err(|error| input.unusable(error))?);
         }
-        Ok(files)
+    }
+    Ok(Prepared { contents: Some(contents), traits })
+}
+
+/// The changes without which LTO would lose something of one bitcode file.
+///
+/// LTO drops a hidden definition that no bitcode uses, such as each kernel of Thrust, and
+/// `clang-nvlink-wrapper` ignores `-u` for it. With one output file it also keeps only the last
+/// module of a ThinLTO link. And from LLVM 21 on it compiles LLVM 19's kernels as plain functions.
+struct Edit<'a> {
+    builder: &'a JobBuilder<'a>,
+    machine_code_names: &'a HashSet<&'a [u8]>,
+    /// See [`unused_declarations`].
+    unused: Names,
+}
+
+impl Edit<'_> {
+    fn is_used_outside_bitcode(&self, name: &[u8]) -> bool {
+        self.builder.registered.contains(name) || self.machine_code_names.contains(name)
     }
 
-    /// The bytes of `input`, edited if LTO would otherwise lose something.
-    ///
-    /// LTO drops a hidden definition that no bitcode uses, such as each kernel of Thrust, and
-    /// `clang-nvlink-wrapper` ignores `-u` for it. With one output file it also keeps only the last
-    /// module of a ThinLTO link. And from LLVM 21 on it compiles LLVM 19's kernels as plain functions.
-    fn prepared(
-        &self,
-        input: &JobInput,
-        machine_code_names: &HashSet<&[u8]>,
-    ) -> Result<Cow<'static, [u8]>, Error> {
-        let bytes = input.image.bytes();
-        if input.image.content() != Content::Bitcode || self.family() == Family::Other {
-            return Ok(bytes.into());
+    fn is_needed(&self, input: &JobInput) -> Result<bool, Error> {
+        if self.builder.family() == Family::Nvptx || self.builder.jit || !self.unused.is_empty() {
+            return Ok(true);
         }
-        let is_nvptx = self.family() == Family::Nvptx;
-        let is_wanted =
-            |name: &[u8]| self.registered.contains(name) || machine_code_names.contains(name);
-        let at_risk = |symbol: &Symbol| {
-            symbol.provides() && (symbol.hidden || symbol.omittable) && is_wanted(symbol.name)
+        let is_at_risk = |symbol: &Symbol| {
+            symbol.provides()
+                && (symbol.hidden || symbol.omittable)
+                && self.is_used_outside_bitcode(symbol.name)
         };
-        let unusable = |error| Error::in_image(input.source.name, &input.image.target, error);
-        let is_cpu_member = self.family() == Family::Cpu && input.source.role != Role::Named;
-        let unused = if is_cpu_member { unused_declarations(bytes) } else { HashSet::default() };
-        if !is_nvptx && !self.jit && unused.is_empty() && !input.symbols()?.iter().any(at_risk) {
-            return Ok(bytes.into());
-        }
-        let edited = Bitcode::parse(bytes).map_err(unusable)?.rewrite(|global| {
+        Ok(input.symbols()?.iter().any(is_at_risk))
+    }
+
+    fn apply(&self, bitcode: &Bitcode<'static>) -> Result<Vec<u8>, offlink_bitcode::Error> {
+        let is_nvptx = self.builder.family() == Family::Nvptx;
+        bitcode.rewrite(|global| {
             if global.is_definition()
                 && !global.linkage().is_local()
-                && (is_wanted(global.name) || global.is_kernel())
+                && (self.is_used_outside_bitcode(global.name) || global.is_kernel())
             {
                 global.export();
             }
-            if is_nvptx && self.registered.contains(global.name) {
+            if is_nvptx && self.builder.registered.contains(global.name) {
                 global.mark_ptx_kernel();
             }
-            if unused.contains(global.name) {
+            if self.unused.contains(global.name) {
                 global.rename([global.name, b".unused"].concat());
                 global.set_linkage(Linkage::ExternWeak);
             }
-        });
-        Ok(edited.map_err(unusable)?.into())
-    }
-
-    /// Notes what the job's bitcode means for the step that compiles it.
-    fn note_bitcode(&mut self) {
-        let traits = |input: &JobInput| {
-            let modules = Bitcode::parse(input.image.bytes())
-                .and_then(|file| file.modules())
-                .unwrap_or_default();
-            let includes = |module: &Module| module.includes_a_file().unwrap_or(true);
-            (modules.iter().any(Module::is_thin), modules.iter().any(includes))
-        };
-        let either = |a: (bool, bool), b: (bool, bool)| (a.0 || b.0, a.1 || b.1);
-        let (is_thin, includes) = self
-            .job
-            .inputs
-            .par_iter()
-            .with_min_len(16)
-            .map(traits)
-            .reduce(Default::default, either);
-        self.is_threaded = is_thin && self.family() != Family::Nvptx;
-        if includes {
-            self.doubt("assembly code that includes a file");
-        }
+        })
     }
 }
 
 /// At `-O0`, clang declares the host function around a target region that has a `static`. The linker
 /// would take the archive member for it, whose host code then clashes with its own device code.
-fn unused_declarations(bytes: &'static [u8]) -> HashSet<&'static [u8]> {
-    let modules = Bitcode::parse(bytes).and_then(|file| file.modules()).unwrap_or_default();
-    let [module] = &modules[..] else { return HashSet::default() };
-    let Ok(graph) = module.graph() else { return HashSet::default() };
+fn unused_declarations(modules: &[Module<'static>]) -> Names {
+    let mut unused = Names::default();
+    let [module] = modules else { return unused };
+    let Ok(graph) = module.graph() else { return unused };
     let used: HashSet<_> =
         graph.nodes.iter().flat_map(|node| &node.uses).map(|&(index, _)| index as usize).collect();
-    let globals = module.globals.iter().enumerate();
-    globals
-        .filter(|(index, global)| !global.is_definition() && !used.contains(index))
-        .map(|(_, global)| global.name)
-        .filter(|name| !name.starts_with(b"llvm."))
-        .collect()
+    for (index, global) in module.globals.iter().enumerate() {
+        let is_intrinsic = global.name.starts_with(b"llvm.");
+        if !global.is_definition() && !used.contains(&index) && !is_intrinsic {
+            unused.insert(global.name);
+        }
+    }
+    unused
 }

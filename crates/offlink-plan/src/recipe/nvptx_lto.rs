@@ -4,84 +4,73 @@
 //! CUDA 13.2 leaves out all optimised code and still succeeds.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::nvptx::{self, Compilation};
-use super::{InputFile, Recipe, args, input_args};
-use crate::step::{Arg, FileId};
-use crate::{Error, JobInput, Role};
+use super::builder::JobBuilder;
+use super::command::{InputFile, args, joined};
+use super::nvidia_tools::{Compilation, empty_cubin, finish_link};
+use crate::environment::LIBNVVM;
+use crate::error::{Error, ImageProblem};
+use crate::ids::WorkFileId;
+use crate::source::Role;
+use crate::step::Arg;
 
-/// The optimiser that nvlink loads, below the toolkit's `nvvm` directory.
-pub const LIBNVVM: &str = "lib64/libnvvm.so";
 /// nvlink expects this in the name of its last input, and leaves that out if nothing launches a kernel.
 const DEVICE_RUNTIME: &str = "libcudadevrt";
 
-/// Whether `input` reaches nvlink inside its host object.
-pub(super) fn takes(recipe: &Recipe, input: &JobInput) -> bool {
-    recipe.uses_nvidia_lto && input.has_nvidia_ir(&recipe.job.target)
-}
-
 /// Adds the step that links the objects with IR, and `cubins`, into the image.
 pub(super) fn link(
-    recipe: &mut Recipe,
+    builder: &mut JobBuilder,
     compilation: &Compilation,
     mut cubins: Vec<InputFile>,
-) -> Result<FileId, Error> {
+) -> Result<WorkFileId, Error> {
+    let options = &builder.settings.options;
     let mut objects: Vec<_> =
-        recipe.job.inputs.iter().filter(|input| takes(recipe, input)).collect();
+        builder.job.inputs.iter().filter(|input| builder.is_nvidia_lto_input(input)).collect();
     objects.dedup_by_key(|input| input.index);
-    if let Some(option) = &recipe.settings.options.untranslated {
-        return Err(objects[0].unusable(format!(
-            "NVIDIA's LTO cannot be done through clang, which the option {} needs",
-            option.display()
-        )));
+    if let Some(option) = options.untranslated.clone() {
+        return Err(objects[0].unusable(ImageProblem::NvidiaLtoThroughClang { option }));
     }
 
+    let mut command = compilation.begin_link(builder);
     // Other objects' kernels are not in the host information, so nvlink would take them for unused.
-    let mut args = args!["-dlto", "--ignore-host-info"];
-    let mut plugins = Vec::new();
-    let names_nvvm = |word: &std::ffi::OsString| word.as_bytes().contains_str("-nvvmpath");
-    if !recipe.settings.options.linker.words.iter().any(names_nvvm) {
-        let nvvm: &Path = recipe.environment.nvvm.as_deref().ok_or_else(|| {
-            objects[0].unusable(format!(
-                "its LTO needs nvvm/{LIBNVVM}, which the CUDA toolkit of nvlink lacks; name another with --cuda-path"
-            ))
-        })?;
-        args.push(Arg::Text(["-nvvmpath=".as_ref(), nvvm.as_os_str()].into_iter().collect()));
-        plugins.push(nvvm.join(LIBNVVM));
+    command.args.extend(args!["-dlto", "--ignore-host-info"]);
+    let user_names_nvvm =
+        options.linker.words.iter().any(|argument| argument.as_bytes().contains_str("-nvvmpath"));
+    if !user_names_nvvm {
+        let Some(nvvm) = &builder.environment.nvvm else {
+            return Err(objects[0].unusable(ImageProblem::MissingNvvm));
+        };
+        command.push(joined("-nvvmpath=", nvvm));
+        command.plugins.push(nvvm.join(LIBNVVM));
     }
-    let mut weight = 0;
     for (number, input) in objects.iter().enumerate() {
-        let name = recipe.file_name(&format!("{number}.lto.o"));
-        let id = recipe.steps.given(name, input.source.name, input.source.code.object.into());
-        args.push(Arg::Input(String::new(), id));
-        weight += input.image.size();
+        let object = input.source.code.object.into();
+        let id = builder.add_file(&format!("{number}.lto.o"), input.source.name, object);
+        command.push(Arg::Input(String::new(), id));
+        command.weight += input.image.size();
     }
-    let runtime = device_runtime(recipe, &mut cubins);
-    args.extend(input_args(&cubins).chain(recipe.linker_files()).chain(input_args(&[runtime])));
-
-    let image = compilation.join(recipe, args);
-    if let Some(step) = recipe.steps.steps.last_mut() {
-        (step.weight, step.plugins) = (weight, plugins);
-    }
-    Ok(image)
+    let runtime = take_device_runtime(builder, &mut cubins);
+    command.add_inputs(&cubins);
+    builder.add_linker_files(&mut command);
+    command.add_inputs(&[runtime]);
+    Ok(finish_link(builder, command))
 }
 
 /// Takes cudadevrt out of `cubins` if device code needs it; else gives an empty cubin in its place. The
 /// toolkit's own would let nvlink add code that the program does not register.
-fn device_runtime(recipe: &mut Recipe, cubins: &mut Vec<InputFile>) -> InputFile {
-    let is_runtime = |input: &&JobInput| {
-        input.source.role == Role::Forced && input.source.code.is_cuda_device_runtime()
-    };
-    let origin = recipe.job.inputs.iter().find(is_runtime).map(|input| input.source.name);
-    let position =
-        cubins.iter().position(|cubin| Some(&*recipe.steps.files[cubin.id].origin) == origin);
+fn take_device_runtime(builder: &mut JobBuilder, cubins: &mut Vec<InputFile>) -> InputFile {
+    let mut sources = builder.job.inputs.iter().map(|input| input.source);
+    let runtime =
+        sources.find(|source| source.role == Role::Forced && source.code.is_cuda_device_runtime());
+    let position = runtime.and_then(|runtime| {
+        cubins.iter().position(|cubin| builder.steps.files[cubin.id].origin == runtime.name)
+    });
     let cubin = match position {
         Some(position) => cubins.remove(position),
-        None => nvptx::empty_cubin(recipe),
+        None => empty_cubin(builder),
     };
-    recipe.steps.files[cubin.id].name = recipe.file_name(&format!("{DEVICE_RUNTIME}.cubin"));
+    builder.steps.files[cubin.id].name = builder.file_name(&format!("{DEVICE_RUNTIME}.cubin"));
     cubin
 }

@@ -1,79 +1,93 @@
 //! The steps of a job that is cut: LTO for each piece, and then a link of their objects.
 
 use offlink_formats::{Arch, Content, Family};
+use offlink_split::{Cut, Piece};
 
-use super::{InputFile, Recipe, amdgpu, args, bitcode_size, cpu, input_args, nvptx};
-use crate::Error;
-use crate::split::{Cut, Piece};
-use crate::step::{Arg, FileId, Tool};
+use super::builder::JobBuilder;
+use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
+use super::nvidia_tools::{self, Compilation};
+use super::{amdgpu, cpu};
+use crate::error::Error;
+use crate::ids::WorkFileId;
+use crate::job::Job;
+use crate::step::{Arg, Tool};
 
 /// Returns the pieces' objects, and the image.
-pub(super) fn link(recipe: &mut Recipe, cut: &Cut) -> Result<(Vec<FileId>, FileId), Error> {
-    let for_nvptx =
-        (recipe.family() == Family::Nvptx).then(|| nvptx::Compilation::of(recipe)).transpose()?;
+///
+/// The device libraries are not passed to the last link: their members are in the pieces already,
+/// and a second copy would have variables of its own.
+pub(super) fn link(
+    builder: &mut JobBuilder,
+    cut: &Cut,
+) -> Result<(Vec<WorkFileId>, WorkFileId), Error> {
+    let nvptx = match builder.family() {
+        Family::Nvptx => Some(Compilation::of(builder)?),
+        _ => None,
+    };
     let mut objects = Vec::new();
     for piece in &cut.pieces {
-        let (modules, origin) = (module_files(recipe, piece), describe(recipe, piece));
-        let first_step = recipe.steps.steps.len();
-        objects.push(match &for_nvptx {
-            Some(compilation) => compilation.compile(recipe, &modules, &piece.name, origin.clone()),
-            None => compile_with_lld(recipe, &modules, &piece.name, origin.clone()),
-        });
-        recipe.steps.steps[first_step..]
-            .iter_mut()
-            .for_each(|step| step.piece = Some(origin.clone()));
+        objects.push(compile(builder, piece, nvptx.as_ref()));
     }
 
-    // The device libraries are not passed again: their members are in the pieces already, and a
-    // second copy would have variables of its own.
-    let mut inputs: Vec<Arg> = input_args(&objects).collect();
-    if !cut.hidden.is_empty() && for_nvptx.is_none() {
-        let names = cut.hidden.iter().flat_map(|name| [b"  \"", &name[..], b"\";\n"].concat());
-        let script =
-            b"{ local:\n".iter().copied().chain(names).chain(*b"};\n").collect::<Vec<u8>>();
-        let id = recipe.steps.given(
-            recipe.file_name("hidden.txt"),
-            "the names that pieces share",
-            script.into(),
-        );
-        inputs.push(Arg::Input("--version-script=".into(), id));
-    }
-    let image = match (recipe.family(), &for_nvptx) {
-        (_, Some(compilation)) => compilation.join(recipe, inputs),
-        (Family::Amdgpu, _) => amdgpu::join(recipe, inputs, 0),
-        _ => cpu::join(recipe, Tool::Lld, inputs, 0),
+    let image = if let Some(compilation) = &nvptx {
+        let mut command = compilation.begin_link(builder);
+        command.add_inputs(&objects);
+        nvidia_tools::finish_link(builder, command)
+    } else if builder.family() == Family::Amdgpu {
+        let mut command = amdgpu::link_command();
+        command.add_inputs(&objects);
+        hide_shared_names(builder, cut, &mut command);
+        builder.add_last_step(command)
+    } else {
+        let mut command = cpu::begin_link(builder, Tool::Lld);
+        command.add_inputs(&objects);
+        hide_shared_names(builder, cut, &mut command);
+        cpu::finish_link(builder, command)
     };
     Ok((objects.iter().map(|object| object.id).collect(), image))
 }
 
-fn module_files(recipe: &mut Recipe, piece: &Piece) -> Vec<InputFile> {
-    let file = |(number, (input, bytes)): (usize, &(usize, Vec<u8>))| {
-        let name = recipe.file_name(&format!("{}.{number}.bc", piece.name));
-        let id =
-            recipe.steps.given(name, recipe.job.inputs[*input].source.name, bytes.clone().into());
-        InputFile { id, content: Content::Bitcode, size: bytes.len() as u64 }
+/// Adds the steps from the modules of `piece` to its object.
+fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>) -> InputFile {
+    let mut modules = Vec::new();
+    for (number, (input, bytes)) in piece.modules.iter().enumerate() {
+        let suffix = format!("{}.{number}.bc", piece.name);
+        let origin = builder.job.inputs[*input].source.name;
+        let id = builder.add_file(&suffix, origin, bytes.clone().into());
+        modules.push(InputFile { id, content: Content::Bitcode, size: bytes.len() as u64 });
+    }
+    let origin = describe(builder.job, piece);
+    let first_step = builder.steps.steps.next_key();
+    let object = match nvptx {
+        Some(compilation) => {
+            let bitcode = BitcodeTraits::default();
+            compilation.compile(builder, &modules, bitcode, &piece.name, origin.clone())
+        }
+        None => compile_with_lld(builder, &modules, &piece.name, origin.clone()),
     };
-    piece.modules.iter().enumerate().map(file).collect()
+    for step in &mut builder.steps.steps[first_step..] {
+        step.piece = Some(origin.clone());
+    }
+    object
 }
 
-fn describe(recipe: &Recipe, piece: &Piece) -> String {
-    match piece.home[..] {
-        [] => "the constructors".into(),
-        [only] => recipe.job.inputs[only].source.name.into(),
-        [first, ..] => {
-            format!("{} and {} more", recipe.job.inputs[first].source.name, piece.home.len() - 1)
-        }
+fn describe(job: &Job, piece: &Piece) -> String {
+    let [first, others @ ..] = &piece.home[..] else { return "the constructors".into() };
+    let first = job.inputs[*first].source.name;
+    match others.len() {
+        0 => first.into(),
+        count => format!("{first} and {count} more"),
     }
 }
 
 fn compile_with_lld(
-    recipe: &mut Recipe,
+    builder: &mut JobBuilder,
     modules: &[InputFile],
     name: &str,
     origin: String,
 ) -> InputFile {
     // The first option stops lld after LTO, before it would reject references to other pieces.
-    let mut args = args![
+    let args = args![
         "--thinlto-index-only",
         "--no-dependent-libraries",
         "-shared",
@@ -81,16 +95,31 @@ fn compile_with_lld(
         "/dev/null",
         Arg::Output("--lto-obj-path=")
     ];
-    args.extend(recipe.lto_options());
-    args.extend(match recipe.job.target.arch {
-        Arch::Amdgpu(_) => amdgpu::code_generation(recipe),
-        _ => cpu::code_generation(recipe),
-    });
-    args.extend(input_args(modules));
     let size = bitcode_size(modules);
-    InputFile {
-        id: recipe.step(Tool::Lld, &format!("{name}.o"), origin, args, size),
-        content: Content::Elf,
-        size,
+    let mut command = Command::new(Tool::Lld, args);
+    command.weight = size;
+    builder.add_lto_options(&mut command);
+    match builder.job.target.arch {
+        Arch::Amdgpu(_) => command.args.extend(amdgpu::code_generation(builder)),
+        _ => command.args.extend(cpu::code_generation(builder)),
     }
+    command.add_inputs(modules);
+    let id = builder.add_step(command, &format!("{name}.o"), origin);
+    InputFile { id, content: Content::Elf, size }
+}
+
+/// Gives lld a version script that keeps the image from exporting what only its pieces share.
+fn hide_shared_names(builder: &mut JobBuilder, cut: &Cut, command: &mut Command) {
+    if cut.hidden.is_empty() {
+        return;
+    }
+    let mut script = b"{ local:\n".to_vec();
+    for name in &cut.hidden {
+        script.extend_from_slice(b"  \"");
+        script.extend_from_slice(name);
+        script.extend_from_slice(b"\";\n");
+    }
+    script.extend_from_slice(b"};\n");
+    let id = builder.add_file("hidden.txt", "the names that pieces share", script.into());
+    command.push(Arg::Input("--version-script=".into(), id));
 }

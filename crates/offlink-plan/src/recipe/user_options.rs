@@ -58,10 +58,15 @@ const PTXAS: &[&str] = &[
     "dont-merge-basicblocks", "return-at-end",
 ];
 
+/// Options of LLVM that choose the target or print remarks, whatever their value.
+const LLVM_ANY_VALUE: &[&str] =
+    &["mcpu", "mattr", "pass-remarks", "pass-remarks-missed", "pass-remarks-analysis"];
+
 /// One linker option as arguments, with any file that it reads marked. `None` if it is not understood.
-pub(super) fn linker_option(words: &[OsString]) -> Option<Vec<Arg>> {
-    let (name, value) = split(words[0].as_bytes());
-    let value = value.or(words.get(1).map(|word| word.as_bytes()));
+pub(super) fn linker_option(option: &[OsString]) -> Option<Vec<Arg>> {
+    let first = option[0].as_bytes();
+    let (name, joined_value) = name_and_value(first);
+    let value = joined_value.or(option.get(1).map(|argument| argument.as_bytes()));
     let reading = |prefix: String, file: &[u8]| Some(vec![Arg::External(prefix, os(file).into())]);
     let is_understood = match (name, value) {
         (_, Some(file)) if is_among(name, READS_FILE) => {
@@ -72,23 +77,27 @@ pub(super) fn linker_option(words: &[OsString]) -> Option<Vec<Arg>> {
         }
         (b"plugin-opt", Some([b'O', _] | b"thinlto")) => true,
         (b"plugin-opt" | b"mllvm", Some(value)) => is_llvm_option_understood(value),
-        _ => is_among(name, LINKER) || words[0].as_bytes().starts_with(b"-z"),
+        _ => is_among(name, LINKER) || first.starts_with(b"-z"),
     };
-    is_understood.then(|| words.iter().map(Arg::from).collect())
+    if !is_understood {
+        return None;
+    }
+    Some(option.iter().map(Arg::from).collect())
 }
 
-pub(super) fn is_llvm_option_understood(word: &[u8]) -> bool {
-    let (name, value) = split(word);
-    is_among(
-        name,
-        &["mcpu", "mattr", "pass-remarks", "pass-remarks-missed", "pass-remarks-analysis"],
-    ) || LLVM_TUNING.iter().any(|start| name.starts_with(start.as_bytes()))
-        && !name.split_str("-").any(|word| is_among(word, LLVM_DEBUGGING))
-        && value.is_none_or(is_plain)
+pub(super) fn is_llvm_option_understood(option: &[u8]) -> bool {
+    let (name, value) = name_and_value(option);
+    if is_among(name, LLVM_ANY_VALUE) {
+        return true;
+    }
+    let is_tuning = LLVM_TUNING.iter().any(|start| name.starts_with(start.as_bytes()));
+    let is_debugging = name.split_str("-").any(|word| is_among(word, LLVM_DEBUGGING));
+    is_tuning && !is_debugging && value.is_none_or(is_plain)
 }
 
-pub(super) fn is_ptxas_word_understood(word: &[u8]) -> bool {
-    is_plain(word) || word.starts_with(b"-") && is_among(split(word).0, PTXAS)
+pub(super) fn is_ptxas_argument_understood(argument: &[u8]) -> bool {
+    let (name, _) = name_and_value(argument);
+    is_plain(argument) || (argument.starts_with(b"-") && is_among(name, PTXAS))
 }
 
 /// A value that cannot be the name of a file that matters.
@@ -96,9 +105,12 @@ fn is_plain(value: &[u8]) -> bool {
     value.iter().all(u8::is_ascii_digit) || matches!(value, b"true" | b"false")
 }
 
-fn split(word: &[u8]) -> (&[u8], Option<&[u8]>) {
-    let word = word.strip_prefix(b"--").or(word.strip_prefix(b"-")).unwrap_or(word);
-    word.split_once_str("=").map_or((word, None), |(name, value)| (name, Some(value)))
+fn name_and_value(option: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let option = option.trim_prefix(b"-").trim_prefix(b"-");
+    match option.split_once_str("=") {
+        Some((name, value)) => (name, Some(value)),
+        None => (option, None),
+    }
 }
 
 fn is_among(name: &[u8], names: &[&str]) -> bool {

@@ -13,12 +13,11 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use blake3::Hash;
-use rustix::process::Pid;
 
 use super::own_files::CLAIM_EXTENSION;
 use super::stamps::BOOT_ID;
 use super::store::{Store, touch};
-use crate::signals::is_running;
+use crate::process_tree::{is_running, parse_pid};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const ABANDONED: Duration = Duration::from_secs(10);
@@ -38,7 +37,14 @@ pub struct Claim {
 
 /// What a waiter has seen of another link's claim, and since when.
 #[derive(Default)]
-pub struct Watch(Option<(SystemTime, Instant)>);
+pub struct Watch(Option<Heartbeat>);
+
+#[derive(Clone, Copy)]
+struct Heartbeat {
+    /// The claim's modification time, by its holder's clock.
+    touched: SystemTime,
+    first_seen: Instant,
+}
 
 impl Claim {
     pub(super) fn take(store: &Store, name: &Hash, watch: &mut Watch) -> Option<Self> {
@@ -81,14 +87,11 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
+        let Some((path, file)) = &self.held else { return };
+        let own_inode = file.metadata().ok().map(|metadata| metadata.ino());
+        let present_inode = fs::metadata(path).ok().map(|metadata| metadata.ino());
         // After a takeover the path is another link's claim.
-        let inode =
-            |metadata: std::io::Result<fs::Metadata>| metadata.ok().map(|metadata| metadata.ino());
-        if let Some((path, _)) = self
-            .held
-            .as_ref()
-            .filter(|(path, file)| inode(fs::metadata(path)) == inode(file.metadata()))
-        {
+        if present_inode == own_inode {
             fs::remove_file(path).ok();
         }
     }
@@ -100,12 +103,18 @@ impl Watch {
             .metadata()
             .and_then(|metadata| metadata.modified())
             .unwrap_or(SystemTime::UNIX_EPOCH);
-        let seen = self.0.filter(|seen| seen.0 == touched).unwrap_or((touched, Instant::now()));
-        self.0 = Some(seen);
-        let holder = std::io::read_to_string(claim).unwrap_or_default();
-        let pid = holder
-            .strip_prefix(&*PID_SPACE)
-            .and_then(|pid| Pid::from_raw(pid.strip_suffix('\n')?.parse().ok()?));
-        pid.is_some_and(|pid| !is_running(pid)) || seen.1.elapsed() > ABANDONED
+        let heartbeat = match self.0 {
+            Some(last) if last.touched == touched => last,
+            _ => Heartbeat { touched, first_seen: Instant::now() },
+        };
+        self.0 = Some(heartbeat);
+        is_holder_dead(claim) || heartbeat.first_seen.elapsed() > ABANDONED
     }
+}
+
+/// False if that cannot be seen from here.
+fn is_holder_dead(claim: File) -> bool {
+    let holder = std::io::read_to_string(claim).unwrap_or_default();
+    let Some(digits) = holder.strip_circumfix(&*PID_SPACE, '\n') else { return false };
+    parse_pid(digits.as_bytes()).is_some_and(|pid| !is_running(pid))
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use blake3::{Hash, Hasher};
 
-use super::stamps::Identity;
-use super::{Cache, Entry, Stamps};
+use super::Cache;
+use super::entry::CacheEntry;
+use super::stamps::{Identity, Stamps};
 
 /// Below this, hashing a file costs no more than reading what is remembered of it.
 const SMALLEST_REMEMBERED: u64 = 32 << 10;
@@ -35,14 +36,18 @@ impl Cache {
         Some(digest)
     }
 
-    pub(super) fn recall_fact(&self, name: &Hash) -> Option<Vec<u8>> {
-        let own = self.facts.lock().ok().and_then(|facts| facts.get(name).cloned());
-        own.or_else(|| Some(self.store.read(name).ok()?.output))
+    pub(crate) fn recall_fact(&self, name: &Hash) -> Option<Vec<u8>> {
+        if let Ok(facts) = self.facts.lock()
+            && let Some(fact) = facts.get(name)
+        {
+            return Some(fact.clone());
+        }
+        Some(self.store.read(name).ok()?.output)
     }
 
     /// Keeps `fact` under `name`, if the files that it was learnt from have stood still. `identity`
     /// is that of `stamps` before they were read.
-    pub(super) fn remember_fact(
+    pub(crate) fn remember_fact(
         &self,
         stamps: &Stamps,
         identity: &Identity,
@@ -56,7 +61,7 @@ impl Cache {
             facts.insert(*name, fact.clone());
         }
         if identity.is_lasting {
-            self.write(name, &Entry::new(fact, Vec::new(), Duration::ZERO));
+            self.write(name, &CacheEntry::new(fact, Vec::new(), Duration::ZERO));
         }
     }
 }

@@ -18,21 +18,50 @@ use blake3::{Hash, Hasher};
 
 pub(super) const MAGIC: &[u8; 8] = b"offlink\x02";
 
+/// The part of an entry that has a fixed size.
+struct Header {
+    magic: [u8; MAGIC.len()],
+    checksum: Hash,
+    digest: Hash,
+    microseconds: u64,
+    messages_length: u64,
+}
+
+impl Header {
+    const SIZE: usize = MAGIC.len() + 2 * blake3::OUT_LEN + 2 * size_of::<u64>();
+
+    fn parse(bytes: &[u8; Self::SIZE]) -> Option<Self> {
+        let (&magic, rest) = bytes.split_first_chunk()?;
+        let (&checksum, rest) = rest.split_first_chunk()?;
+        let (&digest, rest) = rest.split_first_chunk()?;
+        let (&microseconds, rest) = rest.split_first_chunk()?;
+        let &messages_length = rest.first_chunk()?;
+        Some(Self {
+            magic,
+            checksum: Hash::from_bytes(checksum),
+            digest: Hash::from_bytes(digest),
+            microseconds: u64::from_le_bytes(microseconds),
+            messages_length: u64::from_le_bytes(messages_length),
+        })
+    }
+}
+
 /// The result of one step.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct CacheEntry {
     pub output: Vec<u8>,
     pub digest: Hash,
-    /// The tool's warnings, which name work files without their folder.
+    /// The tool's warnings, which name work files without their directory.
     pub messages: Vec<u8>,
     pub duration: Duration,
 }
 
-impl Entry {
+impl CacheEntry {
     pub fn new(output: Vec<u8>, messages: Vec<u8>, duration: Duration) -> Self {
         Self { digest: blake3::hash(&output), output, messages, duration }
     }
 
+    /// All that lies between the checksum and the output.
     fn fields(&self) -> Vec<u8> {
         let numbers =
             [self.duration.as_micros() as u64, self.messages.len() as u64].map(u64::to_le_bytes);
@@ -50,16 +79,20 @@ impl Entry {
 
     /// `None` unless `file` holds exactly what was written under `name`.
     pub fn read(name: &Hash, mut file: impl Read) -> Option<Self> {
-        let mut head = [0; 88];
-        file.read_exact(&mut head).ok()?;
-        let number = |at: usize| head[at..].first_chunk().copied().map(u64::from_le_bytes);
-        let (mut messages, mut output) = (Vec::new(), Vec::new());
-        file.by_ref().take(number(80)?).read_to_end(&mut messages).ok()?;
+        let mut header = [0; Header::SIZE];
+        file.read_exact(&mut header).ok()?;
+        let header = Header::parse(&header)?;
+        let mut messages = Vec::new();
+        file.by_ref().take(header.messages_length).read_to_end(&mut messages).ok()?;
+        let mut output = Vec::new();
         file.read_to_end(&mut output).ok()?;
-        let entry = Self::new(output, messages, Duration::from_micros(number(72)?));
-        let expected =
-            [MAGIC, &entry.checksum(name).as_bytes()[..], &entry.fields()[..48]].concat();
-        (expected == head).then_some(entry)
+
+        let entry = Self::new(output, messages, Duration::from_micros(header.microseconds));
+        let is_intact = header.magic == *MAGIC
+            && header.checksum == entry.checksum(name)
+            && header.digest == entry.digest
+            && header.messages_length == entry.messages.len() as u64;
+        if is_intact { Some(entry) } else { None }
     }
 }
 
@@ -71,17 +104,17 @@ mod tests {
     fn any_change_to_an_entry_is_noticed() {
         let (name, entry) = (
             blake3::hash(b"key"),
-            Entry::new("image".into(), "warning".into(), Duration::from_secs(2)),
+            CacheEntry::new("image".into(), "warning".into(), Duration::from_secs(2)),
         );
         let mut bytes = Vec::new();
         entry.write(&name, &mut bytes).unwrap();
-        assert_eq!(Entry::read(&name, &bytes[..]), Some(entry));
-        assert_eq!(Entry::read(&blake3::hash(b"other"), &bytes[..]), None);
+        assert_eq!(CacheEntry::read(&name, &bytes[..]), Some(entry));
+        assert_eq!(CacheEntry::read(&blake3::hash(b"other"), &bytes[..]), None);
         for at in 0..bytes.len() {
-            assert_eq!(Entry::read(&name, &bytes[..at]), None);
+            assert_eq!(CacheEntry::read(&name, &bytes[..at]), None);
             let mut flipped = bytes.clone();
             flipped[at] ^= 1;
-            assert_eq!(Entry::read(&name, &flipped[..]), None);
+            assert_eq!(CacheEntry::read(&name, &flipped[..]), None);
         }
     }
 }

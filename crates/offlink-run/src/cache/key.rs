@@ -1,6 +1,7 @@
 //! A cache key: a list of all that a step reads, which can be hashed, and compared to explain a miss.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::path::Path;
 
 use blake3::{Hash, Hasher};
@@ -8,28 +9,66 @@ use bstr::ByteSlice;
 
 /// Changes whenever the same list would come to mean another result.
 const KEY_VERSION: &str = "offlink step 1";
+/// The most changes that the log names for one miss.
 const MAX_NAMED: usize = 5;
+/// How many hexadecimal digits of each digest a listing has.
+const LISTED_DIGITS: usize = 12;
 
 /// The kinds of thing that a step reads, in the order in which they are blamed for a miss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum KeyField {
     /// The program, or one of its shared libraries.
     Tool,
     /// An environment variable.
     Variable,
-    /// A word of the command.
+    /// An argument of the command.
     Option,
     /// A file.
     Input,
 }
 
-impl Part {
-    const ALL: [(Self, &str); 4] = [
-        (Self::Tool, "tool changed"),
-        (Self::Variable, "environment changed"),
-        (Self::Option, "options changed"),
-        (Self::Input, "input changed"),
-    ];
+impl KeyField {
+    const ALL: [Self; 4] = [Self::Tool, Self::Variable, Self::Option, Self::Input];
+}
+
+/// Why the cache has no result under a key.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Miss {
+    FirstLink,
+    Damaged,
+    /// The step's last link had the same key.
+    Evicted,
+    /// With the names of what has changed; none if only the order has.
+    Changed(KeyField, Vec<String>),
+}
+
+impl Miss {
+    /// What the statistics count it under.
+    pub fn category(&self) -> &'static str {
+        match self {
+            Self::FirstLink => "first link",
+            Self::Damaged => "damaged entry",
+            Self::Evicted => "entry evicted",
+            Self::Changed(KeyField::Tool, _) => "tool changed",
+            Self::Changed(KeyField::Variable, _) => "environment changed",
+            Self::Changed(KeyField::Option, _) => "options changed",
+            Self::Changed(KeyField::Input, _) => "input changed",
+        }
+    }
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.category())?;
+        let Self::Changed(_, names) = self else { return Ok(()) };
+        match names.len() {
+            0 => f.write_str(": their order"),
+            1..=MAX_NAMED => write!(f, ": {}", names.join(", ")),
+            count => {
+                write!(f, ": {}, and {} more", names[..MAX_NAMED].join(", "), count - MAX_NAMED)
+            }
+        }
+    }
 }
 
 /// Everything that one step reads.
@@ -40,8 +79,9 @@ pub struct Key {
     /// Tells it from other steps of the same link.
     place: String,
     hasher: Hasher,
-    /// For each part, a short digest and what to call it. Names are no part of the key.
-    lines: Vec<(Part, String, String)>,
+    /// A line for each value: the number of its field, a short digest, and what to call it. Names
+    /// are no part of the key.
+    listing: String,
 }
 
 impl PartialEq for Key {
@@ -57,28 +97,35 @@ impl Key {
             step,
             place: place.into(),
             hasher: Hasher::new_derive_key(KEY_VERSION),
-            lines: Vec::new(),
+            listing: String::new(),
         }
     }
 
     /// Adds `value`, which a log calls `name`.
-    pub fn add(&mut self, part: Part, name: impl Into<String>, value: &[u8]) {
-        self.add_digest(part, name, &blake3::hash(value));
+    pub fn add(&mut self, field: KeyField, name: impl Into<String>, value: &[u8]) {
+        self.add_digest(field, name, &blake3::hash(value));
     }
 
     /// Adds the bytes of several slices as one value.
-    pub fn add_all<'a>(&mut self, part: Part, name: &str, slices: impl Iterator<Item = &'a [u8]>) {
-        let digest = slices
-            .fold(Hasher::new(), |mut hasher, slice| hasher.update_rayon(slice).clone())
-            .finalize();
-        self.add_digest(part, name, &digest);
+    pub fn add_all<'a>(
+        &mut self,
+        field: KeyField,
+        name: &str,
+        slices: impl Iterator<Item = &'a [u8]>,
+    ) {
+        let mut hasher = Hasher::new();
+        for slice in slices {
+            hasher.update_rayon(slice);
+        }
+        self.add_digest(field, name, &hasher.finalize());
     }
 
-    pub(crate) fn add_digest(&mut self, part: Part, name: impl Into<String>, digest: &Hash) {
-        self.add_unlisted(&[&[part as u8], &digest.as_bytes()[..]].concat());
+    pub(crate) fn add_digest(&mut self, field: KeyField, name: impl Into<String>, digest: &Hash) {
+        self.add_unlisted(&[&[field as u8], &digest.as_bytes()[..]].concat());
         let name = name.into().replace('\n', " ");
         tracing::trace!("{}: reads {name}", self.step);
-        self.lines.push((part, digest.to_hex()[..12].into(), name));
+        let digits = &digest.to_hex()[..LISTED_DIGITS];
+        self.listing += &format!("{} {digits} {name}\n", field as u8);
     }
 
     /// Adds what changes only when something listed does, such as the name of a work file.
@@ -100,71 +147,76 @@ impl Key {
             .finalize()
     }
 
-    pub(super) fn listing(&self) -> Vec<u8> {
-        let lines = self
-            .lines
-            .iter()
-            .map(|(part, digest, name)| format!("{} {digest} {name}\n", *part as u8));
-        lines.collect::<String>().into()
+    pub(super) fn listing(&self) -> &[u8] {
+        self.listing.as_bytes()
     }
 
-    /// The reason for a miss, given the step's previous listing, and the names that go with it.
-    pub(super) fn difference(&self, previous: &[u8]) -> (&'static str, String) {
-        let (now, before) = (self.listing(), previous);
-        for (part, reason) in Part::ALL {
-            let rows = |listing| -> Vec<(&[u8], &[u8])> {
-                let own = <[u8]>::lines(listing)
-                    .filter_map(|line| line.strip_prefix(&[b'0' + part as u8, b' ']));
-                own.filter_map(|line| line.split_once_str(" ")).collect()
-            };
-            let (now, before) = (rows(&now), rows(before));
-            if now.iter().map(|row| row.0).eq(before.iter().map(|row| row.0)) {
-                continue;
+    /// The reason for a miss, given the step's previous listing.
+    pub(super) fn difference(&self, previous: &[u8]) -> Miss {
+        for field in KeyField::ALL {
+            let now = rows(self.listing(), field);
+            let before = rows(previous, field);
+            if !now.iter().map(|row| row.digest).eq(before.iter().map(|row| row.digest)) {
+                return Miss::Changed(field, changed_names(&now, &before));
             }
-            let digests = |rows: &[(&'_ [u8], &[u8])]| {
-                rows.iter().map(|row| row.0.to_vec()).collect::<HashSet<_>>()
-            };
-            let (digests_now, digests_before) = (digests(&now), digests(&before));
-            let names_now: HashSet<_> = now.iter().map(|row| row.1).collect();
-            let new = now
-                .iter()
-                .filter(|row| !digests_before.contains(row.0))
-                .map(|row| row.1.as_bstr().to_string());
-            let gone = before
-                .iter()
-                .filter(|row| !digests_now.contains(row.0) && !names_now.contains(row.1));
-            let mut names: Vec<_> =
-                new.chain(gone.map(|row| format!("no {} any more", row.1.as_bstr()))).collect();
-            if names.len() > MAX_NAMED {
-                let rest = names.drain(MAX_NAMED..).count();
-                names.push(format!("and {rest} more"));
-            }
-            return (
-                reason,
-                format!(
-                    ": {}",
-                    if names.is_empty() { "their order".into() } else { names.join(", ") }
-                ),
-            );
         }
-        ("entry evicted", String::new())
+        Miss::Evicted
     }
+}
+
+/// One line of a listing.
+struct Row<'a> {
+    digest: &'a [u8],
+    name: &'a [u8],
+}
+
+fn rows(listing: &[u8], field: KeyField) -> Vec<Row<'_>> {
+    let prefix = format!("{} ", field as u8);
+    let mut rows = Vec::new();
+    for line in listing.lines() {
+        if let Some(rest) = line.strip_prefix(prefix.as_bytes())
+            && let Some((digest, name)) = rest.split_once_str(" ")
+        {
+            rows.push(Row { digest, name });
+        }
+    }
+    rows
+}
+
+fn changed_names(now: &[Row], before: &[Row]) -> Vec<String> {
+    let digests_before: HashSet<_> = before.iter().map(|row| row.digest).collect();
+    let digests_now: HashSet<_> = now.iter().map(|row| row.digest).collect();
+    let names_now: HashSet<_> = now.iter().map(|row| row.name).collect();
+    let mut names = Vec::new();
+    for row in now {
+        if !digests_before.contains(row.digest) {
+            names.push(row.name.as_bstr().to_string());
+        }
+    }
+    for row in before {
+        if !digests_now.contains(row.digest) && !names_now.contains(row.name) {
+            names.push(format!("no {} any more", row.name.as_bstr()));
+        }
+    }
+    names
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn key(parts: &[(Part, &str, &str)]) -> Key {
+    fn key(values: &[(KeyField, &str, &str)]) -> Key {
         let mut key = Key::new(String::new(), "");
-        parts.iter().for_each(|(part, name, value)| key.add(*part, *name, value.as_bytes()));
+        for &(field, name, value) in values {
+            key.add(field, name, value.as_bytes());
+        }
         key
     }
 
     #[test]
     fn values_count_with_their_order_and_boundaries_and_names_do_not() {
         let digest = |values: &[&str], name| {
-            key(&values.iter().map(|value| (Part::Option, name, *value)).collect::<Vec<_>>())
+            key(&values.iter().map(|value| (KeyField::Option, name, *value)).collect::<Vec<_>>())
                 .digest()
         };
         assert_eq!(digest(&["a", "b"], "x"), digest(&["a", "b"], "y"));
@@ -174,13 +226,16 @@ mod tests {
 
     #[test]
     fn a_miss_names_what_changed() {
-        let before =
-            key(&[(Part::Input, "a.o", "1"), (Part::Input, "b.o", "2"), (Part::Input, "c.o", "3")]);
-        let now = key(&[(Part::Input, "moved/a.o", "1"), (Part::Input, "b.o", "edited")]);
+        let before = key(&[
+            (KeyField::Input, "a.o", "1"),
+            (KeyField::Input, "b.o", "2"),
+            (KeyField::Input, "c.o", "3"),
+        ]);
+        let now = key(&[(KeyField::Input, "moved/a.o", "1"), (KeyField::Input, "b.o", "edited")]);
         assert_eq!(
-            now.difference(&before.listing()),
-            ("input changed", ": b.o, no c.o any more".into())
+            now.difference(before.listing()).to_string(),
+            "input changed: b.o, no c.o any more"
         );
-        assert_eq!(now.difference(&now.listing()).0, "entry evicted");
+        assert_eq!(now.difference(now.listing()).to_string(), "entry evicted");
     }
 }

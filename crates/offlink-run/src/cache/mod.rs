@@ -13,7 +13,6 @@ mod own_files;
 mod stamps;
 mod stats;
 mod store;
-mod tools;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -22,18 +21,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::claim::{Claim, Watch};
-pub(crate) use self::entry::Entry;
-pub use self::key::{Key, Part};
+pub(crate) use self::entry::CacheEntry;
+use self::key::Miss;
+pub use self::key::{Key, KeyField};
 pub(crate) use self::stamps::Stamps;
 pub use self::stats::Stats;
 use self::store::{Store, Unusable};
-pub(crate) use self::tools::{ToolIdentity, environment};
+use crate::bypass::Bypass;
 
 /// Where a cache is, and how it may be used.
 #[derive(Clone, Debug)]
 pub struct CacheSettings {
-    /// Its folder.
-    pub folder: PathBuf,
+    /// Its directory.
+    pub directory: PathBuf,
     /// The most bytes that it may hold.
     pub size_limit: u64,
     /// Whether nothing may be written to it.
@@ -42,13 +42,13 @@ pub struct CacheSettings {
 
 /// The entries that some result was made from.
 #[derive(Debug, Default)]
-pub struct Entries {
+pub struct UsedEntries {
     pub(crate) names: Vec<blake3::Hash>,
     /// Whether any was there before this link.
     pub has_hits: bool,
 }
 
-impl Entries {
+impl UsedEntries {
     /// The one entry of `key`, which was a hit.
     pub fn of_hit(key: &Key) -> Self {
         Self { names: vec![key.digest()], has_hits: true }
@@ -59,7 +59,7 @@ impl Entries {
 pub struct Cache {
     store: Store,
     size_limit: u64,
-    /// What is being linked. A miss is explained against the last link of the same thing.
+    /// What is being linked. A miss is compared with the last link of the same thing.
     subjects: Vec<PathBuf>,
     stats: Mutex<Stats>,
     added_bytes: AtomicU64,
@@ -68,16 +68,16 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// Opens the cache for the link that writes `output`. `None` if its folder cannot be used.
+    /// Opens the cache for the link that writes `output`. `None` if its directory cannot be used.
     pub fn open(settings: &CacheSettings, output: &Path) -> Option<Self> {
-        let store = Store::open(&settings.folder, settings.read_only)
-            .inspect_err(|error| {
-                tracing::info!(
-                    "linking without the cache in {}: {error}",
-                    settings.folder.display()
-                )
-            })
-            .ok()?;
+        let store = match Store::open(&settings.directory, settings.read_only) {
+            Ok(store) => store,
+            Err(error) => {
+                let directory = settings.directory.display();
+                tracing::info!("linking without the cache in {directory}: {error}");
+                return None;
+            }
+        };
         let subjects = [output, Path::new(".")]
             .into_iter()
             .filter_map(|path| std::path::absolute(path).ok())
@@ -102,7 +102,7 @@ impl Cache {
             return Ok(entry.output);
         }
         let start = Instant::now();
-        let entry = Entry::new(compute()?, Vec::new(), start.elapsed());
+        let entry = CacheEntry::new(compute()?, Vec::new(), start.elapsed());
         self.count_miss(key);
         self.put(key, &entry);
         Ok(entry.output)
@@ -110,16 +110,16 @@ impl Cache {
 
     /// What [`Self::keep`] has stored. A miss is not counted, as the steps behind it will be.
     pub fn recall(&self, key: &Key) -> Option<Vec<u8>> {
-        self.get(key).map(|entry| entry.output)
+        Some(self.get(key)?.output)
     }
 
     /// Stores a result that took `duration` to make.
     pub fn keep(&self, key: &Key, bytes: &[u8], duration: Duration) {
-        self.put(key, &Entry::new(bytes.into(), Vec::new(), duration));
+        self.put(key, &CacheEntry::new(bytes.into(), Vec::new(), duration));
     }
 
     /// Removes entries whose result has turned out to be wrong.
-    pub fn discard(&self, entries: &Entries) {
+    pub fn discard(&self, entries: &UsedEntries) {
         if !self.store.read_only {
             for name in &entries.names {
                 std::fs::remove_file(self.store.path(name)).ok();
@@ -128,7 +128,7 @@ impl Cache {
     }
 
     /// Looks `key` up, and counts a hit.
-    pub(crate) fn get(&self, key: &Key) -> Option<Entry> {
+    pub(crate) fn get(&self, key: &Key) -> Option<CacheEntry> {
         let entry = self.store.read(&key.digest()).ok()?;
         tracing::debug!("{}: hit", key.step);
         self.count(|stats| stats.count_hit(entry.duration));
@@ -138,26 +138,30 @@ impl Cache {
 
     /// Counts a step that has to run, by what has changed since its last link.
     pub(crate) fn count_miss(&self, key: &Key) {
-        let previous =
-            || self.subjects.iter().find_map(|subject| self.store.read(&key.slot(subject)).ok());
-        let (reason, detail) = match self.store.read(&key.digest()) {
-            Err(Unusable::Damaged) => ("damaged entry", String::new()),
-            _ => previous()
-                .map_or(("first link", String::new()), |previous| key.difference(&previous.output)),
-        };
-        tracing::info!("{}: cache miss: {reason}{detail}", key.step);
-        self.count(|stats| *stats.misses.entry(reason.into()).or_default() += 1);
+        let miss = self.explain_miss(key);
+        tracing::info!("{}: cache miss: {miss}", key.step);
+        self.count(|stats| *stats.misses.entry(miss.category().into()).or_default() += 1);
         self.remember(key);
     }
 
-    pub(crate) fn count_uncached(&self, step: &str, reason: &str) {
-        tracing::info!("{step}: not cached because of {reason}");
-        // An option's value may be private, and would make the list endless.
-        let kind = reason.split('=').next().unwrap_or(reason);
-        self.count(|stats| *stats.uncached.entry(kind.into()).or_default() += 1);
+    fn explain_miss(&self, key: &Key) -> Miss {
+        if let Err(Unusable::Damaged) = self.store.read(&key.digest()) {
+            return Miss::Damaged;
+        }
+        for subject in &self.subjects {
+            if let Ok(previous) = self.store.read(&key.slot(subject)) {
+                return key.difference(&previous.output);
+            }
+        }
+        Miss::FirstLink
     }
 
-    pub(crate) fn put(&self, key: &Key, entry: &Entry) {
+    pub(crate) fn count_bypass(&self, step: &str, reason: &Bypass) {
+        tracing::info!("{step}: not cached because of {reason}");
+        self.count(|stats| *stats.uncached.entry(reason.category()).or_default() += 1);
+    }
+
+    pub(crate) fn put(&self, key: &Key, entry: &CacheEntry) {
         self.write(&key.digest(), entry);
     }
 
@@ -169,12 +173,16 @@ impl Cache {
     /// Records this link's counts, and evicts if the cache has outgrown its limit.
     pub fn finish(&self) {
         let _span = tracing::info_span!("tidy cache").entered();
-        let stats =
-            self.stats.lock().map(|mut stats| std::mem::take(&mut *stats)).unwrap_or_default();
+        let stats = match self.stats.lock() {
+            Ok(mut stats) => std::mem::take(&mut *stats),
+            Err(_) => Stats::default(),
+        };
         stats.append_to(&self.store);
-        evict::account(&self.store, self.added_bytes.swap(0, Ordering::Relaxed), self.size_limit);
+        let added_bytes = self.added_bytes.swap(0, Ordering::Relaxed);
+        evict::account(&self.store, added_bytes, self.size_limit);
     }
 
+    /// Keeps the listing of `key`, with which the next miss of its step is compared.
     fn remember(&self, key: &Key) {
         if self.store.read_only {
             return;
@@ -182,24 +190,28 @@ impl Cache {
         let listing = key.listing();
         for slot in self.subjects.iter().map(|subject| key.slot(subject)) {
             if !self.store.read(&slot).is_ok_and(|previous| previous.output == listing) {
-                self.write(&slot, &Entry::new(listing.clone(), Vec::new(), Duration::ZERO));
+                self.write(&slot, &CacheEntry::new(listing.into(), Vec::new(), Duration::ZERO));
             }
         }
     }
 
-    fn write(&self, name: &blake3::Hash, entry: &Entry) {
+    fn write(&self, name: &blake3::Hash, entry: &CacheEntry) {
         // An entry that would push out most others is not worth its place.
         if self.store.read_only || entry.output.len() as u64 > self.size_limit / 2 {
             return;
         }
         match self.store.write(name, entry) {
-            Ok(size) => drop(self.added_bytes.fetch_add(size, Ordering::Relaxed)),
+            Ok(size) => {
+                self.added_bytes.fetch_add(size, Ordering::Relaxed);
+            }
             Err(error) => tracing::info!("cannot write to the cache: {error}"),
         }
     }
 
     fn count(&self, update: impl FnOnce(&mut Stats)) {
-        self.stats.lock().map(|mut stats| update(&mut stats)).ok();
+        if let Ok(mut stats) = self.stats.lock() {
+            update(&mut stats);
+        }
     }
 }
 
@@ -217,7 +229,7 @@ pub struct Summary {
 impl CacheSettings {
     /// Reads the whole cache.
     pub fn summary(&self) -> Summary {
-        let Ok(store) = Store::open(&self.folder, true) else { return Summary::default() };
+        let Ok(store) = Store::open(&self.directory, true) else { return Summary::default() };
         let files = store.files();
         Summary {
             stats: Stats::read(&store),
@@ -226,8 +238,8 @@ impl CacheSettings {
         }
     }
 
-    /// Removes all entries and counts, and nothing else in the folder.
+    /// Removes all entries and counts, and nothing else in the directory.
     pub fn clear(&self) -> std::io::Result<()> {
-        own_files::clear(&self.folder)
+        own_files::clear(&self.directory)
     }
 }

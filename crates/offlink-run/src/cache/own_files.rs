@@ -19,7 +19,8 @@ pub(super) const TEMPORARY_PREFIX: &str = "offlink-new.";
 pub(super) const CLAIM_EXTENSION: &str = "claim";
 
 /// Where offlink 0.1 keeps its entries, and how they start.
-const FIRST_VERSION: (&str, &[u8]) = ("v1", b"offlink\x01");
+const V1_DIRECTORY: &str = "v1";
+const V1_MAGIC: &[u8] = b"offlink\x01";
 /// The digits of a digest, less the two that name its directory.
 const NAME_LENGTH: usize = 2 * blake3::OUT_LEN - 2;
 
@@ -34,7 +35,7 @@ pub(super) enum Kind {
 pub(super) fn list(directory: &Path) -> impl Iterator<Item = (DirEntry, Kind)> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().filter_map(|file| {
         let kind = kind_by_name(&file.file_name())?;
-        file.file_type().ok()?.is_file().then_some((file, kind))
+        if file.file_type().ok()?.is_file() { Some((file, kind)) } else { None }
     })
 }
 
@@ -63,14 +64,15 @@ pub(super) fn remove(path: &Path, kind: Kind) -> io::Result<()> {
 
 /// Removes all of offlink's files below `directory`, and the subdirectories that this empties.
 pub(super) fn clear(directory: &Path) -> io::Result<()> {
-    let (root, old_root) = (directory.join(VERSION_DIRECTORY), directory.join(FIRST_VERSION.0));
+    let root = directory.join(VERSION_DIRECTORY);
+    let old_root = directory.join(V1_DIRECTORY);
     for name in (0..=u8::MAX).map(|byte| format!("{byte:02x}")) {
         for (file, kind) in list(&root.join(&name)) {
             remove(&file.path(), kind)?;
         }
         fs::remove_dir(root.join(&name)).ok();
         for (file, _) in list(&old_root.join(&name)) {
-            if start_of(&file.path()).is_ok_and(|start| start == FIRST_VERSION.1) {
+            if start_of(&file.path()).is_ok_and(|start| start == V1_MAGIC) {
                 remove_if_there(&file.path())?;
                 fs::remove_dir(old_root.join(&name)).ok();
             }

@@ -34,10 +34,15 @@ struct Stamp {
     device: u64,
     inode: u64,
     size: u64,
-    /// Seconds and nanoseconds.
-    modified: (i64, i64),
-    changed: (i64, i64),
+    modified: FileTime,
+    changed: FileTime,
     has_birth_time: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct FileTime {
+    seconds: i64,
+    nanoseconds: i64,
 }
 
 /// Where equal stamps mean equal contents.
@@ -52,7 +57,7 @@ enum Scope {
 }
 
 /// The name under which something that was learnt from files can be remembered.
-pub(super) struct Identity {
+pub struct Identity {
     pub digest: Hash,
     /// Whether other processes may rely on it.
     pub is_lasting: bool,
@@ -78,12 +83,13 @@ impl Stamps {
     /// Whether a further change to any of them would be sure to show.
     pub(super) fn are_settled(&self) -> bool {
         let limit = (SystemTime::now() - SETTLED).duration_since(SystemTime::UNIX_EPOCH);
-        self.present()
-            .all(|stamp| stamp.changed.0 < limit.clone().unwrap_or_default().as_secs() as i64)
+        let limit = limit.unwrap_or_default().as_secs() as i64;
+        self.present().all(|stamp| stamp.changed.seconds < limit)
     }
 
-    pub(super) fn identity(&self) -> Identity {
-        let (mut hasher, mut is_lasting) = (Hasher::new_derive_key("offlink stamps 2"), true);
+    pub fn identity(&self) -> Identity {
+        let mut hasher = Hasher::new_derive_key("offlink stamps 2");
+        let mut is_lasting = true;
         for (path, stamp) in &self.0 {
             let scope = stamp.map_or(Scope::Everywhere, |stamp| stamp.scope(path));
             hasher.update(format!("{stamp:?} {scope:?}").as_bytes());
@@ -92,7 +98,9 @@ impl Stamps {
                 hasher.update(path.canonicalize().unwrap_or(path.clone()).as_os_str().as_bytes());
             }
             hasher.update(b"\0");
-            is_lasting &= scope != Scope::ThisProcess;
+            if scope == Scope::ThisProcess {
+                is_lasting = false;
+            }
         }
         Identity { digest: hasher.finalize(), is_lasting }
     }
@@ -109,8 +117,8 @@ impl Stamp {
             device: metadata.dev(),
             inode: metadata.ino(),
             size: metadata.size(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            modified: FileTime { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() },
+            changed: FileTime { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() },
             has_birth_time: metadata.created().is_ok(),
         })
     }
@@ -131,7 +139,7 @@ impl Stamp {
 
     fn is_from_a_clock(self, file_system: FileSystem) -> bool {
         // The tools that fill an image of an ordinary file system write whole seconds.
-        let has_fraction = self.changed.1 != 0;
+        let has_fraction = self.changed.nanoseconds != 0;
         match file_system {
             FileSystem::Lustre => true,
             FileSystem::Ordinary => has_fraction,
@@ -199,9 +207,11 @@ impl FileSystem {
 }
 
 fn is_fuse_image(device: u64) -> bool {
+    // A line has the mount's id, its parent's id, its device and more, then ` - ` and its type.
+    const DEVICE_FIELD: usize = 2;
     let number = device_number(device);
     let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    let mount = mounts.lines().find(|line| line.split(' ').nth(2) == Some(&number));
+    let mount = mounts.lines().find(|line| line.split(' ').nth(DEVICE_FIELD) == Some(&number));
     let Some((_, kind)) = mount.and_then(|line| line.split_once(" - ")) else { return false };
     FUSE_IMAGES.iter().any(|start| kind.starts_with(start))
 }
@@ -213,7 +223,10 @@ fn device_number(device: u64) -> String {
 fn unique_mount(path: &Path) -> Option<String> {
     let wanted = StatxFlags::from_bits_retain(STATX_MNT_ID_UNIQUE);
     let answer = statx(CWD, path, AtFlags::empty(), wanted).ok()?;
-    (answer.stx_mask & STATX_MNT_ID_UNIQUE != 0).then(|| format!("mount {}", answer.stx_mnt_id))
+    if answer.stx_mask & STATX_MNT_ID_UNIQUE == 0 {
+        return None;
+    }
+    Some(format!("mount {}", answer.stx_mnt_id))
 }
 
 /// From Linux 5.15 on, a loop device gets a new number with each image that is attached to it.
@@ -229,9 +242,10 @@ mod tests {
     #[test]
     fn only_a_time_that_no_image_builder_writes_is_trusted_everywhere() {
         use FileSystem::*;
-        let trusted_on = |changed, has_birth_time| {
-            let stamp =
-                Stamp { device: 1, inode: 2, size: 3, modified: (9, 5), changed, has_birth_time };
+        let trusted_on = |(seconds, nanoseconds), has_birth_time| {
+            let modified = FileTime { seconds: 9, nanoseconds: 5 };
+            let changed = FileTime { seconds, nanoseconds };
+            let stamp = Stamp { device: 1, inode: 2, size: 3, modified, changed, has_birth_time };
             let all = [Ordinary, Lustre, Overlay, Image, Unknown].into_iter();
             Vec::from_iter(all.filter(|&file_system| stamp.is_from_a_clock(file_system)))
         };

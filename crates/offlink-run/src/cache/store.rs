@@ -1,6 +1,6 @@
 //! The cache's directory: `offlink-v2/XX/NAME` for each entry, and two journals.
 //!
-//! What offlink makes is private to the user, unless the folder that it is given is writable by its
+//! What offlink makes is private to the user, unless the directory that it is given is writable by its
 //! group (or by all, without the sticky bit). Then it is shared with the same people.
 
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -10,20 +10,22 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use blake3::Hash;
+use libc::{S_IRUSR, S_IRWXG, S_IRWXO, S_IRWXU, S_ISGID, S_ISVTX, S_IWUSR};
 use rayon::prelude::*;
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 use tempfile::NamedTempFile;
 
-use super::Entry;
+use super::entry::CacheEntry;
 use super::own_files::{self, Kind, TEMPORARY_PREFIX, VERSION_DIRECTORY};
 
-const STICKY: u32 = 0o1000;
-const SET_GROUP: u32 = 0o2000;
+/// The bits of a mode that allow writing, for any class of users.
+const WRITE_BITS: u32 = 0o222;
+const READ_WRITE_BITS: u32 = 0o666;
 const BLOCK_SIZE: u64 = 4096;
 
 pub(super) struct Store {
     root: PathBuf,
-    folder_mode: u32,
+    directory_mode: u32,
     pub read_only: bool,
 }
 
@@ -40,20 +42,24 @@ pub(super) struct StoredFile {
 }
 
 impl Store {
-    pub fn open(folder: &Path, read_only: bool) -> io::Result<Self> {
-        if !read_only && !folder.is_dir() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    pub fn open(directory: &Path, read_only: bool) -> io::Result<Self> {
+        if !read_only && !directory.is_dir() {
+            DirBuilder::new().recursive(true).mode(S_IRWXU).create(directory)?;
         }
-        let mode = fs::metadata(folder)?.mode();
-        let shared =
-            |class: u32| if mode & STICKY == 0 && mode & class & 0o222 != 0 { class } else { 0 };
-        let folder_mode = 0o700 | shared(0o070) | shared(0o007) | mode & SET_GROUP;
-        let store = Self { root: folder.join(VERSION_DIRECTORY), folder_mode, read_only };
+        let mode = fs::metadata(directory)?.mode();
+        let is_sticky = mode & S_ISVTX != 0;
+        let mut directory_mode = S_IRWXU | (mode & S_ISGID);
+        for class in [S_IRWXG, S_IRWXO] {
+            if !is_sticky && mode & class & WRITE_BITS != 0 {
+                directory_mode |= class;
+            }
+        }
+        let store = Self { root: directory.join(VERSION_DIRECTORY), directory_mode, read_only };
         if !read_only {
-            store.make_folder(&store.root)?;
+            store.make_directory(&store.root)?;
         }
-        // In a folder like /tmp, anyone could have put entries there first.
-        if mode & STICKY != 0
+        // In a directory like /tmp, anyone could have put entries there first.
+        if is_sticky
             && fs::symlink_metadata(&store.root)?.uid() != rustix::process::geteuid().as_raw()
         {
             return Err(io::Error::other("another user owns it"));
@@ -63,13 +69,14 @@ impl Store {
 
     pub fn path(&self, name: &Hash) -> PathBuf {
         let hex = name.to_hex();
-        self.root.join(&hex[..2]).join(&hex[2..])
+        let (first_byte, rest) = hex.split_at(2);
+        self.root.join(first_byte).join(rest)
     }
 
     /// Reading an entry marks it as used.
-    pub fn read(&self, name: &Hash) -> Result<Entry, Unusable> {
+    pub fn read(&self, name: &Hash) -> Result<CacheEntry, Unusable> {
         let file = File::open(self.path(name)).map_err(|_| Unusable::Absent)?;
-        let entry = Entry::read(name, &file).ok_or(Unusable::Damaged)?;
+        let entry = CacheEntry::read(name, &file).ok_or(Unusable::Damaged)?;
         if !self.read_only {
             touch(&file);
         }
@@ -77,7 +84,7 @@ impl Store {
     }
 
     /// Returns the disk space that the entry takes.
-    pub fn write(&self, name: &Hash, entry: &Entry) -> io::Result<u64> {
+    pub fn write(&self, name: &Hash, entry: &CacheEntry) -> io::Result<u64> {
         self.replace(&self.path(name), |file| entry.write(name, file))
     }
 
@@ -87,18 +94,23 @@ impl Store {
         path: &Path,
         write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<u64> {
-        let folder = path.parent().unwrap_or(&self.root);
-        let mut aside =
-            self.in_folder(folder, || NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder))?;
+        let directory = path.parent().unwrap_or(&self.root);
+        let mut aside = self.in_directory(directory, || {
+            NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, directory)
+        })?;
         self.share(aside.as_file());
         write(aside.as_file_mut())?;
-        Ok(aside.persist(path)?.metadata()?.len().next_multiple_of(BLOCK_SIZE))
+        let file = aside.persist(path)?;
+        Ok(file.metadata()?.len().next_multiple_of(BLOCK_SIZE))
     }
 
     /// Makes a file that must not exist yet.
     pub fn create(&self, path: &Path) -> io::Result<File> {
-        let create = || File::options().append(true).create_new(true).mode(0o600).open(path);
-        self.in_folder(path.parent().unwrap_or(&self.root), create).inspect(|file| self.share(file))
+        let create =
+            || File::options().append(true).create_new(true).mode(S_IRUSR | S_IWUSR).open(path);
+        let file = self.in_directory(path.parent().unwrap_or(&self.root), create)?;
+        self.share(&file);
+        Ok(file)
     }
 
     pub fn journal(&self, name: &str) -> PathBuf {
@@ -108,6 +120,7 @@ impl Store {
     /// Adds a record to a journal in one write, and returns the journal's new size.
     pub fn append(&self, journal: &Path, record: &[u8]) -> io::Result<u64> {
         let open = || File::options().append(true).custom_flags(libc::O_NOFOLLOW).open(journal);
+        // Another link may make the journal between the first two of these.
         let mut file = open().or_else(|_| self.create(journal)).or_else(|_| open())?;
         file.write_all(record)?;
         Ok(file.metadata()?.len())
@@ -115,11 +128,11 @@ impl Store {
 
     /// Every entry, with what killed links have left between them.
     pub fn files(&self) -> Vec<StoredFile> {
-        (0..=u8::MAX).into_par_iter().flat_map_iter(|folder| self.files_in(folder)).collect()
+        (0..=u8::MAX).into_par_iter().flat_map_iter(|directory| self.files_in(directory)).collect()
     }
 
     /// Those whose names start with this byte.
-    pub fn files_in(&self, folder: u8) -> Vec<StoredFile> {
+    pub fn files_in(&self, directory: u8) -> Vec<StoredFile> {
         let describe = |(file, kind): (fs::DirEntry, Kind)| {
             let metadata = file.metadata().ok()?;
             Some(StoredFile {
@@ -129,31 +142,38 @@ impl Store {
                 used: metadata.modified().ok()?,
             })
         };
-        own_files::list(&self.root.join(format!("{folder:02x}"))).filter_map(describe).collect()
+        own_files::list(&self.root.join(format!("{directory:02x}"))).filter_map(describe).collect()
     }
 
-    fn in_folder<T>(&self, folder: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    /// Calls `create`, and again after making `directory` if that is missing.
+    fn in_directory<T>(
+        &self,
+        directory: &Path,
+        create: impl Fn() -> io::Result<T>,
+    ) -> io::Result<T> {
         match create() {
-            Err(error) if error.kind() == ErrorKind::NotFound => self
-                .make_folder(&self.root)
-                .and_then(|()| self.make_folder(folder))
-                .and_then(|()| create()),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.make_directory(&self.root)?;
+                self.make_directory(directory)?;
+                create()
+            }
             result => result,
         }
     }
 
-    fn make_folder(&self, path: &Path) -> io::Result<()> {
-        match DirBuilder::new().mode(0o700).create(path) {
+    fn make_directory(&self, path: &Path) -> io::Result<()> {
+        match DirBuilder::new().mode(S_IRWXU).create(path) {
             // Set apart from the creation, which the umask would restrict.
-            Ok(()) => fs::set_permissions(path, Permissions::from_mode(self.folder_mode)),
+            Ok(()) => fs::set_permissions(path, Permissions::from_mode(self.directory_mode)),
             Err(_) if path.is_dir() => Ok(()),
             Err(error) => Err(error),
         }
     }
 
     fn share(&self, file: &File) {
-        if self.folder_mode & 0o077 != 0 {
-            file.set_permissions(Permissions::from_mode(self.folder_mode & 0o666)).ok();
+        if self.directory_mode & (S_IRWXG | S_IRWXO) != 0 {
+            file.set_permissions(Permissions::from_mode(self.directory_mode & READ_WRITE_BITS))
+                .ok();
         }
     }
 }

@@ -1,33 +1,36 @@
-//! Runs long steps on other machines, through a launcher such as `srun` and a shared folder.
+//! Runs long steps on other machines, through a launcher such as `srun` and a shared directory.
 //!
 //! The launcher is given `offlink run-step`, which checks the machine's tools and the step's inputs
 //! against their digests, runs the tool there, and prints how it ended. If that line never comes, the
 //! step was lost, and it is launched again. The launcher does all scheduling.
 
-mod launcher;
 mod node;
-mod order;
+mod protocol;
 mod shared_files;
-mod srun;
 
-use std::collections::HashMap;
-use std::io::Write;
+use std::collections::{HashMap, HashSet};
+use std::io::{ErrorKind, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use bstr::ByteSlice;
-use offlink_plan::{Arg, FileId, Step, Tool};
+use offlink_plan::{Arg, Step, Tool, WorkFileId};
 use offlink_threads::limits;
 use rustix::process::Signal;
 
-pub use self::launcher::Launcher;
 pub use self::node::run_step;
-use self::order::{Order, Verdict};
+use self::node::tool_cache;
+use self::protocol::{Request, Response};
 use self::shared_files::Awaited;
-use crate::cache::{Cache, CacheSettings, environment};
-use crate::process::Running;
+use crate::command::Invocation;
+use crate::error::Error;
+use crate::fingerprint::{Fingerprint, NamedDigest};
+use crate::launcher::Launcher;
+use crate::process::{Capture, Finished, Running};
+use crate::run::Run;
+use crate::signals;
 use crate::work_files::{WorkFiles, digest_of_file};
-use crate::{Capture, Error, Finished, Invocation, Run, signals};
 
 /// A step with less code than this takes about as long as launching it.
 const SMALLEST_LAUNCHED: u64 = 16 << 10;
@@ -42,12 +45,17 @@ pub(crate) struct Remote<'link> {
     launcher: &'link Launcher,
     /// The most steps at once.
     pub limit: usize,
-    /// The [`fingerprint`] of each tool that may be launched.
-    tools: HashMap<Tool, Vec<(PathBuf, blake3::Hash)>>,
-    /// The machines whose tools differ, each with how.
-    unfit: Vec<(String, String)>,
+    /// The [`Fingerprint`] of each tool that may be launched.
+    tools: HashMap<Tool, Vec<NamedDigest>>,
+    unfit: Vec<UnfitNode>,
     /// For each step, by its output.
-    attempts: HashMap<FileId, Attempts>,
+    attempts: HashMap<WorkFileId, Attempts>,
+}
+
+/// A machine whose tools differ.
+struct UnfitNode {
+    name: String,
+    problem: String,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -97,16 +105,23 @@ impl Launch {
 impl<'link> Remote<'link> {
     /// `None` if no step is to be launched.
     pub fn new(run: &'link Run<'link>) -> Result<Option<Self>, Error> {
-        let mut long_steps = run.steps.steps.iter().filter(|step| is_long(step)).peekable();
-        let Some(launcher) = run.launcher.filter(|_| long_steps.peek().is_some()) else {
+        let Some(launcher) = run.launcher else { return Ok(None) };
+        let launchable = run.steps.steps.iter().filter(|step| is_launchable(step));
+        let wanted: HashSet<Tool> = launchable.map(|step| step.tool).collect();
+        if wanted.is_empty() {
             return Ok(None);
-        };
-        let own_memo = if run.cache.is_none() { memo(run.folder.path()?) } else { None };
+        }
+        let own_cache = if run.cache.is_none() { tool_cache(run.directory.path()?) } else { None };
         let mut tools = HashMap::new();
-        for tool in long_steps.map(|step| step.tool).collect::<std::collections::HashSet<_>>() {
-            let cache = run.cache.or(own_memo.as_ref()).ok_or("its folder is unusable".into());
-            match cache.and_then(|cache| fingerprint(cache, tool, &run.tools[&tool])) {
-                Ok(parts) => drop(tools.insert(tool, parts)),
+        for tool in wanted {
+            let Some(cache) = run.cache.or(own_cache.as_ref()) else {
+                tracing::info!("{} stays on this machine: its folder is unusable", tool.name());
+                continue;
+            };
+            match Fingerprint::of(cache, tool, &run.tools[&tool]) {
+                Ok(fingerprint) => {
+                    tools.insert(tool, fingerprint.into_list());
+                }
                 Err(reason) => tracing::info!("{} stays on this machine: {reason}", tool.name()),
             }
         }
@@ -116,22 +131,23 @@ impl<'link> Remote<'link> {
     }
 
     pub fn takes(&self, step: &Step) -> bool {
-        is_long(step) && self.tools.contains_key(&step.tool)
+        is_launchable(step) && self.tools.contains_key(&step.tool)
     }
 
     /// Launches `step`, whose inputs are in the work directory.
     pub fn launch(&mut self, step: &Step, files: &WorkFiles) -> Result<Launch, Error> {
-        let (folder, order) = (self.run.folder, self.order(step, files)?.encode());
-        let name = format!("{}.order", self.run.steps.files[step.output].name);
-        let path = folder.write(&name, |file| file.write_all(&order))?;
+        let directory = self.run.directory;
+        let request = self.request(step, files)?.encode();
+        let name = format!("{}.request", self.run.steps.files[step.output].name);
+        let path = directory.write(&name, |file| file.write_all(&request))?;
         let attempts = self.attempts.entry(step.output).or_default();
         let result = path.with_extension(format!("result{}", attempts.launched));
-        let words =
-            [path.into(), blake3::hash(&order).to_hex().as_str().into(), result.clone().into()];
-        let nodes = Vec::from_iter(self.unfit.iter().map(|(node, _)| node.as_str()));
-        let command = self.launcher.command(step, attempts.lost, &nodes, words);
+        let digest = blake3::hash(&request).to_string();
+        let operands = [path.into(), digest.into(), result.clone().into()];
+        let unfit = Vec::from_iter(self.unfit.iter().map(|node| node.name.as_str()));
+        let command = self.launcher.command(step, attempts.lost, &unfit, operands);
         self.run.announce(&command);
-        let phase = Phase::Running(command.start_step(step, Capture::Answer, folder)?);
+        let phase = Phase::Running(command.start_step(step, Capture::Answer, directory)?);
         attempts.launched += 1;
         Ok(Launch { phase, result, known_unfit: self.unfit.len(), is_cancelled: false })
     }
@@ -149,7 +165,7 @@ impl<'link> Remote<'link> {
                 Ok(None) => return Ok(Status::Pending),
                 Ok(Some(bytes)) => {
                     let path = files.path(step.output)?;
-                    self.run.folder.write(path, |file| file.write_all(&bytes))?;
+                    self.run.directory.write(path, |file| file.write_all(&bytes))?;
                     let messages = std::mem::take(messages);
                     return Ok(Status::Ran(Finished {
                         status: *status,
@@ -160,18 +176,21 @@ impl<'link> Remote<'link> {
                 Err(problem) => problem.to_string(),
             },
             Phase::Running(running) => {
-                let Some(finished) = running.poll(self.run.folder)? else {
+                let Some(finished) = running.poll(self.run.directory)? else {
                     return Ok(Status::Pending);
                 };
-                match Verdict::decode(&finished.output) {
-                    _ if launch.is_cancelled => return Ok(Status::Lost),
-                    Some(Verdict::Ran { status, output, messages }) => {
+                if launch.is_cancelled {
+                    return Ok(Status::Lost);
+                }
+                match Response::decode(&finished.output) {
+                    Some(Response::Ran { wait_status, output, messages }) => {
+                        let status = ExitStatus::from_raw(wait_status);
                         let output = Awaited::new(launch.result.clone(), output);
                         launch.phase = Phase::Returning { status, messages, output };
                         return self.poll(step, launch, files);
                     }
-                    Some(Verdict::Lost(problem)) => problem,
-                    Some(Verdict::Unfit { node, problem }) => self.avoid(node, &problem),
+                    Some(Response::Lost { problem }) => problem,
+                    Some(Response::Unfit { node, problem }) => self.avoid(node, &problem),
                     None => format!(
                         "the launcher ended ({}) without a result: {}",
                         finished.status,
@@ -180,14 +199,15 @@ impl<'link> Remote<'link> {
                 }
             }
         };
-        self.count_loss(step, launch, problem).map(|()| Status::Lost)
+        self.count_loss(step, launch, problem)?;
+        Ok(Status::Lost)
     }
 
     /// Notes a machine whose tools differ, and returns what to say of it.
     fn avoid(&mut self, node: String, difference: &str) -> String {
         let problem = format!("{node} has other tools: {difference}");
-        if self.unfit.iter().all(|known| known.0 != node) {
-            self.unfit.push((node, problem.clone()));
+        if self.unfit.iter().all(|known| known.name != node) {
+            self.unfit.push(UnfitNode { name: node, problem: problem.clone() });
         }
         problem
     }
@@ -202,78 +222,62 @@ impl<'link> Remote<'link> {
         if attempts.lost < MAX_LOSSES {
             return Ok(());
         }
-        let others = self.unfit.iter().map(|(_, how)| how.clone()).filter(|how| *how != problem);
-        let problems = Vec::from_iter(others.chain([problem.clone()]));
+        let mut problems: Vec<_> = self.unfit.iter().map(|node| node.problem.clone()).collect();
+        problems.retain(|other| *other != problem);
+        problems.push(problem);
         Err(Error::Launcher { step: step.name(), problems })
     }
 
     /// Warnings about the machines that had to be avoided.
     pub fn warnings(&self) -> Vec<u8> {
-        self.unfit
-            .iter()
-            .flat_map(|(_, how)| format!("offlink: warning: {}\n", how.escape_debug()).into_bytes())
-            .collect()
+        let mut warnings = String::new();
+        for node in &self.unfit {
+            warnings += &format!("offlink: warning: {}\n", node.problem.escape_debug());
+        }
+        warnings.into_bytes()
     }
 
-    fn order(&self, step: &Step, files: &WorkFiles) -> Result<Order, Error> {
+    fn request(&self, step: &Step, files: &WorkFiles) -> Result<Request, Error> {
         let steps = self.run.steps;
         let mut inputs = Vec::new();
-        let unreadable =
-            |path: PathBuf| Error::io("cannot read", path)(std::io::ErrorKind::NotFound.into());
         for arg in &step.args {
             match arg {
                 Arg::Input(_, id) => {
-                    let name = PathBuf::from(&steps.files[*id].name);
-                    inputs.push((name.clone(), files.digest(*id).ok_or_else(|| unreadable(name))?));
+                    let name = &steps.files[*id].name;
+                    let digest = files.digest(*id).ok_or_else(|| unreadable(name.as_ref()))?;
+                    inputs.push(NamedDigest { name: name.into(), digest });
                 }
                 Arg::External(_, path) => {
-                    let digest = std::path::absolute(path).ok().zip(digest_of_file(path));
-                    inputs.push(digest.ok_or_else(|| unreadable(path.clone()))?);
+                    let absolute = std::path::absolute(path).map_err(|_| unreadable(path))?;
+                    let digest = digest_of_file(path).ok_or_else(|| unreadable(path))?;
+                    inputs.push(NamedDigest { name: absolute.into(), digest });
                 }
-                _ => {}
+                Arg::Text(_) | Arg::Output(_) => {}
             }
         }
         for path in &step.plugins {
-            inputs.push((
-                path.clone(),
-                digest_of_file(path).ok_or_else(|| unreadable(path.clone()))?,
-            ));
+            let digest = digest_of_file(path).ok_or_else(|| unreadable(path))?;
+            inputs.push(NamedDigest { name: path.into(), digest });
         }
-        let mut command =
-            Invocation::in_folder(step, steps, &self.run.tools[&step.tool], "".as_ref());
+        let program = &self.run.tools[&step.tool];
+        let mut command = Invocation::in_directory(step, steps, program, "".as_ref());
         command.limit_threads(step.tool, 1);
-        let output = steps.files[step.output].name.clone().into();
-        Ok(Order {
+        Ok(Request {
             tool: step.tool,
-            command,
-            tool_files: self.tools[&step.tool].clone(),
+            program: command.program.into(),
+            args: command.args,
+            fingerprint: self.tools[&step.tool].clone(),
             inputs,
-            output,
+            output: steps.files[step.output].name.clone(),
         })
     }
 }
 
+fn unreadable(path: &Path) -> Error {
+    Error::io("cannot read", path)(ErrorKind::NotFound.into())
+}
+
 /// A step that may touch files which its arguments do not show stays where those files are.
-fn is_long(step: &Step) -> bool {
-    step.weight >= SMALLEST_LAUNCHED && step.doubt.is_none()
-}
-
-/// What must be alike on two machines for `tool` to write the same: its code, and the variables it obeys.
-fn fingerprint(
-    cache: &Cache,
-    tool: Tool,
-    program: &Path,
-) -> Result<Vec<(PathBuf, blake3::Hash)>, String> {
-    let mut parts = cache.identify(tool, program)?.files;
-    for (name, value) in environment(tool)? {
-        let setting = [name.as_encoded_bytes(), value.as_encoded_bytes()].join(&b'=');
-        parts.push((format!("the variable {}", name.display()).into(), blake3::hash(&setting)));
-    }
-    Ok(parts)
-}
-
-/// A cache in the work folder, so that each machine hashes its tools once for a link.
-fn memo(work_folder: &Path) -> Option<Cache> {
-    let folder = work_folder.join(format!("tools-{}", launcher::node_name().replace('/', "_")));
-    Cache::open(&CacheSettings { folder, size_limit: u64::MAX, read_only: false }, work_folder)
+fn is_launchable(step: &Step) -> bool {
+    step.weight >= SMALLEST_LAUNCHED && step.uncacheable.is_none()
 }

@@ -1,78 +1,107 @@
 //! `offlink run-step`: one step, on the machine that the launcher has chosen.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use blake3::Hash;
+use offlink_plan::Tool;
 use signal_hook::consts::{SIGKILL, SIGTERM};
 
-use super::launcher::node_name;
-use super::order::{Order, Verdict};
-use super::shared_files::Awaited;
-use super::{fingerprint, memo};
-use crate::folder::create_anew;
-use crate::{Capture, WorkFolder, signals};
+use super::protocol::{Request, Response};
+use super::shared_files::{Awaited, NotArrived};
+use crate::cache::{Cache, CacheSettings};
+use crate::command::Invocation;
+use crate::directory::{WorkDirectory, create_anew};
+use crate::error::Error;
+use crate::fingerprint::{Fingerprint, NamedDigest};
+use crate::launcher::node_name;
+use crate::process::Capture;
+use crate::signals;
 
-/// Carries out the order in the file `order`, which has the digest `digest`, and writes the tool's
-/// output to `result`. Returns the line to print.
-pub fn run_step(order: &Path, digest: &str, result: &Path) -> String {
-    let lost = |problem: String| Verdict::Lost(format!("on {}: {problem}", node_name()));
-    attempt(order, digest, result).unwrap_or_else(|problem| lost(problem.to_string())).encode()
+/// Why this attempt has no result.
+#[derive(Debug, thiserror::Error)]
+enum Loss {
+    #[error("it has another version of offlink")]
+    OtherVersion,
+    #[error("{} was ended by signal {signal}, perhaps for lack of memory", tool.name())]
+    Killed { tool: Tool, signal: i32 },
+    #[error(transparent)]
+    BadDigest(#[from] blake3::HexError),
+    #[error(transparent)]
+    NotArrived(#[from] NotArrived),
+    #[error(transparent)]
+    Run(#[from] Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
-fn attempt(
-    order: &Path,
-    digest: &str,
-    result: &Path,
-) -> Result<Verdict, Box<dyn std::error::Error>> {
+/// Runs the step in the file `request`, which has the digest `digest`, and writes the tool's
+/// output to `result`. Returns the line to print.
+pub fn run_step(request: &Path, digest: &str, result: &Path) -> String {
+    let response = match attempt(request, digest, result) {
+        Ok(response) => response,
+        Err(loss) => Response::Lost { problem: format!("on {}: {loss}", node_name()) },
+    };
+    response.encode()
+}
+
+fn attempt(request_file: &Path, digest: &str, result: &Path) -> Result<Response, Loss> {
     signals::watch()?;
-    let await_file = |path: &Path, digest| Awaited::new(path.into(), digest).wait();
-    let shared = order.parent().unwrap_or(order);
-    let mut order = Order::decode(&await_file(order, Hash::from_hex(digest)?)?)
-        .ok_or("it has another version of offlink")?;
-    if let Some(problem) = difference(&order, shared) {
-        return Ok(Verdict::Unfit { node: node_name(), problem });
+    let shared = request_file.parent().unwrap_or(request_file);
+    let request = Awaited::new(request_file.into(), Hash::from_hex(digest)?).wait()?;
+    let request = Request::decode(&request).ok_or(Loss::OtherVersion)?;
+    if let Some(problem) = difference(&request, shared) {
+        return Ok(Response::Unfit { node: node_name(), problem });
     }
-    // A folder of its own keeps a step that was given up for lost away from the next attempt.
-    let folder = WorkFolder::temporary(None);
-    for (name, digest) in &order.inputs {
-        let bytes = await_file(&shared.join(name), *digest)?;
-        if name.is_relative() {
-            folder.write(name, |file| file.write_all(&bytes))?;
+
+    // A directory of its own keeps a step that was given up for lost away from the next attempt.
+    let directory = WorkDirectory::temporary(None);
+    for input in &request.inputs {
+        let path = Path::new(&input.name);
+        let bytes = Awaited::new(shared.join(path), input.digest).wait()?;
+        if path.is_relative() {
+            directory.write(path, |file| file.write_all(&bytes))?;
         }
     }
-    order.command.directory = Some(folder.path()?.into());
-    let finished = order.command.run(order.tool.name(), Capture::Together, &folder)?;
+    let tool = request.tool;
+    let mut command = Invocation::of_tool(tool, request.program.into(), request.args);
+    command.directory = Some(directory.path()?.into());
+    let finished = command.run(tool.name(), Capture::Together, &directory)?;
     if let Some(signal @ (SIGKILL | SIGTERM)) = finished.status.signal() {
-        return Err(format!(
-            "{} was ended by signal {signal}, perhaps for lack of memory",
-            order.tool.name()
-        )
-        .into());
+        return Err(Loss::Killed { tool, signal });
     }
-    let output = std::fs::read(folder.path()?.join(&order.output)).unwrap_or_default();
+
+    let output = std::fs::read(directory.path()?.join(&request.output)).unwrap_or_default();
     create_anew(result)?.write_all(&output)?;
-    Ok(Verdict::Ran {
-        status: finished.status,
+    Ok(Response::Ran {
+        wait_status: finished.status.into_raw(),
         output: blake3::hash(&output),
         messages: finished.messages,
     })
 }
 
 /// How this machine's tool differs from the one that the link would run itself.
-fn difference(order: &Order, shared: &Path) -> Option<String> {
-    let program = &order.command.program;
-    let Some(own) = memo(shared).and_then(|cache| fingerprint(&cache, order.tool, program).ok())
-    else {
+fn difference(request: &Request, shared: &Path) -> Option<String> {
+    let program = Path::new(&request.program);
+    let own = tool_cache(shared).map(|cache| Fingerprint::of(&cache, request.tool, program));
+    let Some(Ok(own)) = own else {
         return Some(format!("{} is missing, or is another program", program.display()));
     };
-    let lacks = |files: &[(_, Hash)], file: &&(std::path::PathBuf, Hash)| {
-        files.iter().all(|other| other.1 != file.1)
-    };
-    let changed = own
-        .iter()
-        .find(|file| lacks(&order.tool_files, file))
-        .or(order.tool_files.iter().find(|file| lacks(&own, file)));
-    changed.map(|(path, _)| format!("{} differs", path.display()))
+    let own = own.into_list();
+    let changed = first_missing(&own, &request.fingerprint)
+        .or_else(|| first_missing(&request.fingerprint, &own))?;
+    Some(format!("{} differs", changed.name.display()))
+}
+
+/// The first of `items` whose digest none of `others` has.
+fn first_missing<'a>(items: &'a [NamedDigest], others: &[NamedDigest]) -> Option<&'a NamedDigest> {
+    items.iter().find(|item| others.iter().all(|other| other.digest != item.digest))
+}
+
+/// A cache in the work directory, so that each machine hashes its tools once for a link.
+pub(super) fn tool_cache(work_directory: &Path) -> Option<Cache> {
+    let directory = work_directory.join(format!("tools-{}", node_name().replace('/', "_")));
+    let settings = CacheSettings { directory, size_limit: u64::MAX, read_only: false };
+    Cache::open(&settings, work_directory)
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use blake3::Hash;
 
+use crate::launcher::node_name;
 use crate::signals;
 
 /// By default, NFS trusts what it knows of a directory for up to a minute.
@@ -43,7 +44,7 @@ impl Awaited {
             return Ok(Some(bytes));
         }
         if self.since.elapsed() > PATIENCE || signals::interrupted() {
-            return Err(NotArrived { path: self.path.clone(), node: super::launcher::node_name() });
+            return Err(NotArrived { path: self.path.clone(), node: node_name() });
         }
         // Opening a directory has NFS ask the server about it again.
         for directory in self.path.ancestors().skip(1).take(2) {

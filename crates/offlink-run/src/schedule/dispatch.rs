@@ -1,26 +1,28 @@
 //! The loop that moves each step from ready, through the cache or a tool, to done.
 
-use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::ops::ControlFlow;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Instant;
 
-use offlink_plan::Step;
+use offlink_plan::{Step, StepId};
 use rayon::prelude::*;
 use rustix::process::{Pid, Signal};
+use typed_index_collections::{TiSlice, TiVec};
 
-use super::order::Order;
+use super::goals::{self, Goal, Made, Outcome};
+use super::graph::{Ranked, StepGraph};
 use super::progress::{Progress, Stage};
-use super::slots::{Slots, memory_estimate};
+use super::slots::Slots;
 use super::worker::Worker;
-use super::{Goal, Made, Outcome, Run, goals};
-use crate::cache::{Claim, Watch};
+use crate::cache::{Claim, UsedEntries, Watch};
+use crate::command::Invocation;
+use crate::error::Error;
 use crate::keys::StepKey;
-use crate::process::{Running, patiently};
+use crate::memory;
+use crate::process::{Capture, Finished, Running, patiently};
 use crate::remote::{Launch, Remote, Status};
+use crate::run::Run;
 use crate::signals::{self, TICK};
-use crate::{Capture, Entries, Error, Finished, Invocation, memory};
 
 /// What is known of one step.
 #[derive(Default)]
@@ -37,7 +39,7 @@ struct State {
 
 /// A step that this link has taken on, and its process once that has started.
 struct Active<Process> {
-    step: usize,
+    step: StepId,
     process: Option<Process>,
     since: Instant,
     /// The job slots that it uses.
@@ -48,39 +50,47 @@ struct Active<Process> {
 }
 
 impl<Process> Active<Process> {
-    fn new(step: usize, threads: usize, claim: Option<Claim>) -> Self {
+    fn new(step: StepId, threads: usize, claim: Option<Claim>) -> Self {
         Self { step, process: None, since: Instant::now(), threads, claim, had_company: false }
     }
 }
 
 /// A step whose tool has ended. Its claim lasts until the result is stored.
 struct Ended {
-    step: usize,
+    step: StepId,
     finished: Finished,
     since: Instant,
     _claim: Option<Claim>,
 }
 
+/// What comes of trying to take a step on.
+enum Claimed {
+    /// This link runs it. A step without a key has no claim.
+    Ours(Option<Claim>),
+    /// Another link is running it, or has.
+    Theirs,
+}
+
 struct Dispatcher<'link> {
     worker: Worker<'link>,
     remote: Option<Remote<'link>>,
-    steps: &'link [Step],
+    steps: &'link TiSlice<StepId, Step>,
     goals: &'link [Goal],
     /// For each goal, what has ended it.
     failures: Vec<Option<Error>>,
-    states: Vec<State>,
-    stages: Vec<Stage>,
-    order: Order,
+    states: TiVec<StepId, State>,
+    stages: TiVec<StepId, Stage>,
+    graph: StepGraph,
     slots: Slots,
     progress: Progress,
     /// Steps whose inputs have just become available.
-    ready: Vec<usize>,
+    ready: Vec<StepId>,
     /// Steps that are not in the cache.
-    runnable: BinaryHeap<(u64, Reverse<usize>)>,
+    runnable: BinaryHeap<Ranked>,
     /// The same for the launcher.
-    launchable: BinaryHeap<(u64, Reverse<usize>)>,
+    launchable: BinaryHeap<Ranked>,
     /// Steps that another link is doing.
-    elsewhere: Vec<usize>,
+    elsewhere: Vec<StepId>,
     /// Oldest first.
     local: Vec<Active<Running>>,
     /// The steps that the launcher has, which take neither slots nor memory here.
@@ -88,9 +98,10 @@ struct Dispatcher<'link> {
 }
 
 pub(super) fn run(run: &Run, goals: &[Goal]) -> Result<(Vec<Outcome>, Vec<u8>), Error> {
-    let steps = &run.steps.steps[..];
-    let (order, ready) = Order::new(steps);
-    let owners = goals::of_steps(steps, run.steps.files.len(), goals);
+    let steps = run.steps.steps.as_slice();
+    let graph = StepGraph::new(steps);
+    let ready = graph.roots();
+    let owners = goals::of_steps(run.steps, goals);
     let stage = |goal: &Option<usize>| if goal.is_some() { Stage::Queued } else { Stage::Done };
     let mut dispatcher = Dispatcher {
         worker: Worker::new(run),
@@ -100,7 +111,7 @@ pub(super) fn run(run: &Run, goals: &[Goal]) -> Result<(Vec<Outcome>, Vec<u8>), 
         failures: goals.iter().map(|_| None).collect(),
         stages: owners.iter().map(stage).collect(),
         states: owners.into_iter().map(|goal| State { goal, ..State::default() }).collect(),
-        order,
+        graph,
         slots: Slots::new(run.jobs),
         progress: Progress::new(run.show_progress),
         ready,
@@ -115,8 +126,11 @@ pub(super) fn run(run: &Run, goals: &[Goal]) -> Result<(Vec<Outcome>, Vec<u8>), 
         return Err(error);
     }
     let warnings = dispatcher.remote.as_ref().map_or_default(Remote::warnings);
-    let outcomes = (0..goals.len()).map(|goal| dispatcher.outcome(goal));
-    Ok((outcomes.collect::<Result<_, _>>()?, warnings))
+    let mut outcomes = Vec::new();
+    for goal in 0..goals.len() {
+        outcomes.push(dispatcher.take_outcome(goal)?);
+    }
+    Ok((outcomes, warnings))
 }
 
 impl Dispatcher<'_> {
@@ -147,8 +161,8 @@ impl Dispatcher<'_> {
     }
 
     /// The goal of a step, unless there is none or it has failed.
-    fn live_goal(&self, index: usize) -> Option<&Goal> {
-        let goal = self.states[index].goal?;
+    fn live_goal(&self, id: StepId) -> Option<&Goal> {
+        let goal = self.states[id].goal?;
         if self.failures[goal].is_some() { None } else { Some(&self.goals[goal]) }
     }
 
@@ -156,35 +170,38 @@ impl Dispatcher<'_> {
     fn look_up_ready(&mut self) -> Result<(), Error> {
         while !self.ready.is_empty() {
             let _span = tracing::info_span!("look up").entered();
-            let ready = std::mem::take(&mut self.ready).into_iter();
-            let ready: Vec<_> = ready
-                .filter_map(|index| Some((index, self.live_goal(index)?.takes_hits)))
-                .collect();
+            let mut ready = Vec::new();
+            for id in std::mem::take(&mut self.ready) {
+                if let Some(goal) = self.live_goal(id) {
+                    ready.push((id, goal.takes_hits));
+                }
+            }
             let (worker, steps) = (&self.worker, self.steps);
-            let look_up = |(index, takes_hits): (usize, bool)| {
-                let step = &steps[index];
-                let key = worker.keys.as_ref().and_then(|keys| keys.of(step, &worker.files));
+            let look_up = |(id, takes_hits): (StepId, bool)| {
+                let step = &steps[id];
+                let key = worker.keys.as_ref().and_then(|keys| keys.of_step(step, &worker.files));
                 let hit =
                     if takes_hits { worker.take_from_cache(step, key.as_ref()) } else { None };
-                (index, key, hit)
+                (id, key, hit)
             };
-            for (index, key, hit) in ready.into_par_iter().map(look_up).collect::<Vec<_>>() {
-                self.states[index].key = key;
+            let results: Vec<_> = ready.into_par_iter().map(look_up).collect();
+            for (id, key, hit) in results {
+                self.states[id].key = key;
                 match hit {
-                    Some(messages) => self.finish_hit(index, messages)?,
-                    None => self.queue(index),
+                    Some(messages) => self.finish_hit(id, messages)?,
+                    None => self.queue(id),
                 }
             }
         }
         Ok(())
     }
 
-    fn queue(&mut self, index: usize) {
-        if self.live_goal(index).is_none() {
+    fn queue(&mut self, id: StepId) {
+        if self.live_goal(id).is_none() {
             return;
         }
-        let rank = self.order.rank(index);
-        if self.remote.as_ref().is_some_and(|remote| remote.takes(&self.steps[index])) {
+        let rank = self.graph.rank(id);
+        if self.remote.as_ref().is_some_and(|remote| remote.takes(&self.steps[id])) {
             self.launchable.push(rank);
         } else {
             self.runnable.push(rank);
@@ -198,17 +215,18 @@ impl Dispatcher<'_> {
     }
 
     fn take_on_what_fits(&mut self) -> Result<(), Error> {
-        while self.remote.as_ref().is_some_and(|remote| self.launched.len() < remote.limit)
-            && let Some((_, Reverse(index))) = self.launchable.pop()
-        {
-            if let ControlFlow::Continue(claim) = self.claim(index)? {
-                self.launched.push(Active::new(index, 1, claim));
+        while self.remote.as_ref().is_some_and(|remote| self.launched.len() < remote.limit) {
+            let Some(next) = self.launchable.pop() else { break };
+            if let Claimed::Ours(claim) = self.claim(next.step())? {
+                self.launched.push(Active::new(next.step(), 1, claim));
             }
         }
-        while let Some(&(_, Reverse(index))) = self.runnable.peek() {
-            let (step, used) = (&self.steps[index], self.used_slots());
+        while let Some(next) = self.runnable.peek() {
+            let id = next.step();
+            let step = &self.steps[id];
+            let used = self.used_slots();
             let to_grow = |tool: &Active<Running>| {
-                memory_estimate(&self.steps[tool.step])
+                memory::estimate(&self.steps[tool.step])
                     .saturating_sub(tool.pid().map_or(0, memory::used_by))
             };
             let growth = || self.local.iter().map(to_grow).sum();
@@ -216,9 +234,10 @@ impl Dispatcher<'_> {
                 break;
             }
             self.runnable.pop();
-            let ControlFlow::Continue(claim) = self.claim(index)? else { continue };
+            let Claimed::Ours(claim) = self.claim(id)? else { continue };
             let sharers = self.local.len() + self.runnable.len() + 1;
-            self.local.push(Active::new(index, self.slots.threads(step, used, sharers), claim));
+            let threads = self.slots.threads(step, used, sharers);
+            self.local.push(Active::new(id, threads, claim));
         }
         if self.local.len() + self.launched.len() > 1 {
             for tool in &mut self.local {
@@ -228,41 +247,41 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    /// Breaks if the step is not this link's to run after all.
-    fn claim(&mut self, index: usize) -> Result<ControlFlow<(), Option<Claim>>, Error> {
-        let State { key: Some(key), watch, .. } = &mut self.states[index] else {
-            return Ok(ControlFlow::Continue(None));
+    fn claim(&mut self, id: StepId) -> Result<Claimed, Error> {
+        let State { key: Some(key), watch, .. } = &mut self.states[id] else {
+            return Ok(Claimed::Ours(None));
         };
-        let Some(cache) = self.worker.run.cache else { return Ok(ControlFlow::Continue(None)) };
+        let Some(cache) = self.worker.run.cache else { return Ok(Claimed::Ours(None)) };
         let claim = cache.claim(&key.key, watch);
         // The other link may have finished at any moment up to here.
-        if self.take_from_cache(index)? {
-            return Ok(ControlFlow::Break(()));
+        if self.take_from_cache(id)? {
+            return Ok(Claimed::Theirs);
         }
         if claim.is_none() {
-            self.stages[index] = Stage::Elsewhere;
-            self.elsewhere.push(index);
-            return Ok(ControlFlow::Break(()));
+            self.stages[id] = Stage::Elsewhere;
+            self.elsewhere.push(id);
+            return Ok(Claimed::Theirs);
         }
         // A step that is tried again has been counted.
-        if self.stages[index] != Stage::Running
-            && let Some(key) = &self.states[index].key
+        if self.stages[id] != Stage::Running
+            && let Some(key) = &self.states[id].key
         {
             cache.count_miss(&key.key);
         }
-        Ok(ControlFlow::Continue(claim))
+        Ok(Claimed::Ours(claim))
     }
 
     /// Returns whether the step's result was there.
-    fn take_from_cache(&mut self, index: usize) -> Result<bool, Error> {
-        if self.live_goal(index).is_some_and(|goal| goal.takes_hits)
-            && let Some(messages) =
-                self.worker.take_from_cache(&self.steps[index], self.states[index].key.as_ref())
-        {
-            self.finish_hit(index, messages)?;
-            return Ok(true);
+    fn take_from_cache(&mut self, id: StepId) -> Result<bool, Error> {
+        if !self.live_goal(id).is_some_and(|goal| goal.takes_hits) {
+            return Ok(false);
         }
-        Ok(false)
+        let key = self.states[id].key.as_ref();
+        let Some(messages) = self.worker.take_from_cache(&self.steps[id], key) else {
+            return Ok(false);
+        };
+        self.finish_hit(id, messages)?;
+        Ok(true)
     }
 
     /// Writes the inputs of the steps that have been taken on, and starts their processes.
@@ -275,51 +294,59 @@ impl Dispatcher<'_> {
             return Ok(());
         }
         let (worker, steps) = (&self.worker, self.steps);
-        let prepared: Vec<_> = new.par_iter().map(|&index| worker.prepare(&steps[index])).collect();
+        let prepared: Vec<_> = new.par_iter().map(|&id| worker.prepare(&steps[id])).collect();
         (self.worker.run.release_memory)();
-        for (index, prepared) in new.into_iter().zip(prepared) {
-            if self.live_goal(index).is_none() {
+        for (id, prepared) in new.into_iter().zip(prepared) {
+            if self.live_goal(id).is_none() {
                 continue;
             }
-            self.stages[index] = Stage::Running;
-            match prepared.and_then(|()| self.start(index)) {
+            self.stages[id] = Stage::Running;
+            let started = match prepared {
+                Ok(()) => self.start(id),
+                Err(error) => Err(error),
+            };
+            match started {
                 Ok(()) => {}
-                Err(Error::NoProcess { .. }) if self.running() > 0 => self.put_back(index),
-                Err(error) => self.fail(index, error)?,
+                Err(Error::NoProcess { .. }) if self.running() > 0 => self.put_back(id),
+                Err(error) => self.fail(id, error)?,
             }
         }
         Ok(())
     }
 
-    fn start(&mut self, index: usize) -> Result<(), Error> {
-        let (run, step, is_alone) = (self.worker.run, &self.steps[index], self.running() == 0);
+    fn start(&mut self, id: StepId) -> Result<(), Error> {
+        let run = self.worker.run;
+        let step = &self.steps[id];
+        let is_alone = self.running() == 0;
         if let Some(remote) = &mut self.remote
-            && let Some(tool) = self.launched.iter_mut().find(|tool| tool.step == index)
+            && let Some(tool) = self.launched.iter_mut().find(|tool| tool.step == id)
         {
             let launch = || remote.launch(step, &self.worker.files);
             tool.process = Some(start_process(is_alone, launch)?);
             tool.since = Instant::now();
-        } else if let Some(position) = self.local.iter().position(|tool| tool.step == index) {
+        } else if let Some(position) = self.local.iter().position(|tool| tool.step == id) {
             let tool = &mut self.local[position];
             let program = &run.tools[&step.tool];
-            let mut command = Invocation::of_step(step, run.steps, program, run.folder.path()?);
+            let mut command = Invocation::of_step(step, run.steps, program, run.directory.path()?);
             command.limit_threads(step.tool, tool.threads);
             run.announce(&command);
             let running = start_process(is_alone, || {
-                command.start_step(step, Capture::Together, run.folder)
+                command.start_step(step, Capture::Together, run.directory)
             })?;
-            if position > 0 {
+            let is_oldest = position == 0;
+            if !is_oldest {
                 memory::offer_up(running.pid());
             }
-            (tool.process, tool.since) = (Some(running), Instant::now());
+            tool.process = Some(running);
+            tool.since = Instant::now();
         }
         Ok(())
     }
 
     /// Has a step for which there was no process wait until one of ours has ended.
-    fn put_back(&mut self, index: usize) {
-        self.local.retain(|tool| tool.step != index);
-        self.launched.retain(|tool| tool.step != index);
+    fn put_back(&mut self, id: StepId) {
+        self.local.retain(|tool| tool.step != id);
+        self.launched.retain(|tool| tool.step != id);
         let running = self.running();
         self.slots.limit = self.slots.limit.min(running);
         if let Some(remote) = &mut self.remote {
@@ -327,9 +354,9 @@ impl Dispatcher<'_> {
         }
         tracing::info!(
             "{}: no process to spare; going on with {running} at once",
-            self.steps[index].name()
+            self.steps[id].name()
         );
-        self.queue(index);
+        self.queue(id);
     }
 
     fn poll_local(&mut self) -> Result<Vec<Ended>, Error> {
@@ -337,12 +364,16 @@ impl Dispatcher<'_> {
         let mut position = 0;
         while let Some(tool) = self.local.get_mut(position) {
             let Some(running) = &mut tool.process else { break };
-            let Some(finished) = running.poll(self.worker.run.folder)? else {
+            let Some(finished) = running.poll(self.worker.run.directory)? else {
                 position += 1;
                 continue;
             };
             let tool = self.local.remove(position);
-            if self.live_goal(tool.step).is_some() && self.may_work_with_fewer(&tool, &finished) {
+            if self.live_goal(tool.step).is_none() {
+                continue;
+            }
+            if let Some(shortage) = relieve_shortage(&tool, &finished) {
+                self.run_fewer(&tool, shortage);
                 self.queue(tool.step);
             } else {
                 ended.push(Ended {
@@ -356,21 +387,19 @@ impl Dispatcher<'_> {
         Ok(ended)
     }
 
-    /// Whether a tool has failed for lack of what offlink's other tools and threads have taken. If
-    /// so, fewer run from now on.
-    fn may_work_with_fewer(&mut self, tool: &Active<Running>, finished: &Finished) -> bool {
-        let lacked = if finished.status.signal() == Some(Signal::KILL.as_raw()) && tool.had_company
-        {
-            self.slots.limit = self.local.len().clamp(1, self.slots.limit.max(2) - 1);
-            "memory"
-        } else if finished.was_refused_resources()
-            && (offlink_threads::stop_workers() || tool.had_company || tool.threads > 1)
-        {
-            let used = self.used_slots() + tool.threads;
-            self.slots.limit = (self.slots.limit.min(used) / 2).max(1);
-            "threads or memory"
-        } else {
-            return false;
+    /// Lowers the number of tools at once, after `tool` has failed for a `shortage`.
+    fn run_fewer(&mut self, tool: &Active<Running>, shortage: Shortage) {
+        let lacked = match shortage {
+            Shortage::Killed => {
+                let lower_limit = self.slots.limit.saturating_sub(1).max(1);
+                self.slots.limit = self.local.len().clamp(1, lower_limit);
+                "memory"
+            }
+            Shortage::Refused => {
+                let used = self.used_slots() + tool.threads;
+                self.slots.limit = (self.slots.limit.min(used) / 2).max(1);
+                "threads or memory"
+            }
         };
         let step = &self.steps[tool.step];
         tracing::info!(
@@ -379,7 +408,6 @@ impl Dispatcher<'_> {
             step.tool.name(),
             self.slots.limit
         );
-        true
     }
 
     fn poll_launched(&mut self) -> Result<Vec<Ended>, Error> {
@@ -430,10 +458,12 @@ impl Dispatcher<'_> {
     fn tick(&mut self) -> Result<(), Error> {
         let local = self.local.iter_mut().map(|tool| &mut tool.claim);
         let launched = self.launched.iter_mut().map(|tool| &mut tool.claim);
-        local.chain(launched).flatten().for_each(Claim::keep_alive);
-        for index in std::mem::take(&mut self.elsewhere) {
-            if !self.take_from_cache(index)? {
-                self.queue(index);
+        for claim in local.chain(launched).flatten() {
+            claim.keep_alive();
+        }
+        for id in std::mem::take(&mut self.elsewhere) {
+            if !self.take_from_cache(id)? {
+                self.queue(id);
             }
         }
         if let [_, .., newest] = &self.local[..]
@@ -446,43 +476,48 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    fn finish_hit(&mut self, index: usize, messages: Vec<u8>) -> Result<(), Error> {
-        self.states[index].is_hit = true;
-        self.finish(index, messages)
+    fn finish_hit(&mut self, id: StepId, messages: Vec<u8>) -> Result<(), Error> {
+        self.states[id].is_hit = true;
+        self.finish(id, messages)
     }
 
-    fn finish(&mut self, index: usize, messages: Vec<u8>) -> Result<(), Error> {
-        let step = &self.steps[index];
+    fn finish(&mut self, id: StepId, messages: Vec<u8>) -> Result<(), Error> {
+        let step = &self.steps[id];
         let messages = self.worker.files.with_user_names(step, &messages);
-        let is_tentative = self.live_goal(index).is_some_and(|goal| goal.is_tentative);
+        let is_tentative = self.live_goal(id).is_some_and(|goal| goal.is_tentative);
         if is_tentative && step.job.is_some() && !messages.is_empty() {
-            return self.fail(index, Error::Warning { output: messages });
+            return self.fail(id, Error::Warning { output: messages });
         }
-        self.states[index].messages = messages;
-        self.stages[index] = Stage::Done;
-        if self.states[index].is_hit || self.states[index].follows_hit {
-            for &next in self.order.dependents(index) {
+        self.states[id].messages = messages;
+        self.stages[id] = Stage::Done;
+        if self.states[id].is_hit || self.states[id].follows_hit {
+            for &next in self.graph.dependents(id) {
                 self.states[next].follows_hit = true;
             }
         }
-        self.ready.extend(self.order.finish(index));
+        self.ready.extend(self.graph.finish(id));
         Ok(())
     }
 
     /// Ends the goal of a step, or returns the error if it has to end the whole run.
-    fn fail(&mut self, index: usize, error: Error) -> Result<(), Error> {
-        let Some(&Goal { is_tentative, .. }) = self.live_goal(index) else { return Ok(()) };
-        let is_the_tool_s = matches!(error, Error::Step { .. } | Error::Incomplete { .. });
-        let has_way_around = is_tentative || is_the_tool_s && self.states[index].follows_hit;
-        let goal = match self.states[index].goal {
+    fn fail(&mut self, id: StepId, error: Error) -> Result<(), Error> {
+        let Some(&Goal { is_tentative, .. }) = self.live_goal(id) else { return Ok(()) };
+        let is_tool_failure = matches!(error, Error::Step { .. } | Error::Incomplete { .. });
+        let has_way_around = is_tentative || (is_tool_failure && self.states[id].follows_hit);
+        let goal = match self.states[id].goal {
             Some(goal) if has_way_around && !signals::interrupted() => goal,
             _ => return Err(error),
         };
         self.failures[goal] = Some(error);
+        self.cancel(goal);
+        Ok(())
+    }
 
-        let is_other = |step: usize| self.states[step].goal != Some(goal);
-        self.runnable.retain(|&(_, Reverse(step))| is_other(step));
-        self.launchable.retain(|&(_, Reverse(step))| is_other(step));
+    /// Takes the steps of `goal` out of the queues, and stops those that have a process.
+    fn cancel(&mut self, goal: usize) {
+        let is_other = |step: StepId| self.states[step].goal != Some(goal);
+        self.runnable.retain(|ranked| is_other(ranked.step()));
+        self.launchable.retain(|ranked| is_other(ranked.step()));
         self.elsewhere.retain(|&step| is_other(step));
         self.local.retain(|tool| is_other(tool.step) || tool.process.is_some());
         self.launched.retain(|tool| is_other(tool.step) || tool.process.is_some());
@@ -490,14 +525,15 @@ impl Dispatcher<'_> {
             signals::send_to_tree(pid, Signal::KILL);
         }
         for tool in self.launched.iter_mut().filter(|tool| !is_other(tool.step)) {
-            tool.process.iter_mut().for_each(Launch::cancel);
+            if let Some(launch) = &mut tool.process {
+                launch.cancel();
+            }
         }
-        Ok(())
     }
 
-    fn outcome(&mut self, goal: usize) -> Result<Outcome, Error> {
+    fn take_outcome(&mut self, goal: usize) -> Result<Outcome, Error> {
         let states = || self.states.iter().filter(|state| state.goal == Some(goal));
-        let entries = Entries {
+        let entries = UsedEntries {
             names: states().filter_map(|state| Some(state.key.as_ref()?.key.digest())).collect(),
             has_hits: states().any(|state| state.is_hit),
         };
@@ -525,6 +561,31 @@ impl Dispatcher<'_> {
 impl Active<Running> {
     fn pid(&self) -> Option<Pid> {
         self.process.as_ref().map(Running::pid)
+    }
+}
+
+/// How a tool has failed for lack of what offlink's other tools and threads have taken.
+enum Shortage {
+    /// By the kernel or by offlink, when memory ran out.
+    Killed,
+    /// It was refused a thread, a process or memory.
+    Refused,
+}
+
+/// The shortage that ended `tool`, if it may succeed beside fewer tools and threads. A refusal
+/// also stops offlink's own threads.
+fn relieve_shortage(tool: &Active<Running>, finished: &Finished) -> Option<Shortage> {
+    if finished.status.signal() == Some(Signal::KILL.as_raw()) && tool.had_company {
+        return Some(Shortage::Killed);
+    }
+    if !finished.was_refused_resources() {
+        return None;
+    }
+    let freed_threads = offlink_threads::stop_workers();
+    if freed_threads || tool.had_company || tool.threads > 1 {
+        Some(Shortage::Refused)
+    } else {
+        None
     }
 }
 

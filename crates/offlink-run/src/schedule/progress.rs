@@ -5,13 +5,17 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use offlink_plan::Step;
+use offlink_plan::{JobId, Step, StepId};
+use typed_index_collections::TiSlice;
 
 const DELAY: Duration = Duration::from_secs(1);
+const TEMPLATE: &str = "offlink: {prefix:24} {pos}/{len} steps  {elapsed:>4}  {wide_msg}";
 
 pub(super) struct Progress {
-    start: Option<Instant>,
-    bars: BTreeMap<usize, ProgressBar>,
+    is_shown: bool,
+    start: Instant,
+    screen: Option<MultiProgress>,
+    bars: BTreeMap<JobId, ProgressBar>,
 }
 
 /// Where a step is.
@@ -26,46 +30,52 @@ pub(super) enum Stage {
 
 impl Progress {
     pub fn new(wanted: bool) -> Self {
-        Self {
-            start: (wanted && std::io::stderr().is_terminal()).then(Instant::now),
-            bars: BTreeMap::new(),
-        }
+        let is_shown = wanted && std::io::stderr().is_terminal();
+        Self { is_shown, start: Instant::now(), screen: None, bars: BTreeMap::new() }
     }
 
-    pub fn show(&mut self, steps: &[Step], stages: &[Stage]) {
-        let Some(elapsed) =
-            self.start.map(|start| start.elapsed()).filter(|&elapsed| elapsed >= DELAY)
-        else {
+    pub fn show(&mut self, steps: &TiSlice<StepId, Step>, stages: &TiSlice<StepId, Stage>) {
+        let elapsed = self.start.elapsed();
+        if !self.is_shown || elapsed < DELAY {
             return;
-        };
-        let mut jobs: BTreeMap<usize, Vec<(Stage, &Step)>> = BTreeMap::new();
-        for (step, &stage) in steps.iter().zip(stages) {
-            step.job.inspect(|&job| jobs.entry(job).or_default().push((stage, step)));
         }
-        let screen = self.bars.is_empty().then(MultiProgress::new);
-        for (job, steps) in jobs {
-            let bar = self.bars.entry(job).or_insert_with(|| {
-                let style = ProgressStyle::with_template(
-                    "offlink: {prefix:24} {pos}/{len} steps  {elapsed:>4}  {wide_msg}",
-                );
-                let bar = ProgressBar::new(steps.len() as u64)
-                    .with_style(style.unwrap_or(ProgressStyle::default_bar()));
-                let bar = bar.with_prefix(steps[0].1.label.clone()).with_elapsed(elapsed);
-                screen.iter().fold(bar, |bar, screen| screen.add(bar))
-            });
-            bar.set_position(steps.iter().filter(|step| step.0 == Stage::Done).count() as u64);
-            bar.set_message(match steps.iter().max_by_key(|step| step.0) {
-                Some((Stage::Running, step)) => step.tool.name(),
-                Some((Stage::Elsewhere, _)) => "waiting for another link's result",
-                Some((Stage::Queued, _)) => "waiting for its turn",
-                _ => "done",
+        let mut jobs: BTreeMap<JobId, Vec<StepId>> = BTreeMap::new();
+        for (id, step) in steps.iter_enumerated() {
+            if let Some(job) = step.job {
+                jobs.entry(job).or_default().push(id);
+            }
+        }
+        let screen = self.screen.get_or_insert_with(MultiProgress::new);
+        for (job, ids) in jobs {
+            let Some(&busiest) = ids.iter().max_by_key(|&&id| stages[id]) else { continue };
+            let step = &steps[busiest];
+            let bar = self
+                .bars
+                .entry(job)
+                .or_insert_with(|| screen.add(new_bar(&step.label, ids.len(), elapsed)));
+            bar.set_position(ids.iter().filter(|&&id| stages[id] == Stage::Done).count() as u64);
+            bar.set_message(match stages[busiest] {
+                Stage::Running => step.tool.name(),
+                Stage::Elsewhere => "waiting for another link's result",
+                Stage::Queued => "waiting for its turn",
+                Stage::Done => "done",
             });
         }
     }
 }
 
+fn new_bar(label: &str, step_count: usize, elapsed: Duration) -> ProgressBar {
+    let style = ProgressStyle::with_template(TEMPLATE).unwrap_or(ProgressStyle::default_bar());
+    ProgressBar::new(step_count as u64)
+        .with_style(style)
+        .with_prefix(label.to_owned())
+        .with_elapsed(elapsed)
+}
+
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.bars.values().for_each(ProgressBar::finish_and_clear);
+        for bar in self.bars.values() {
+            bar.finish_and_clear();
+        }
     }
 }

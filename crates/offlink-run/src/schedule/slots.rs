@@ -12,13 +12,11 @@ use jobserver::{Acquired, Client};
 use offlink_plan::Step;
 use offlink_threads::limits;
 
-use crate::memory::Memory;
+use crate::memory::{self, Memory};
 
-/// Every tool needs this much, and this many bytes more for each byte of code that it compiles.
-const BASE_MEMORY: u64 = 48 << 20;
-const MEMORY_PER_BYTE: u64 = 40;
 /// What is left alone for the rest of the system: a tenth of all memory, within these bounds.
-const RESERVE: (u64, u64) = (64 << 20, 2 << 30);
+const MIN_RESERVE: u64 = 64 << 20;
+const MAX_RESERVE: u64 = 2 << 30;
 /// The most slots that one link takes from a jobserver, beyond the number of cores.
 const MAX_BORROWED: usize = 32;
 /// Under a limit on processes, a link leaves the rest of the build at least half.
@@ -34,10 +32,6 @@ static JOBSERVER: OnceLock<Option<Client>> = OnceLock::new();
 pub unsafe fn join_jobserver() {
     // SAFETY: passed on to the caller.
     JOBSERVER.get_or_init(|| unsafe { Client::from_env_ext(true) }.client.ok());
-}
-
-pub(crate) fn memory_estimate(step: &Step) -> u64 {
-    BASE_MEMORY + step.weight * MEMORY_PER_BYTE
 }
 
 pub(super) struct Slots {
@@ -62,6 +56,7 @@ impl Slots {
     }
 
     /// Whether `step` may join `running` tools that use `used` slots and will grow by `growth` bytes.
+    /// If so, a slot has been taken for it.
     pub fn admit(
         &mut self,
         step: &Step,
@@ -69,10 +64,17 @@ impl Slots {
         used: usize,
         growth: impl FnOnce() -> u64,
     ) -> bool {
-        running == 0
-            || running < self.limit
-                && self.memory().headroom() >= self.reserve() + growth() + memory_estimate(step)
-                && self.hold(used + 1) > used
+        if running == 0 {
+            return true;
+        }
+        if running >= self.limit {
+            return false;
+        }
+        if self.memory().headroom() < self.reserve() + growth() + memory::estimate(step) {
+            return false;
+        }
+        let held = self.hold(used + 1);
+        held > used
     }
 
     /// How many threads `step` gets, if `used` slots are taken and `sharers` steps want the rest.
@@ -81,7 +83,8 @@ impl Slots {
         if self.jobserver.is_none() {
             share
         } else if step.is_threaded {
-            self.hold(used + share).saturating_sub(used).max(1)
+            let held = self.hold(used + share);
+            held.saturating_sub(used).max(1)
         } else {
             1
         }
@@ -92,9 +95,8 @@ impl Slots {
         let Some(jobserver) = self.jobserver else { return slots };
         // The build gave offlink one slot when it started it.
         self.tokens.truncate(slots.saturating_sub(1));
-        while self.tokens.len() + 1 < slots
-            && let Ok(Some(token)) = jobserver.try_acquire()
-        {
+        while self.tokens.len() + 1 < slots {
+            let Ok(Some(token)) = jobserver.try_acquire() else { break };
             self.tokens.push(token);
         }
         self.tokens.len() + 1
@@ -105,7 +107,7 @@ impl Slots {
     }
 
     fn reserve(&self) -> u64 {
-        (self.memory().capacity / 10).clamp(RESERVE.0, RESERVE.1)
+        (self.memory().capacity / 10).clamp(MIN_RESERVE, MAX_RESERVE)
     }
 
     fn memory(&self) -> &Memory {

@@ -4,12 +4,12 @@ use std::fs;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use offlink_plan::Step;
+use offlink_plan::{Step, StepId};
 
-use super::Run;
-use crate::Error;
-use crate::cache::Entry;
+use crate::cache::CacheEntry;
+use crate::error::Error;
 use crate::keys::{Keys, StepKey};
+use crate::run::Run;
 use crate::work_files::{WorkFiles, map};
 
 pub(super) struct Worker<'link> {
@@ -22,7 +22,7 @@ impl<'link> Worker<'link> {
     pub fn new(run: &'link Run<'link>) -> Self {
         Self {
             run,
-            files: WorkFiles::new(run.steps, run.folder),
+            files: WorkFiles::new(run.steps, run.directory),
             keys: run.cache.map(|cache| Keys::new(cache, run.steps, run.tools)),
         }
     }
@@ -43,26 +43,27 @@ impl<'link> Worker<'link> {
     /// Checks and stores the output of a tool that has reported success.
     pub fn accept(
         &self,
-        index: usize,
+        id: StepId,
         key: Option<&StepKey>,
         messages: &[u8],
         duration: Duration,
     ) -> Result<(), Error> {
-        let step = &self.run.steps.steps[index];
+        let step = &self.run.steps.steps[id];
         let path = self.files.path(step.output)?;
         let output = match map(&path) {
             Ok(output) if !output.is_empty() => output,
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(Error::io("cannot read", path)(error));
             }
-            _ => return Err(Error::Incomplete { step: index, flaw: None }),
+            _ => return Err(Error::Incomplete { step: id, flaw: None }),
         };
         (self.run.check_output)(step.tool, &output)
-            .map_err(|flaw| Error::Incomplete { step: index, flaw: Some(flaw) })?;
-        if let Some((keys, key)) = self.keys.as_ref().zip(key)
+            .map_err(|flaw| Error::Incomplete { step: id, flaw: Some(flaw) })?;
+        if let Some(keys) = &self.keys
+            && let Some(key) = key
             && keys.may_store(step, key, &self.files, messages)
         {
-            let entry = Entry::new(output.to_vec(), messages.into(), duration);
+            let entry = CacheEntry::new(output.to_vec(), messages.into(), duration);
             keys.cache.put(&key.key, &entry);
             self.files.set(step.output, entry, true);
         }

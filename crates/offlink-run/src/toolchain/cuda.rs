@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use offlink_plan::{CudaOrigin, CudaRelease};
 
-use super::in_folder;
 use crate::process::ask;
+use crate::search::{directories_in, in_directory};
 
 const USUAL_ROOTS: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"];
 /// `cuda.h` states its version within this many bytes.
@@ -27,7 +27,7 @@ pub struct CudaTool {
 
 /// Finds `name` in the toolkit that suits `origin` best.
 pub(super) fn find(name: &str, origin: &CudaOrigin) -> Option<CudaTool> {
-    let mut found = directories(origin).filter_map(|directory| in_folder(&directory, name));
+    let mut found = directories(origin).filter_map(|directory| in_directory(&directory, name));
     let Some(wanted) = origin.release else {
         return found.next().map(|path| CudaTool { path, other_release: None });
     };
@@ -51,8 +51,7 @@ fn directories(origin: &CudaOrigin) -> impl Iterator<Item = PathBuf> {
     // A runtime is in ROOT/lib64, ROOT/lib/TRIPLE or ROOT/targets/HOST/lib.
     let of_runtimes =
         origin.runtimes.iter().flat_map(|library| library.ancestors().skip(2).take(3));
-    let on_path =
-        env::var_os("PATH").map_or_default(|path| Vec::from_iter(env::split_paths(&path)));
+    let on_path = directories_in("PATH");
     let named = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let versioned = origin.release.map(|release| format!("/usr/local/cuda-{release}").into());
     let installed = named.chain(USUAL_ROOTS.map(PathBuf::from)).chain(versioned);
@@ -62,20 +61,23 @@ fn directories(origin: &CudaOrigin) -> impl Iterator<Item = PathBuf> {
         .chain(installed.map(|root| root.join("bin")))
 }
 
-/// The version in the toolkit's header, which costs no process; else the tool's word.
+/// The version in the toolkit's header, which costs no process; else the one that the tool prints.
 fn release_of(tool: &Path) -> Option<CudaRelease> {
-    let in_header = || {
-        let mut text = Vec::new();
-        let header = File::open(tool.parent()?.with_file_name("include").join("cuda.h")).ok()?;
-        header.take(HEADER_START).read_to_end(&mut text).ok()?;
-        let digits = text
-            .split_once_str("#define CUDA_VERSION")?
-            .1
-            .fields_with(char::is_whitespace)
-            .next()?;
-        let number: u32 = digits.to_str().ok()?.parse().ok()?;
-        Some(CudaRelease { major: number / 1000, minor: number % 1000 / 10 })
-    };
-    in_header()
-        .or_else(|| CudaRelease::parse(ask(tool, &["--version"]).split_once_str("release ")?.1))
+    if let Some(release) = release_in_header(tool) {
+        return Some(release);
+    }
+    let printed = ask(tool, &["--version"]);
+    let (_, release) = printed.split_once_str("release ")?;
+    CudaRelease::parse(release)
+}
+
+fn release_in_header(tool: &Path) -> Option<CudaRelease> {
+    let header = File::open(tool.parent()?.with_file_name("include").join("cuda.h")).ok()?;
+    let mut text = Vec::new();
+    header.take(HEADER_START).read_to_end(&mut text).ok()?;
+    let (_, rest) = text.split_once_str("#define CUDA_VERSION")?;
+    let digits = rest.fields_with(char::is_whitespace).next()?;
+    // 12.4 is 12040.
+    let number: u32 = digits.to_str().ok()?.parse().ok()?;
+    Some(CudaRelease { major: number / 1000, minor: number % 1000 / 10 })
 }

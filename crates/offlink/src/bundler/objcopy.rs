@@ -8,7 +8,7 @@ use offlink_formats::Chunks;
 use offlink_formats::bundle::{MAGIC, sections};
 use offlink_link::diagnostic::{Diagnostic, Result, ending};
 use offlink_link::files;
-use offlink_run::{Capture, Invocation, WorkFolder, signals};
+use offlink_run::{Capture, Invocation, WorkDirectory, signals};
 
 use super::Request;
 use crate::llvm_tool;
@@ -19,7 +19,7 @@ const TOOL: &str = "llvm-objcopy";
 /// Bundles the inputs, of which `host` is the object.
 pub fn add(request: &Request, host: usize) -> Result<()> {
     signals::watch()?;
-    let folder = WorkFolder::temporary(None);
+    let folder = WorkDirectory::temporary(None);
     let placeholder = folder.write("host", |file| file.write_all(sections::HOST_PLACEHOLDER))?;
     let mut args = Vec::new();
     for (index, (target, input)) in request.targets.iter().zip(&request.inputs).enumerate() {
@@ -34,7 +34,7 @@ pub fn add(request: &Request, host: usize) -> Result<()> {
 /// The host object inside `bundle`.
 pub fn remove(bundle: &[u8], request: &Request) -> Result<Chunks<'static>> {
     signals::watch()?;
-    let folder = WorkFolder::temporary(None);
+    let folder = WorkDirectory::temporary(None);
     let copy = folder.write("host.o", |file| file.write_all(bundle))?;
     let args = vec![
         "--regex".into(),
@@ -53,7 +53,7 @@ fn run(
     mut args: Vec<OsString>,
     files: [&Path; 2],
     request: &Request,
-    folder: &WorkFolder,
+    folder: &WorkDirectory,
 ) -> Result<()> {
     args.extend(["--".into(), files[0].into(), files[1].into()]);
     let program = llvm_tool::toolchain()?.find_program(TOOL);
@@ -62,7 +62,7 @@ fn run(
         print_messages([command.driver_line(), b"\n".into()].concat());
         return Ok(());
     }
-    let finished = Invocation::new(program.map_err(Diagnostic::new)?, args).run(
+    let finished = Invocation::new(program.map_err(Diagnostic::from)?, args).run(
         TOOL,
         Capture::Messages,
         folder,

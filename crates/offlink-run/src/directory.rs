@@ -1,4 +1,4 @@
-//! The folder that a link's intermediate files are in.
+//! The directory that a link's intermediate files are in.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -10,23 +10,38 @@ use std::sync::{Mutex, OnceLock};
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use crate::Error;
+use crate::error::Error;
 
 const PREFIX: &str = "offlink-";
 
 /// The temporary directories that this process has made.
 static TEMPORARY: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// A folder that is made on first use and, unless it is to be kept, removed when dropped.
+/// A directory that is made on first use and, unless it is to be kept, removed when dropped.
 #[derive(Debug)]
-pub struct WorkFolder {
+pub struct WorkDirectory {
     kept: Option<PathBuf>,
     /// Where a temporary one goes, if not into `TMPDIR`.
     parent: Option<PathBuf>,
-    made: OnceLock<(PathBuf, Option<TempDir>)>,
+    made: OnceLock<OnDisk>,
 }
 
-impl WorkFolder {
+#[derive(Debug)]
+enum OnDisk {
+    Kept(PathBuf),
+    Temporary(TempDir),
+}
+
+impl OnDisk {
+    fn path(&self) -> &Path {
+        match self {
+            Self::Kept(path) => path,
+            Self::Temporary(directory) => directory.path(),
+        }
+    }
+}
+
+impl WorkDirectory {
     /// One that stays.
     pub fn kept(path: PathBuf) -> Self {
         Self { kept: Some(path), ..Self::temporary(None) }
@@ -38,36 +53,27 @@ impl WorkFolder {
     }
 
     fn parent(&self) -> PathBuf {
-        let usual = || Some(std::env::temp_dir()).filter(|path| *path != *"");
-        self.parent.clone().or_else(usual).unwrap_or("/tmp".into())
+        if let Some(parent) = &self.parent {
+            return parent.clone();
+        }
+        let usual = std::env::temp_dir();
+        if usual.is_empty() { "/tmp".into() } else { usual }
     }
 
     /// Its absolute path. Makes it if need be.
     pub fn path(&self) -> Result<&Path, Error> {
-        if let Some((path, _)) = self.made.get() {
-            return Ok(path);
+        if let Some(made) = self.made.get() {
+            return Ok(made.path());
         }
         let made = match &self.kept {
-            Some(path) => fs::create_dir_all(path)
-                .and_then(|()| Ok((std::path::absolute(path)?, None)))
-                .map_err(Error::io("cannot make the folder", path))?,
+            Some(path) => make_kept(path).map_err(Error::io("cannot make the folder", path))?,
             None => {
                 let parent = self.parent();
-                // The user's code is in it, on what may be a shared machine.
-                let private = fs::Permissions::from_mode(0o700);
-                let folder = tempfile::Builder::new()
-                    .prefix(PREFIX)
-                    .permissions(private)
-                    .tempdir_in(&parent);
-                let folder = folder
-                    .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?;
-                if let Ok(mut all) = TEMPORARY.lock() {
-                    all.push(folder.path().into());
-                }
-                (folder.path().into(), Some(folder))
+                make_temporary(&parent)
+                    .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?
             }
         };
-        Ok(&self.made.get_or_init(|| made).0)
+        Ok(self.made.get_or_init(|| made).path())
     }
 
     /// What its path would be like, without making it.
@@ -77,7 +83,10 @@ impl WorkFolder {
 
     /// Its path, if it exists and will be removed.
     pub fn doomed_path(&self) -> Option<&Path> {
-        self.made.get()?.1.as_ref().map(TempDir::path)
+        match self.made.get()? {
+            OnDisk::Temporary(directory) => Some(directory.path()),
+            OnDisk::Kept(_) => None,
+        }
     }
 
     /// Makes the file `name` with what `write` writes, and returns its path.
@@ -95,28 +104,46 @@ impl WorkFolder {
         Ok(path)
     }
 
-    /// Removes the device tools' files from a temporary folder, so that this need not wait for the
+    /// Removes the device tools' files from a temporary directory, so that this need not wait for the
     /// end. The names of the host link's files start with `offlink-`.
     pub fn remove_device_files(&self) {
-        let files = self.doomed_path().into_iter().flat_map(fs::read_dir).flatten().flatten();
-        for file in files.filter(|file| !file.file_name().as_bytes().starts_with(PREFIX.as_bytes()))
-        {
-            fs::remove_file(file.path()).ok();
+        let Some(Ok(files)) = self.doomed_path().map(fs::read_dir) else { return };
+        for file in files.flatten() {
+            if !file.file_name().as_bytes().starts_with(PREFIX.as_bytes()) {
+                fs::remove_file(file.path()).ok();
+            }
         }
     }
 
-    /// A tool's `output` without this folder in the names of files.
+    /// A tool's `output` without this directory in the names of files.
     pub fn strip_from(&self, output: &[u8]) -> Vec<u8> {
         match self.made.get() {
-            Some((path, _)) => output.replace(path.join("").as_os_str().as_bytes(), ""),
+            Some(made) => output.replace(made.path().join("").as_os_str().as_bytes(), ""),
             None => output.into(),
         }
     }
 }
 
-/// Removes every temporary [`WorkFolder`], for a process that has to end without unwinding.
-pub fn remove_temporary_folders() {
-    for path in TEMPORARY.try_lock().iter().flat_map(|all| all.iter()) {
+fn make_kept(path: &Path) -> io::Result<OnDisk> {
+    fs::create_dir_all(path)?;
+    Ok(OnDisk::Kept(std::path::absolute(path)?))
+}
+
+fn make_temporary(parent: &Path) -> io::Result<OnDisk> {
+    // The user's code is in it, on what may be a shared machine.
+    let private = fs::Permissions::from_mode(libc::S_IRWXU);
+    let directory =
+        tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+    if let Ok(mut all) = TEMPORARY.lock() {
+        all.push(directory.path().into());
+    }
+    Ok(OnDisk::Temporary(directory))
+}
+
+/// Removes every temporary [`WorkDirectory`], for a process that has to end without unwinding.
+pub fn remove_temporary_directories() {
+    let Ok(all) = TEMPORARY.try_lock() else { return };
+    for path in all.iter() {
         fs::remove_dir_all(path).ok();
     }
 }

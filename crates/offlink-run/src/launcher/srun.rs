@@ -1,4 +1,4 @@
-//! What Slurm's `srun` has to be told beyond the user's words.
+//! What Slurm's `srun` has to be told beyond the user's arguments.
 
 use std::env;
 use std::ffi::OsString;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offlink_plan::Step;
 
-use crate::schedule::memory_estimate;
+use crate::memory;
 
 /// In an allocation, a plain srun would start a copy on every node. It would also inherit the CPU mask
 /// of a step that runs the build, and `sbatch --export=NONE`.
@@ -21,26 +21,28 @@ const FIRST_SPECIAL_STEP: u64 = 0xffff_fff0;
 /// More than any cluster has.
 const MAX_NODES: usize = 1 << 20;
 
-/// offlink's options, and then the user's words, whose options win.
+/// offlink's options, and then the user's arguments, whose options win.
 pub(super) fn options(
-    words: &[OsString],
+    arguments: &[OsString],
     step: &Step,
     losses: u32,
     unfit: &[&str],
 ) -> Vec<OsString> {
-    let excluded = value_position(words, "-x", "--exclude");
-    let is_any_node = excluded.or(value_position(words, "-w", "--nodelist")).is_none();
+    let excluded = value_position(arguments, "-x", "--exclude");
+    let is_any_node = excluded.or(value_position(arguments, "-w", "--nodelist")).is_none();
     let mut ours = Vec::from_iter(ALWAYS.split(' ').map(String::from));
     ours.extend(placement(is_any_node && unfit.is_empty()));
-    ours.extend(memory(words, step, losses));
-    let mut words = words.to_vec();
-    // Only the last `--exclude` counts.
-    match excluded.and_then(|at| words.get_mut(at)) {
-        _ if unfit.is_empty() => {}
-        Some(list) => list.push(format!(",{}", unfit.join(","))),
-        None => ours.push(format!("--exclude={}", unfit.join(","))),
+    ours.extend(memory_option(arguments, step, losses));
+    let mut arguments = arguments.to_vec();
+    if !unfit.is_empty() {
+        let unfit = unfit.join(",");
+        // Only the last `--exclude` counts.
+        match excluded.and_then(|position| arguments.get_mut(position)) {
+            Some(list) => list.push(format!(",{unfit}")),
+            None => ours.push(format!("--exclude={unfit}")),
+        }
     }
-    ours.into_iter().map(OsString::from).chain(words).collect()
+    ours.into_iter().map(OsString::from).chain(arguments).collect()
 }
 
 fn placement(may_choose_node: bool) -> Vec<String> {
@@ -59,26 +61,40 @@ fn placement(may_choose_node: bool) -> Vec<String> {
     let cpus = nodes.iter().min().unwrap_or(&1);
     options.extend(["--overlap".into(), format!("--cpus-per-task={cpus}")]);
     let turn = LAUNCHES.fetch_add(1, Ordering::Relaxed);
-    options.extend(may_choose_node.then(|| format!("--relative={}", turn % nodes.len())));
+    if may_choose_node {
+        options.push(format!("--relative={}", turn % nodes.len()));
+    }
     options
 }
 
-fn memory(words: &[OsString], step: &Step, losses: u32) -> Option<String> {
+fn memory_option(arguments: &[OsString], step: &Step, losses: u32) -> Option<String> {
     let is_given = env::var_os("SLURM_MEM_PER_CPU").is_some()
-        || words.iter().any(|word| starts_with(word, "--mem") && !starts_with(word, "--mem-bind"));
-    let wanted = ((memory_estimate(step) * MEMORY_MARGIN).max(SMALLEST_MEMORY) << losses) >> 20;
-    let allocated = number("SLURM_MEM_PER_NODE").filter(|&size| size > 0);
-    (!is_given).then(|| format!("--mem={}M", wanted.min(allocated.unwrap_or(u64::MAX))))
+        || arguments
+            .iter()
+            .any(|argument| starts_with(argument, "--mem") && !starts_with(argument, "--mem-bind"));
+    if is_given {
+        return None;
+    }
+    // It doubles with each loss, whose cause may have been this limit.
+    let bytes = (memory::estimate(step) * MEMORY_MARGIN).max(SMALLEST_MEMORY) << losses;
+    let mut mebibytes = bytes >> 20;
+    if let Some(allocated @ 1..) = number("SLURM_MEM_PER_NODE") {
+        mebibytes = mebibytes.min(allocated);
+    }
+    Some(format!("--mem={mebibytes}M"))
 }
 
-/// Which word ends with the last value that `words` give an option.
-fn value_position(words: &[OsString], short: &str, long: &str) -> Option<usize> {
-    let at = words.iter().rposition(|word| starts_with(word, short) || starts_with(word, long))?;
-    Some(at + usize::from(words[at] == short || words[at] == long))
+/// Which argument ends with the last value that `arguments` give an option.
+fn value_position(arguments: &[OsString], short: &str, long: &str) -> Option<usize> {
+    let at = arguments
+        .iter()
+        .rposition(|argument| starts_with(argument, short) || starts_with(argument, long))?;
+    let is_value_apart = arguments[at] == short || arguments[at] == long;
+    if is_value_apart { Some(at + 1) } else { Some(at) }
 }
 
-fn starts_with(word: &OsString, start: &str) -> bool {
-    word.as_encoded_bytes().starts_with(start.as_bytes())
+fn starts_with(argument: &OsString, start: &str) -> bool {
+    argument.as_encoded_bytes().starts_with(start.as_bytes())
 }
 
 fn number(variable: &str) -> Option<u64> {

@@ -1,14 +1,16 @@
 //! The command that starts a step elsewhere.
 
+mod srun;
+
 use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use offlink_plan::Step;
 
-use super::srun;
-use crate::Invocation;
+use crate::command::Invocation;
 
 /// Steps at once where no allocation says how many fit. Each is a job in the cluster's queue.
 const DEFAULT_LIMIT: usize = 64;
@@ -26,14 +28,15 @@ pub struct Launcher {
 impl Launcher {
     /// `None` unless `text` is a command, quoted as for a shell.
     pub fn new(text: &[u8], limit: Option<NonZeroUsize>) -> Option<Self> {
-        let mut words =
-            shlex::bytes::split(text)?.into_iter().map(std::os::unix::ffi::OsStringExt::from_vec);
-        let program: OsString = words.next()?;
-        let allocated = || Some(srun::allocation()?.iter().sum());
-        let limit = limit.map(Into::into).or_else(allocated).unwrap_or(DEFAULT_LIMIT);
+        let mut args = shlex::bytes::split(text)?.into_iter().map(OsString::from_vec);
+        let program = args.next()?;
+        let limit = match limit {
+            Some(limit) => limit.get(),
+            None => srun::allocation().map_or(DEFAULT_LIMIT, |cpus| cpus.iter().sum()),
+        };
         Some(Self {
             program: program.into(),
-            args: words.collect(),
+            args: args.collect(),
             offlink: env::current_exe().ok()?,
             limit,
         })
@@ -43,27 +46,32 @@ impl Launcher {
         self.program.ends_with("srun")
     }
 
-    /// The command that runs `offlink run-step` with `words`, for a step that was lost `losses` times.
+    /// The command that runs `offlink run-step` with `operands`, for a step that was lost
+    /// `losses` times.
     pub(crate) fn command(
         &self,
         step: &Step,
         losses: u32,
         unfit_nodes: &[&str],
-        words: [OsString; 3],
+        operands: [OsString; 3],
     ) -> Invocation {
-        let mut args = match self.is_srun() {
-            true => srun::options(&self.args, step, losses, unfit_nodes),
-            false => self.args.clone(),
+        let mut args = if self.is_srun() {
+            srun::options(&self.args, step, losses, unfit_nodes)
+        } else {
+            self.args.clone()
         };
-        args.extend([self.offlink.clone().into(), "run-step".into()].into_iter().chain(words));
+        args.push(self.offlink.clone().into());
+        args.push("run-step".into());
+        args.extend(operands);
         Invocation::new(self.program.clone(), args)
     }
 
-    /// Where the work folder goes. Other machines see the build's folders, and seldom `TMPDIR`.
+    /// Where the work directory goes. Other machines see the build's directories, and seldom `TMPDIR`.
     pub fn work_parent(output: &Path) -> PathBuf {
-        let folder =
-            output.parent().filter(|folder| !folder.starts_with("/dev") && !folder.is_empty());
-        folder.unwrap_or(".".as_ref()).into()
+        match output.parent() {
+            Some(parent) if !parent.starts_with("/dev") && !parent.is_empty() => parent.into(),
+            _ => ".".into(),
+        }
     }
 }
 
