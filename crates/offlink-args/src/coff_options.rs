@@ -8,9 +8,9 @@ use bstr::ByteSlice;
 use crate::linker_options::Parsed;
 use crate::{Meaning, os};
 
-/// Reads one word.
-pub(crate) fn parse(word: &OsStr) -> Parsed<'_> {
-    let bytes = word.as_bytes();
+/// Reads one argument.
+pub(crate) fn parse(argument: &OsStr) -> Parsed<'_> {
+    let bytes = argument.as_bytes();
     let body = bytes.strip_prefix(b"/").or(bytes.strip_prefix(b"-"));
     let (name, value) =
         body.map_or((&b""[..], bytes), |body| body.split_once_str(":").unwrap_or((body, b"")));
@@ -48,7 +48,7 @@ mod tests {
 
     #[test]
     fn options_are_told_from_paths() {
-        for (word, meaning, value) in [
+        for (argument, meaning, value) in [
             ("/OUT:a.exe", Meaning::Output, "a.exe"),
             ("-libpath:/a:b", Meaning::SearchDirectory, "/a:b"),
             ("/out/a.obj", Meaning::File, "/out/a.obj"),
@@ -57,8 +57,12 @@ mod tests {
             ("/export:f=g,DATA", Meaning::Undefined, "g"),
             ("k.lib", Meaning::File, "k.lib"),
         ] {
-            let parsed = parse(word.as_ref());
-            assert_eq!((parsed.meaning, parsed.value), (meaning, Some(value.as_ref())), "{word}");
+            let parsed = parse(argument.as_ref());
+            assert_eq!(
+                (parsed.meaning, parsed.value),
+                (meaning, Some(value.as_ref())),
+                "{argument}"
+            );
         }
     }
 }

@@ -1,128 +1,81 @@
-//! A linker's command line: its words, untouched, and what they say about its inputs.
+//! A linker's command line: its arguments, untouched, and what they say about its inputs.
 
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
 
+use crate::input::{Input, InputName, Item, State};
 use crate::linker_options::{self, Meaning};
 use crate::{Error, coff_options, script};
-
-/// The options that apply to the inputs after them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct State {
-    /// `-l` finds archives only.
-    pub static_only: bool,
-    /// Every member of an archive is taken.
-    pub whole_archive: bool,
-    /// A shared library counts only if it resolves a reference.
-    pub as_needed: bool,
-}
-
-/// How an input is named.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum InputName {
-    /// By its path.
-    Path(PathBuf),
-    /// By `-l`. A leading colon makes it an exact file name.
-    Library(OsString),
-    /// By `-T`, which also looks in the search directories.
-    Script(PathBuf),
-}
-
-/// A file to link.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Input {
-    /// Its name.
-    pub name: InputName,
-    /// The options in force at its position.
-    pub state: State,
-    /// Where it stands among the line's words.
-    pub words: Range<usize>,
-}
-
-/// The inputs, and the brackets around them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Item {
-    Input(Input),
-    StartGroup,
-    EndGroup,
-    StartLib,
-    EndLib,
-    /// `--defsym`, whose position matters to GNU ld.
-    Assignment(Assignment),
-}
-
-/// A symbol that is defined by an expression.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Assignment {
-    /// The symbol that it defines.
-    pub name: Vec<u8>,
-    /// The symbols in the expression.
-    pub references: Vec<Vec<u8>>,
-}
 
 /// A linker's arguments.
 #[derive(Clone, Debug, Default)]
 pub struct LinkerLine {
-    /// Every word, as given.
+    /// Every argument, as given.
     pub words: Vec<OsString>,
     /// The inputs, in order.
     pub items: Vec<Item>,
     /// Whether it is a line for `lld-link`.
     pub is_coff: bool,
-    options: Vec<(Meaning, OsString, Range<usize>)>,
+    options: Vec<ParsedOption>,
     state: State,
     saved_states: Vec<State>,
     inputs_are_raw_data: bool,
 }
 
+/// One option or operand.
+#[derive(Clone, Debug)]
+struct ParsedOption {
+    meaning: Meaning,
+    value: OsString,
+    /// Where it stands among the line's arguments.
+    span: Range<usize>,
+}
+
 impl LinkerLine {
     /// Reads a line that has no wrapper options.
-    pub fn parse(mut words: &[OsString]) -> Result<Self, Error> {
+    pub fn parse(mut arguments: &[OsString]) -> Result<Self, Error> {
         let mut line = Self::default();
-        while !words.is_empty() {
-            words = &words[line.take_one(words)?..];
+        while !arguments.is_empty() {
+            arguments = &arguments[line.take_one(arguments)?..];
         }
         Ok(line)
     }
 
-    /// Takes one option or operand from the start of `words`, and returns its length.
-    pub(crate) fn take_one(&mut self, words: &[OsString]) -> Result<usize, Error> {
+    /// Takes one option or operand from the start of `arguments`, and returns its length.
+    pub(crate) fn take_one(&mut self, arguments: &[OsString]) -> Result<usize, Error> {
         let parsed = if self.is_coff {
-            coff_options::parse(&words[0])
+            coff_options::parse(&arguments[0])
         } else {
-            linker_options::parse(words)
+            linker_options::parse(arguments)
         };
         let span = self.words.len()..self.words.len() + parsed.length;
-        self.words.extend_from_slice(&words[..parsed.length]);
-        match parsed.value {
-            Some(value) => {
-                self.apply(parsed.meaning, value, span.clone());
-                self.options.push((parsed.meaning, value.into(), span));
-            }
+        self.words.extend_from_slice(&arguments[..parsed.length]);
+        let meaning = parsed.meaning;
+        let value = match parsed.value {
+            Some(value) => value,
             // This linker may know it as a flag.
-            None if parsed.meaning == Meaning::Other => {
-                self.options.push((Meaning::Other, "".into(), span))
-            }
-            None => return Err(Error::MissingArgument(words[0].to_string_lossy().into())),
-        }
+            None if meaning == Meaning::Other => OsStr::new(""),
+            None => return Err(Error::MissingArgument(arguments[0].to_string_lossy().into())),
+        };
+        self.apply(meaning, value, span.clone());
+        self.options.push(ParsedOption { meaning, value: value.into(), span });
         Ok(parsed.length)
     }
 
-    fn apply(&mut self, meaning: Meaning, value: &OsStr, words: Range<usize>) {
+    fn apply(&mut self, meaning: Meaning, value: &OsStr, arguments: Range<usize>) {
         let state = self.state;
-        let input = |name| Item::Input(Input { name, state, words: words.clone() });
+        let input = |name| Item::Input(Input { name, state, arguments: arguments.clone() });
         match meaning {
             Meaning::File if self.inputs_are_raw_data => {}
             Meaning::File => self.items.push(input(InputName::Path(value.into()))),
             Meaning::WholeLibrary => {
                 let (name, state) =
                     (InputName::Path(value.into()), State { whole_archive: true, ..state });
-                self.items.push(Item::Input(Input { name, state, words }));
+                self.items.push(Item::Input(Input { name, state, arguments }));
             }
             Meaning::Library => self.items.push(input(InputName::Library(value.into()))),
             Meaning::Script => self.items.push(input(InputName::Script(value.into()))),
@@ -131,19 +84,16 @@ impl LinkerLine {
             Meaning::StartLib => self.items.push(Item::StartLib),
             Meaning::EndLib => self.items.push(Item::EndLib),
             Meaning::Defsym => {
-                let parts = value.as_bytes().split_once_str("=");
-                let assignment =
-                    parts.map(|(name, value)| script::assignment(name.trim_ascii(), value));
-                self.items.extend(assignment.map(Item::Assignment));
+                if let Some((name, expression)) = value.as_bytes().split_once_str("=") {
+                    self.items.push(Item::Assignment(script::assignment(name, expression)));
+                }
             }
-            Meaning::Static | Meaning::Dynamic => {
-                self.state.static_only = meaning == Meaning::Static
-            }
+            Meaning::Static => self.state.static_only = true,
+            Meaning::Dynamic => self.state.static_only = false,
             Meaning::WholeArchive => self.state.whole_archive = true,
             Meaning::NoWholeArchive => self.state.whole_archive = false,
-            Meaning::AsNeeded | Meaning::NoAsNeeded => {
-                self.state.as_needed = meaning == Meaning::AsNeeded
-            }
+            Meaning::AsNeeded => self.state.as_needed = true,
+            Meaning::NoAsNeeded => self.state.as_needed = false,
             Meaning::PushState => self.saved_states.push(state),
             Meaning::PopState => self.state = self.saved_states.pop().unwrap_or(state),
             // `-bfoo` may as well be a flag that the table lacks, so only known names count.
@@ -157,7 +107,10 @@ impl LinkerLine {
 
     /// The value of each option that has this meaning, in order.
     pub fn values(&self, meaning: Meaning) -> impl Iterator<Item = &OsStr> {
-        self.options.iter().filter(move |option| option.0 == meaning).map(|option| &*option.1)
+        self.options
+            .iter()
+            .filter(move |option| option.meaning == meaning)
+            .map(|option| &*option.value)
     }
 
     /// The value of the last option that has this meaning.
@@ -170,9 +123,9 @@ impl LinkerLine {
         self.values(meaning).next().is_some()
     }
 
-    /// Each option or operand with its words.
+    /// Each option or operand with its arguments.
     pub fn options(&self) -> impl Iterator<Item = (Meaning, &[OsString])> {
-        self.options.iter().map(|(meaning, _, span)| (*meaning, &self.words[span.clone()]))
+        self.options.iter().map(|option| (option.meaning, &self.words[option.span.clone()]))
     }
 
     /// The named inputs, without brackets.
@@ -194,15 +147,16 @@ impl LinkerLine {
         self.has(Meaning::Chatty) || files.any(|file| file == "-" || file == "/dev/stdout")
     }
 
-    /// The words that make the linker look for `symbol`.
+    /// The arguments that make the linker look for `symbol`.
     pub fn option_to_need(&self, symbol: &OsStr) -> Vec<OsString> {
-        match self.is_coff {
-            true => vec![["-include:".as_ref(), symbol].into_iter().collect()],
-            false => vec!["-u".into(), symbol.into()],
+        if self.is_coff {
+            vec![["-include:".as_ref(), symbol].into_iter().collect()]
+        } else {
+            vec!["-u".into(), symbol.into()]
         }
     }
 
-    /// The words with `extra` ahead of every input, so that all libraries can resolve its
+    /// The arguments with `extra` ahead of every input, so that all libraries can resolve its
     /// references, and ahead of every option that would change how it is read.
     pub fn with_leading_inputs(&self, extra: &[OsString]) -> Vec<OsString> {
         use Meaning::*;
@@ -211,10 +165,10 @@ impl LinkerLine {
             return [&self.words, extra].concat();
         }
         let mut options = self.options.iter();
-        let first =
-            options.find(|option| matches!(option.0, File | Library | Script | StartLib | Format));
+        let first = options
+            .find(|option| matches!(option.meaning, File | Library | Script | StartLib | Format));
         let (before, after) =
-            self.words.split_at(first.map_or(self.words.len(), |option| option.2.start));
+            self.words.split_at(first.map_or(self.words.len(), |option| option.span.start));
         [before, extra, after].concat()
     }
 }
@@ -268,8 +222,8 @@ mod tests {
 
     #[test]
     fn added_objects_come_before_all_inputs() {
-        let words =
+        let arguments =
             parse("-m x --start-lib a.o --end-lib -o app").with_leading_inputs(&["r.o".into()]);
-        assert_eq!(words, ["-m", "x", "r.o", "--start-lib", "a.o", "--end-lib", "-o", "app"]);
+        assert_eq!(arguments, ["-m", "x", "r.o", "--start-lib", "a.o", "--end-lib", "-o", "app"]);
     }
 }

@@ -1,6 +1,6 @@
 //! The options of GNU ld, gold, lld and mold that matter to offlink.
 //!
-//! An option is listed if it bears on which files are linked, if its value may be the next word
+//! An option is listed if it bears on which files are linked, if its value may be the next argument
 //! (which then is no input), or if it would otherwise be misread as `-l`, `-o` or the like with a
 //! joined value. All others are flags that pass through unread.
 
@@ -62,7 +62,7 @@ pub enum Meaning {
 
 use Meaning::*;
 
-/// Options with a value, joined by `=` or in the next word. Single letters also take it bare.
+/// Options with a value, joined by `=` or in the next argument. Single letters also take it bare.
 #[rustfmt::skip]
 const WITH_VALUE: &[(Meaning, &[&str])] = &[
     (Library, &["l", "library"]),
@@ -100,7 +100,7 @@ const WITH_VALUE: &[(Meaning, &[&str])] = &[
     ]),
 ];
 
-/// Options that never take the next word.
+/// Options that never take the next argument.
 #[rustfmt::skip]
 const FLAGS: &[(Meaning, &[&str])] = &[
     (Relocatable, &["r", "i", "relocatable", "Ur"]),
@@ -130,21 +130,24 @@ const FLAGS: &[(Meaning, &[&str])] = &[
     ]),
 ];
 
+/// A shorter start of a name may as well be an option that the tables lack.
+const SHORTEST_ABBREVIATION: usize = 4;
+
 /// One option, or one operand.
-pub(crate) struct Parsed<'words> {
+pub(crate) struct Parsed<'arguments> {
     pub meaning: Meaning,
     /// `None` if the option needs a value and the line ends.
-    pub value: Option<&'words OsStr>,
-    /// The number of words it takes up.
+    pub value: Option<&'arguments OsStr>,
+    /// The number of arguments it takes up.
     pub length: usize,
 }
 
-/// Reads what `words`, which is not empty, starts with.
-pub(crate) fn parse(words: &[OsString]) -> Parsed<'_> {
-    let word = words[0].as_bytes();
+/// Reads what `arguments`, which is not empty, starts with.
+pub(crate) fn parse(arguments: &[OsString]) -> Parsed<'_> {
+    let argument = arguments[0].as_bytes();
     let joined = |meaning, value| Parsed { meaning, value: Some(os(value)), length: 1 };
-    let Some(body) = word.strip_prefix(b"-").filter(|body| !body.is_empty()) else {
-        return joined(File, word);
+    let Some(body) = argument.strip_prefix(b"-").filter(|body| !body.is_empty()) else {
+        return joined(File, argument);
     };
     let long = body.strip_prefix(b"-");
     let (name, value) = match long.unwrap_or(body).split_once_str("=") {
@@ -152,31 +155,40 @@ pub(crate) fn parse(words: &[OsString]) -> Parsed<'_> {
         Some((name, value)) if name.len() > 1 => (name, Some(value)),
         _ => (long.unwrap_or(body), None),
     };
-    let known = find(|known| known == name).or_else(|| long.and_then(|_| abbreviated(name)));
+    let mut known = find(name);
+    if known.is_none() && long.is_some() {
+        known = abbreviated(name);
+    }
     match (known, value) {
         (Some((meaning, _)), Some(value)) => joined(meaning, value),
         (Some((meaning, false)), None) => joined(meaning, b""),
-        (Some((meaning, true)), None) => {
-            Parsed { meaning, value: words.get(1).map(AsRef::as_ref), length: words.len().min(2) }
-        }
+        (Some((meaning, true)), None) => Parsed {
+            meaning,
+            value: arguments.get(1).map(AsRef::as_ref),
+            length: arguments.len().min(2),
+        },
         (None, _) if long.is_some() || name.starts_with(b"lto-") => joined(Other, b""),
-        (None, _) => match find(|known| known == &body[..1]) {
+        (None, _) => match find(&body[..1]) {
             Some((meaning, true)) => joined(meaning, &body[1..]),
             _ => joined(Other, b""),
         },
     }
 }
 
-/// The meaning of the first option whose name `accepts` takes, and whether it has a value.
-fn find(accepts: impl Fn(&[u8]) -> bool) -> Option<(Meaning, bool)> {
-    options().find(|(name, _)| accepts(name.as_bytes())).map(|(_, option)| option)
+/// The meaning of the option `name`, and whether it has a value.
+fn find(name: &[u8]) -> Option<(Meaning, bool)> {
+    options().find(|(known, _)| known.as_bytes() == name).map(|(_, option)| option)
 }
 
 /// GNU ld takes any unique start of a long name, such as `--whole`.
 fn abbreviated(start: &[u8]) -> Option<(Meaning, bool)> {
     let mut matches = options().filter(|(name, _)| name.as_bytes().starts_with(start));
-    let (_, option) = matches.next().filter(|_| start.len() > 3 && matches.next().is_none())?;
-    (option.0 != Other).then_some(option)
+    let (_, option @ (meaning, _)) = matches.next()?;
+    let is_unique = matches.next().is_none();
+    if !is_unique || start.len() < SHORTEST_ABBREVIATION || meaning == Other {
+        return None;
+    }
+    Some(option)
 }
 
 fn options() -> impl Iterator<Item = (&'static str, (Meaning, bool))> {

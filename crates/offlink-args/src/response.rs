@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::{Error, os};
+use crate::{Error, ResponseFileProblem, os};
 
 /// How deep response files may nest.
 pub const MAX_DEPTH: usize = 64;
@@ -17,58 +17,73 @@ pub const MAX_BYTES: u64 = 256 << 20;
 /// What opening a file counts as, so that tiny files which name each other also reach the limit.
 const BYTES_PER_FILE: u64 = 1024;
 
-/// `words` with each `@FILE` replaced by the file's words. A missing file stays as a word.
-pub fn expand(words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
-    let mut expansion = Expansion { words: Vec::new(), open: Vec::new(), budget: MAX_BYTES };
-    words.into_iter().try_for_each(|word| expansion.add(word))?;
-    Ok(expansion.words)
+/// `arguments` with each `@FILE` replaced by the file's arguments. A missing file stays as an argument.
+pub fn expand(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
+    let mut expansion = Expansion { arguments: Vec::new(), open: Vec::new(), budget: MAX_BYTES };
+    for argument in arguments {
+        expansion.add(argument)?;
+    }
+    Ok(expansion.arguments)
 }
 
 struct Expansion {
-    words: Vec<OsString>,
+    arguments: Vec<OsString>,
     /// The device and inode of each file being read.
     open: Vec<(u64, u64)>,
     budget: u64,
 }
 
 impl Expansion {
-    fn add(&mut self, word: OsString) -> Result<(), Error> {
-        let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(os(path))) else {
-            self.words.push(word);
+    fn add(&mut self, argument: OsString) -> Result<(), Error> {
+        let Some(path) = argument.as_bytes().strip_prefix(b"@").map(|path| Path::new(os(path)))
+        else {
+            self.arguments.push(argument);
             return Ok(());
         };
-        let fail = |problem: String| Error::BadResponseFile { path: path.into(), problem };
+        let fail = |problem| Error::BadResponseFile { path: path.into(), problem };
         let file = match File::open(path) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                self.words.push(word);
+            Ok(file) => file,
+            Err(error) if is_missing(&error) => {
+                self.arguments.push(argument);
                 return Ok(());
             }
-            other => other.map_err(|error| fail(error.to_string()))?,
+            Err(error) => return Err(fail(error.into())),
         };
-        let metadata = file.metadata().map_err(|error| fail(error.to_string()))?;
-        if self.open.contains(&(metadata.dev(), metadata.ino())) {
-            return Err(fail("it includes itself".into()));
+        for argument in self.enter(file).map_err(fail)? {
+            self.add(argument)?;
         }
-        if self.open.len() == MAX_DEPTH {
-            return Err(fail(format!("response files nest more than {MAX_DEPTH} deep")));
-        }
-        let mut bytes = Vec::new();
-        file.take(self.budget).read_to_end(&mut bytes).map_err(|error| fail(error.to_string()))?;
-        self.budget =
-            self.budget.checked_sub(bytes.len() as u64 + BYTES_PER_FILE).ok_or_else(|| {
-                fail(format!("the response files expand to more than {} MiB", MAX_BYTES >> 20))
-            })?;
-        let text = without_byte_order_mark(&bytes);
-        if text.contains(&0) {
-            return Err(fail("it is not text (it holds a NUL byte)".into()));
-        }
-        self.open.push((metadata.dev(), metadata.ino()));
-        split(&text).into_iter().try_for_each(|word| self.add(word))?;
         self.open.pop();
         Ok(())
     }
+
+    /// Returns the arguments of `file`, which then counts as open.
+    fn enter(&mut self, file: File) -> Result<Vec<OsString>, ResponseFileProblem> {
+        let metadata = file.metadata()?;
+        let identity = (metadata.dev(), metadata.ino());
+        if self.open.contains(&identity) {
+            return Err(ResponseFileProblem::IncludesItself);
+        }
+        if self.open.len() == MAX_DEPTH {
+            return Err(ResponseFileProblem::TooDeep { limit: MAX_DEPTH });
+        }
+        let mut bytes = Vec::new();
+        file.take(self.budget).read_to_end(&mut bytes)?;
+        let cost = bytes.len() as u64 + BYTES_PER_FILE;
+        if cost > self.budget {
+            return Err(ResponseFileProblem::TooLarge { limit_mib: MAX_BYTES >> 20 });
+        }
+        self.budget -= cost;
+        let text = without_byte_order_mark(&bytes);
+        if text.contains(&0) {
+            return Err(ResponseFileProblem::NotText);
+        }
+        self.open.push(identity);
+        Ok(split(&text))
+    }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 /// Text with a byte order mark becomes UTF-8. Without one, the bytes are file names as they stand.
@@ -80,30 +95,32 @@ pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// The words of `text`. A backslash takes the next byte as it is, also inside single quotes.
+/// The arguments of `text`. A backslash takes the next byte as it is, also inside single quotes.
 pub fn split(text: &[u8]) -> Vec<OsString> {
-    let (mut words, mut word, mut quote) = (Vec::new(), Vec::new(), None);
+    let (mut arguments, mut argument, mut quote) = (Vec::new(), Vec::new(), None);
     let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         match (byte, quote) {
-            (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
+            (b'\\', _) => argument.push(bytes.next().unwrap_or(byte)),
             (_, Some(open)) if byte == open => quote = None,
             (b'"' | b'\'', None) => quote = Some(byte),
-            (b' ' | b'\t' | b'\r' | b'\n', None) => words.push(std::mem::take(&mut word)),
-            _ => word.push(byte),
+            (b' ' | b'\t' | b'\r' | b'\n', None) => arguments.push(std::mem::take(&mut argument)),
+            _ => argument.push(byte),
         }
     }
-    words.push(word);
-    words.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+    arguments.push(argument);
+    arguments.into_iter().filter(|argument| !argument.is_empty()).map(OsString::from_vec).collect()
 }
 
-/// The text of a response file that GNU ld, gold, lld, mold and clang read as `words`.
-pub fn join(words: &[impl AsRef<OsStr>]) -> Vec<u8> {
+/// The text of a response file that GNU ld, gold, lld, mold and clang read as `arguments`.
+pub fn join(arguments: &[impl AsRef<OsStr>]) -> Vec<u8> {
     let mut text = Vec::new();
-    for word in words {
+    for argument in arguments {
         text.push(b'"');
-        for &byte in word.as_ref().as_bytes() {
-            text.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
+        for &byte in argument.as_ref().as_bytes() {
+            if matches!(byte, b'"' | b'\\') {
+                text.push(b'\\');
+            }
             text.push(byte);
         }
         text.extend(b"\"\n");
@@ -125,9 +142,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn joined_words_split_back(words in vec(vec(1..=255u8, 1..9), 0..9)) {
-            let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
-            prop_assert_eq!(split(&join(&words)), words);
+        fn joined_arguments_split_back(arguments in vec(vec(1..=255u8, 1..9), 0..9)) {
+            let arguments: Vec<_> = arguments.into_iter().map(OsString::from_vec).collect();
+            prop_assert_eq!(split(&join(&arguments)), arguments);
         }
     }
 
@@ -136,8 +153,8 @@ mod tests {
         assert_eq!(split(b"a\\ b 'c\\'d'e \"\" #f\r\ng"), ["a b", "c'de", "#f", "g"]);
     }
 
-    /// Expands the first of `files`, in which `DIR` stands for their folder.
-    fn expanded(files: &[(&str, &[u8])]) -> Result<Vec<OsString>, String> {
+    /// Expands the first of `files`, in which `DIR` stands for their directory.
+    fn expanded(files: &[(&str, &[u8])]) -> Result<Vec<OsString>, Error> {
         use bstr::ByteSlice;
         let dir = tempfile::tempdir().unwrap();
         for (name, text) in files {
@@ -145,11 +162,10 @@ mod tests {
                 .unwrap();
         }
         expand([format!("@{}/{}", dir.path().display(), files[0].0).into()])
-            .map_err(|e| e.to_string())
     }
 
     #[test]
-    fn files_as_editors_save_them_give_the_same_words() {
+    fn files_as_editors_save_them_give_the_same_arguments() {
         let utf16: Vec<u8> =
             "\u{feff}é.o\r\nb.o".encode_utf16().flat_map(u16::to_le_bytes).collect();
         for text in ["é.o\nb.o\n".as_bytes(), "\u{feff}é.o\r\nb.o".as_bytes(), &utf16] {
@@ -161,10 +177,10 @@ mod tests {
     #[test]
     fn endless_files_are_refused() {
         let cycle = expanded(&[("a", b"@DIR/b"), ("b", b"x @DIR/a")]);
-        assert!(cycle.unwrap_err().ends_with("/a: it includes itself"));
+        assert!(cycle.unwrap_err().to_string().ends_with("/a: it includes itself"));
         let wide = |next: &str| format!("@DIR/{next} ").repeat(1000);
         let bomb =
             expanded(&[("a", wide("b").as_bytes()), ("b", wide("c").as_bytes()), ("c", b"")]);
-        assert!(bomb.unwrap_err().contains("more than 256 MiB"));
+        assert!(bomb.unwrap_err().to_string().contains("more than 256 MiB"));
     }
 }

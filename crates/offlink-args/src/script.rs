@@ -46,7 +46,9 @@ pub fn parse(text: &[u8]) -> Vec<Command> {
         };
         match word {
             b"INCLUDE" => {
-                commands.extend(tokens.next().map(|file| Command::Include(os(file.text()).into())))
+                if let Some(file) = tokens.next() {
+                    commands.push(Command::Include(os(file.text()).into()));
+                }
             }
             b"INPUT" | b"STARTUP" => commands.extend(inputs(&mut tokens)),
             b"GROUP" => {
@@ -55,41 +57,61 @@ pub fn parse(text: &[u8]) -> Vec<Command> {
                 commands.push(Command::EndGroup);
             }
             b"SEARCH_DIR" => {
-                commands
-                    .extend(list(&mut tokens).map(|dir| Command::SearchDirectory(os(dir).into())));
+                for directory in list(&mut tokens) {
+                    commands.push(Command::SearchDirectory(os(directory).into()));
+                }
             }
             b"EXTERN" => {
-                commands.extend(list(&mut tokens).map(|name| Command::Extern(name.into())))
+                for name in list(&mut tokens) {
+                    commands.push(Command::Extern(name.into()));
+                }
             }
-            b"ENTRY" => commands.extend(list(&mut tokens).map(|name| Command::Entry(name.into()))),
+            b"ENTRY" => {
+                for name in list(&mut tokens) {
+                    commands.push(Command::Entry(name.into()));
+                }
+            }
             b"OUTPUT_FORMAT" => {
-                commands.extend(
-                    list(&mut tokens).next().map(|name| Command::OutputFormat(name.into())),
-                );
+                if let Some(name) = list(&mut tokens).next() {
+                    commands.push(Command::OutputFormat(name.into()));
+                }
             }
-            // It defines its symbol only if nothing else does, and then refers to others.
-            b"PROVIDE" | b"PROVIDE_HIDDEN" => drop(parenthesised(&mut tokens)),
-            // Its `==` is no assignment, and no `;` has to follow it.
-            b"ASSERT" => drop(parenthesised(&mut tokens)),
-            _ if word.contains(&b'=')
-                || tokens.peek().is_some_and(|next| next.text().starts_with(b"=")) =>
-            {
-                // Where the linker ends the statement is a guess.
-                commands.push(Command::Unknown);
-                let rest =
-                    tokens.by_ref().take_while(|token| !matches!(token, Token::Mark(b";" | b"}")));
-                let statement = bstr::join(" ", [word].into_iter().chain(rest.map(Token::text)));
-                let parts =
-                    statement.split_once_str("=").map(|(name, value)| (name.trim_ascii(), value));
-                commands.extend(
-                    parts.map(|(name, value)| Command::Assignment(assignment(name, value))),
-                );
+            // `PROVIDE` defines its symbol only if nothing else does, and then refers to others.
+            // The `==` of `ASSERT` is no assignment, and no `;` has to follow it.
+            b"PROVIDE" | b"PROVIDE_HIDDEN" | b"ASSERT" => {
+                parenthesised(&mut tokens);
             }
-            _ if commands.last() == Some(&Command::Unknown) => {}
-            _ => commands.push(Command::Unknown),
+            _ => {
+                let is_assignment = word.contains(&b'=')
+                    || tokens.peek().is_some_and(|next| next.text().starts_with(b"="));
+                if is_assignment {
+                    // Where the linker ends the statement is a guess.
+                    commands.push(Command::Unknown);
+                    if let Some((name, expression)) =
+                        statement(word, &mut tokens).split_once_str("=")
+                    {
+                        commands.push(Command::Assignment(assignment(name, expression)));
+                    }
+                } else if commands.last() != Some(&Command::Unknown) {
+                    commands.push(Command::Unknown);
+                }
+            }
         }
     }
     commands
+}
+
+/// `first` and the tokens up to the end of the statement, with spaces between.
+fn statement(first: &[u8], tokens: &mut Peekable<Tokens>) -> Vec<u8> {
+    let mut text = first.to_vec();
+    for token in tokens {
+        if matches!(token, Token::Mark(b";" | b"}")) {
+            break;
+        }
+        text.push(b' ');
+        text.extend(token.text());
+    }
+    text
 }
 
 /// `name = expression`, as in a script or in `--defsym`.
@@ -97,7 +119,7 @@ pub(crate) fn assignment(name: &[u8], expression: &[u8]) -> Assignment {
     let words =
         expression.split(|c| !c.is_ascii_alphanumeric() && !b"_.$".contains(c) && c.is_ascii());
     let references = words.filter(|word| word.first().is_some_and(|c| !c.is_ascii_digit()));
-    Assignment { name: name.into(), references: references.map(Vec::from).collect() }
+    Assignment { name: name.trim_ascii().into(), references: references.map(Vec::from).collect() }
 }
 
 fn inputs(tokens: &mut Peekable<Tokens>) -> Vec<Command> {
@@ -119,8 +141,11 @@ fn list<'text>(tokens: &mut Peekable<Tokens<'text>>) -> impl Iterator<Item = &'t
 
 /// The words between the next parenthesis and its partner, each with its depth.
 fn parenthesised<'text>(tokens: &mut Peekable<Tokens<'text>>) -> Vec<(Token<'text>, usize)> {
-    let mut depth = usize::from(tokens.next_if_eq(&Token::Mark(b"(")).is_some());
     let mut words = Vec::new();
+    if tokens.next_if_eq(&Token::Mark(b"(")).is_none() {
+        return words;
+    }
+    let mut depth = 1;
     while depth > 0
         && let Some(token) = tokens.next()
     {

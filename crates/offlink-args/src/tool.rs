@@ -1,6 +1,4 @@
 //! The command lines of LLVM's small tools: one dash or two, and `-name=value` or `-name value`.
-//!
-//! The texts of the errors are LLVM's, as scripts and test suites look for them.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +6,7 @@ use std::str::FromStr;
 
 use bstr::ByteSlice;
 
-use crate::{Error, os, response};
+use crate::{Error, ToolOptionProblem, os, response};
 
 /// An option's usage, such as `input=FILE` or `list`, and its help.
 pub type ToolOption = (&'static str, &'static str);
@@ -26,53 +24,56 @@ const COMMON: [ToolOption; 6] = [
 #[derive(Debug, Default)]
 pub struct ToolLine {
     options: Vec<(&'static str, OsString)>,
-    /// The words that are no options.
+    /// The arguments that are no options.
     pub operands: Vec<OsString>,
 }
 
 impl ToolLine {
-    /// Reads `words`, and the response files among them.
-    pub fn parse(words: Vec<OsString>, known: &[ToolOption]) -> Result<Self, Error> {
-        let (mut line, mut words) = (Self::default(), response::expand(words)?.into_iter());
-        while let Some(word) = words.next() {
-            let body = match word.as_bytes() {
+    /// Reads `arguments`, and the response files among them.
+    pub fn parse(arguments: Vec<OsString>, known: &[ToolOption]) -> Result<Self, Error> {
+        let mut line = Self::default();
+        let mut arguments = response::expand(arguments)?.into_iter();
+        while let Some(argument) = arguments.next() {
+            let body = match argument.as_bytes() {
                 b"--" => break,
                 [b'-', b'-', body @ ..] | [b'-', body @ ..] if !body.is_empty() => body,
                 _ => {
-                    line.operands.push(word);
+                    line.operands.push(argument);
                     continue;
                 }
             };
             let (given, joined) =
                 body.split_once_str("=").map_or((body, None), |(a, b)| (a, Some(os(b))));
-            let mut rows =
-                known.iter().chain(&COMMON).map(|row| (name_of(row), row.0.contains('=')));
-            let unknown = || {
-                Error::Usage(format!(
-                    "Unknown command line argument '{}'. Try --help",
-                    word.display()
-                ))
+            let Some(&(usage, _)) =
+                known.iter().chain(&COMMON).find(|(usage, _)| name_of(usage).as_bytes() == given)
+            else {
+                return Err(Error::UnknownToolOption(argument.display().to_string()));
             };
-            let (name, takes_value) =
-                rows.find(|row| row.0.as_bytes() == given).ok_or_else(unknown)?;
+            let name = name_of(usage);
+            let takes_value = usage.contains('=');
             let value = match (takes_value, joined.map(OsStr::as_bytes)) {
                 (true, Some(value)) => os(value).into(),
-                (true, None) => words.next().ok_or_else(|| misuse(name, "requires a value!"))?,
+                (true, None) => {
+                    arguments.next().ok_or_else(|| misuse(name, ToolOptionProblem::NoValue))?
+                }
                 (false, None | Some(b"" | b"1" | b"true" | b"True" | b"TRUE")) => "1".into(),
                 (false, Some(b"0" | b"false" | b"False" | b"FALSE")) => "0".into(),
                 (false, Some(other)) => {
-                    return Err(misuse(name, &format!("'{}' is neither 0 nor 1", other.as_bstr())));
+                    return Err(misuse(
+                        name,
+                        ToolOptionProblem::NotABoolean(other.as_bstr().to_string()),
+                    ));
                 }
             };
             line.options.push((name, value));
         }
-        line.operands.extend(words);
+        line.operands.extend(arguments);
         Ok(line)
     }
 
     /// The value of each use of an option.
     pub fn values(&self, name: &str) -> impl Iterator<Item = &OsStr> {
-        self.options.iter().filter(move |option| option.0 == name).map(|option| &*option.1)
+        self.options.iter().filter(move |(given, _)| *given == name).map(|(_, value)| &**value)
     }
 
     /// The same, split at commas.
@@ -82,7 +83,7 @@ impl ToolLine {
 
     /// The last value of an option that must be given.
     pub fn required(&self, name: &str) -> Result<&OsStr, Error> {
-        self.values(name).last().ok_or_else(|| misuse(name, "must be specified at least once!"))
+        self.values(name).last().ok_or_else(|| misuse(name, ToolOptionProblem::Missing))
     }
 
     /// What the last use of an option without a value says.
@@ -97,36 +98,35 @@ impl ToolLine {
 
     /// The last value of an option that takes a number.
     pub fn number<Number: FromStr>(&self, name: &str) -> Result<Option<Number>, Error> {
-        let parse = |value: &OsStr| {
-            let text = value.to_string_lossy();
-            let from_hex =
-                text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
-            let decimal = from_hex.map_or(text.to_string(), |number| number.to_string());
-            decimal
-                .parse()
-                .map_err(|_| misuse(name, &format!("'{text}' value invalid for this argument!")))
-        };
-        self.values(name).last().map(parse).transpose()
+        let Some(value) = self.values(name).last() else { return Ok(None) };
+        let text = value.to_string_lossy();
+        let from_hex =
+            text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        let decimal = from_hex.map_or(text.to_string(), |number| number.to_string());
+        match decimal.parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => Err(misuse(name, ToolOptionProblem::NotANumber(text.into()))),
+        }
     }
 
     /// Whether the user asks for help.
     pub fn wants_help(&self) -> bool {
-        COMMON.iter().any(|option| option.0 != "version" && self.has(option.0))
+        COMMON.iter().any(|&(name, _)| name != "version" && self.has(name))
     }
 
     /// One line for each of the options.
     pub fn help(known: &[ToolOption]) -> String {
-        let listed = known.iter().chain(&COMMON).filter(|option| !option.1.is_empty());
+        let listed = known.iter().chain(&COMMON).filter(|(_, help)| !help.is_empty());
         listed.map(|(usage, help)| format!("  --{usage:28} {help}\n")).collect()
     }
 }
 
-fn name_of(option: &ToolOption) -> &'static str {
-    option.0.split('=').next().unwrap_or(option.0)
+fn name_of(usage: &str) -> &str {
+    usage.split('=').next().unwrap_or(usage)
 }
 
-fn misuse(name: &str, problem: &str) -> Error {
-    Error::Usage(format!("for the --{name} option: {problem}"))
+fn misuse(name: &str, problem: ToolOptionProblem) -> Error {
+    Error::BadToolOption { name: name.into(), problem }
 }
 
 #[cfg(test)]

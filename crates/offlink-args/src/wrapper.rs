@@ -4,13 +4,12 @@
 //! value of one of the linker's.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
-use crate::{Error, LinkerLine, os};
+use crate::{BadValue, Error, LinkerLine, os};
 
 /// A command line, split in two.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +18,7 @@ pub struct CommandLine {
     pub wrapper: WrapperOptions,
     /// Everything else, for the host linker.
     pub host: LinkerLine,
-    /// Whether those are not all words.
+    /// Whether those are not all arguments.
     pub has_wrapper_options: bool,
     /// Whether one of offlink's options may matter to a link without device code.
     pub has_general_options: bool,
@@ -63,7 +62,7 @@ struct Row {
     /// Ends in `=VALUE` or ` VALUE` if it takes one.
     usage: &'static str,
     help: &'static str,
-    apply: fn(&mut WrapperOptions, &OsStr) -> Result<(), String>,
+    apply: fn(&mut WrapperOptions, &OsStr) -> Result<(), BadValue>,
 }
 
 macro_rules! rows {
@@ -82,7 +81,7 @@ macro_rules! rows {
 const ROWS: &[Row] = rows! { |o, v|
     "--linker-path=LD", "The host linker" => o.linker_path = Some(v.into());
     "--host-triple=TRIPLE", "The host's target" => o.host_triple = Some(v.to_string_lossy().into());
-    "--cuda-path=DIR", "The CUDA toolkit" => o.cuda_path = (!v.is_empty()).then(|| v.into());
+    "--cuda-path=DIR", "The CUDA toolkit" => o.cuda_path = if v.is_empty() { None } else { Some(v.into()) };
     "--device-linker=[TRIPLE=]ARG", "An argument for the device linker" => o.device_linker.push(v.into());
     "--device-compiler=[TRIPLE=]ARG", "A clang option for the device link" => o.device_compiler.push(v.into());
     "--linker-arg=ARG", "As --device-linker" => o.device_linker.push(v.into());
@@ -139,45 +138,47 @@ const ALSO_WITH_ONE_DASH: [&str; 4] = ["compress", "compression-level=", "offloa
 const ONLY_FOR_CUDA: [&str; 2] = ["--cuda-path=DIR", "--dlto"];
 
 impl CommandLine {
-    /// Splits `words`, whose response files have been expanded.
-    pub fn parse(words: &[OsString]) -> Result<Self, Error> {
-        Self::parse_without(words, &[])
+    /// Splits `arguments`, whose response files have been expanded.
+    pub fn parse(arguments: &[OsString]) -> Result<Self, Error> {
+        Self::parse_without(arguments, &[])
     }
 
     /// The same for a line that is meant for a linker, which has some of the wrapper's options too.
-    pub fn parse_as_linker(words: &[OsString]) -> Result<Self, Error> {
-        Self::parse_without(words, &["-mllvm", "--save-temps", "--help-hidden", "--"])
+    pub fn parse_as_linker(arguments: &[OsString]) -> Result<Self, Error> {
+        Self::parse_without(arguments, &["-mllvm", "--save-temps", "--help-hidden", "--"])
     }
 
-    fn parse_without(mut words: &[OsString], not_ours: &[&str]) -> Result<Self, Error> {
+    fn parse_without(mut arguments: &[OsString], not_ours: &[&str]) -> Result<Self, Error> {
         let mut line = Self::default();
-        line.host.is_coff = words.iter().any(names_lld_link);
-        while let Some(first) = words.first() {
-            let may_be_ours =
-                first.as_bytes().starts_with(b"-") && !not_ours.iter().any(|word| first == word);
+        line.host.is_coff = arguments.iter().any(names_lld_link);
+        while let Some(first) = arguments.first() {
+            let may_be_ours = first.as_bytes().starts_with(b"-")
+                && !not_ours.iter().any(|argument| first == argument);
             let rows = if may_be_ours { ROWS } else { &[] };
-            let length = match rows.iter().find_map(|row| Some((row, row.matches(words)?))) {
-                Some((row, (value, length))) => {
-                    let option = || first.to_string_lossy().into();
-                    let value = value.ok_or_else(|| Error::MissingArgument(option()))?;
-                    (row.apply)(&mut line.wrapper, value)
-                        .map_err(|problem| Error::BadOption { option: option(), problem })?;
-                    line.has_wrapper_options = true;
-                    line.has_general_options |= !ONLY_FOR_CUDA.contains(&row.usage);
-                    length
-                }
+            let ours = rows.iter().find_map(|row| Some((row, row.matches(arguments)?)));
+            let length = if let Some((row, (value, length))) = ours {
+                let option = || first.to_string_lossy().into();
+                let value = value.ok_or_else(|| Error::MissingArgument(option()))?;
+                (row.apply)(&mut line.wrapper, value)
+                    .map_err(|problem| Error::BadOption { option: option(), problem })?;
+                line.has_wrapper_options = true;
+                line.has_general_options |= !ONLY_FOR_CUDA.contains(&row.usage);
+                length
+            } else if first == "--" && may_be_ours {
                 // Linkers reject it, or stop reading there.
-                None if first == "--" && may_be_ours => 1,
-                None => line.host.take_one(words)?,
+                1
+            } else {
+                line.host.take_one(arguments)?
             };
-            words = &words[length..];
+            arguments = &arguments[length..];
         }
         Ok(line)
     }
 }
 
-fn names_lld_link(word: &OsString) -> bool {
-    let value = |option: &str| word.as_bytes().strip_prefix(option.as_bytes()).unwrap_or_default();
+fn names_lld_link(argument: &OsString) -> bool {
+    let value =
+        |option: &str| argument.as_bytes().strip_prefix(option.as_bytes()).unwrap_or_default();
     let name = value("--linker-path=").rsplit_str("/").next().unwrap_or_default();
     name.starts_with(b"lld-link")
         || name == b"link.exe"
@@ -185,17 +186,29 @@ fn names_lld_link(word: &OsString) -> bool {
 }
 
 impl Row {
-    /// The value, unless it is missing, and the number of words, if `words` starts with this option.
-    fn matches<'words>(&self, words: &'words [OsString]) -> Option<(Option<&'words OsStr>, usize)> {
-        let word = words[0].as_bytes().strip_prefix(b"-")?;
+    /// The value, unless it is missing, and the number of arguments, if `arguments` starts with this option.
+    fn matches<'arguments>(
+        &self,
+        arguments: &'arguments [OsString],
+    ) -> Option<(Option<&'arguments OsStr>, usize)> {
         if let Some((name, _)) = self.usage.split_once(' ') {
-            return (words[0] == name).then(|| (words.get(1).map(AsRef::as_ref), 2));
+            if arguments[0] != name {
+                return None;
+            }
+            return Some((arguments.get(1).map(AsRef::as_ref), 2));
         }
-        let name = &self.usage[2..self.usage.find('=').map_or(self.usage.len(), |at| at + 1)];
-        let word =
-            word.strip_prefix(b"-").or(ALSO_WITH_ONE_DASH.contains(&name).then_some(word))?;
-        let value = word.strip_prefix(name.as_bytes())?;
-        (name.ends_with('=') || value.is_empty()).then_some((Some(os(value)), 1))
+        // Without dashes, and with its `=` if it takes a value.
+        let name = self.usage.trim_prefix("--").split_inclusive('=').next()?;
+        let body = match arguments[0].as_bytes() {
+            [b'-', b'-', body @ ..] => body,
+            [b'-', body @ ..] if ALSO_WITH_ONE_DASH.contains(&name) => body,
+            _ => return None,
+        };
+        let value = body.strip_prefix(name.as_bytes())?;
+        if !name.ends_with('=') && !value.is_empty() {
+            return None;
+        }
+        Some((Some(os(value)), 1))
     }
 }
 
@@ -210,21 +223,20 @@ impl WrapperOptions {
     }
 }
 
-fn level(value: &OsStr) -> Result<&OsStr, String> {
-    let known = matches!(value.as_bytes(), [b'O', b'0'..=b'3']);
-    known.then_some(value).ok_or("expected O0, O1, O2 or O3".into())
+fn level(value: &OsStr) -> Result<&OsStr, BadValue> {
+    match value.as_bytes() {
+        [b'O', b'0'..=b'3'] => Ok(value),
+        _ => Err(BadValue::NotALevel),
+    }
 }
 
-fn number<Number: std::str::FromStr>(value: &OsStr) -> Result<Number, String> {
-    value.as_bytes().to_str_lossy().parse().map_err(|_| "expected a number".into())
+fn number<Number: std::str::FromStr>(value: &OsStr) -> Result<Number, BadValue> {
+    value.as_bytes().to_str_lossy().parse().map_err(|_| BadValue::NotANumber)
 }
 
 /// One line for each option.
 pub fn options_help() -> String {
-    ROWS.iter().fold(String::new(), |mut text, row| {
-        let _ = writeln!(text, "  {:40} {}", row.usage, row.help);
-        text
-    })
+    ROWS.iter().map(|row| format!("  {:40} {}\n", row.usage, row.help)).collect()
 }
 
 #[cfg(test)]
@@ -263,7 +275,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn the_linker_gets_its_own_words_in_order(options in vec(select([OURS, THEIRS].concat()), 0..12)) {
+        fn the_linker_gets_its_own_arguments_in_order(options in vec(select([OURS, THEIRS].concat()), 0..12)) {
             let theirs: Vec<_> = options.iter().copied().filter(|option| THEIRS.contains(option)).collect();
             let line = CommandLine::parse(&split(options.join(" ").as_bytes()))?;
             prop_assert_eq!(line.host.words, split(theirs.join(" ").as_bytes()));

@@ -2,10 +2,27 @@
 
 use std::ops::Range;
 
-use crate::{Error, Result, slice};
+use crate::{Error, Result};
 
 /// The widest field of the format.
 pub const MAX_WIDTH: u32 = 32;
+/// Blocks and blobs start and end on a word of this many bytes.
+pub const WORD_SIZE: u64 = 4;
+pub const WORD_BITS: u32 = 32;
+
+/// The part of `data` that an offset and a length from the file name.
+pub fn slice(data: &[u8], offset: u64, length: u64) -> Result<&[u8]> {
+    match offset.checked_add(length) {
+        Some(end) if end <= data.len() as u64 => Ok(&data[offset as usize..end as usize]),
+        _ => Err(Error::Malformed("it is cut short")),
+    }
+}
+
+/// The little-endian word number `index` of `data`.
+pub fn word(data: &[u8], index: u64) -> Result<u64> {
+    let bytes = slice(data, index * WORD_SIZE, WORD_SIZE)?;
+    Ok(u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]).into())
+}
 
 #[derive(Clone)]
 pub struct BitReader<'data> {
@@ -37,7 +54,7 @@ impl<'data> BitReader<'data> {
             }
             None => rest.iter().rev().fold(0, |window, &byte| window << 8 | u64::from(byte)),
         };
-        let value = window >> (self.position % 8) & ((1 << width) - 1);
+        let value = (window >> (self.position % 8)) & ((1 << width) - 1);
         self.position += u64::from(width);
         Ok(value)
     }
@@ -47,7 +64,7 @@ impl<'data> BitReader<'data> {
     pub fn vbr(&mut self, width: u32) -> Result<u64> {
         let more = 1 << (width - 1);
         let (mut value, mut shift) = (0, 0);
-        while shift < 64 {
+        while shift < u64::BITS {
             let chunk = self.fixed(width)?;
             value |= (chunk & (more - 1)) << shift;
             if chunk & more == 0 {
@@ -59,7 +76,7 @@ impl<'data> BitReader<'data> {
     }
 
     pub fn align(&mut self) {
-        self.position = self.position.next_multiple_of(32);
+        self.position = self.position.next_multiple_of(WORD_BITS.into());
     }
 
     /// Whole bytes, from the next word boundary up to the one after them.
@@ -83,30 +100,30 @@ impl BitWriter {
     pub fn fixed(&mut self, value: u64, width: u32) {
         self.pending |= value << self.pending_bits;
         self.pending_bits += width;
-        if self.pending_bits >= 32 {
+        if self.pending_bits >= WORD_BITS {
             self.bytes.extend((self.pending as u32).to_le_bytes());
-            self.pending >>= 32;
-            self.pending_bits -= 32;
+            self.pending >>= WORD_BITS;
+            self.pending_bits -= WORD_BITS;
         }
     }
 
     pub fn vbr(&mut self, mut value: u64, width: u32) {
         let more = 1 << (width - 1);
         while value >= more {
-            self.fixed(value & (more - 1) | more, width);
+            self.fixed((value & (more - 1)) | more, width);
             value >>= width - 1;
         }
         self.fixed(value, width);
     }
 
     pub fn align(&mut self) {
-        self.fixed(0, (32 - self.pending_bits) % 32);
+        self.fixed(0, (WORD_BITS - self.pending_bits) % WORD_BITS);
     }
 
     pub fn aligned_bytes(&mut self, bytes: &[u8]) {
         self.align();
         self.bytes.extend(bytes);
-        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+        self.bytes.resize(self.bytes.len().next_multiple_of(WORD_SIZE as usize), 0);
     }
 
     pub fn copy(&mut self, data: &[u8], bits: Range<u64>) -> Result<()> {

@@ -1,14 +1,19 @@
 //! The top level of a bitcode file: its modules, string table and symbol table.
 
+use crate::bits::{slice, word};
 use crate::codes::*;
 use crate::module::Module;
 use crate::stream::{Block, BlockInfo, Cursor, Item, Record};
 use crate::symtab::{Symbol, SymbolTable};
-use crate::{Error, Result, slice, word};
+use crate::{Error, Result};
 
 pub(crate) const MAGIC: &[u8] = b"BC\xc0\xde";
 const DARWIN_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
+/// The words of Darwin's wrapper that say where the bitcode is.
+const DARWIN_OFFSET: u64 = 2;
+const DARWIN_SIZE: u64 = 3;
 pub(crate) const TOP_LEVEL_WIDTH: u32 = 2;
+const BLOCK_HEADER_BITS: u64 = 64;
 
 /// Whether `data` starts like bitcode.
 pub fn is_bitcode(data: &[u8]) -> bool {
@@ -26,15 +31,15 @@ impl<'data> Bitcode<'data> {
     /// Splits `data` into its outer blocks.
     pub fn parse(mut data: &'data [u8]) -> Result<Self> {
         if data.starts_with(DARWIN_MAGIC) {
-            data = slice(data, word(data, 2)?, word(data, 3)?)?;
+            data = slice(data, word(data, DARWIN_OFFSET)?, word(data, DARWIN_SIZE)?)?;
         }
         let body =
             data.strip_prefix(MAGIC).ok_or(Error::Malformed("it does not start with 'BC'"))?;
         let top = Block { id: u64::MAX, width: TOP_LEVEL_WIDTH, body };
         let mut cursor = Cursor::new(top, &BlockInfo::default());
         let mut blocks = Vec::new();
-        // Archivers may pad the file; a block's header alone takes eight bytes.
-        while cursor.remaining_bits() >= 64 {
+        // Archivers may pad the file.
+        while cursor.remaining_bits() >= BLOCK_HEADER_BITS {
             match cursor.next()? {
                 Some(Item::Block(block)) => blocks.push(block),
                 None => break,

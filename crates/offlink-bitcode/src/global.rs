@@ -1,8 +1,9 @@
 //! The records that declare a module's variables, functions and aliases.
 
+use crate::Result;
+use crate::bits::slice;
 use crate::codes::*;
 use crate::stream::Record;
-use crate::{Result, slice};
 
 /// What a global is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,14 +121,30 @@ pub struct Global<'data> {
     /// Its name in the IR.
     pub name: &'data [u8],
     pub(crate) fields: Vec<u64>,
-    pub(crate) new_name: Option<Vec<u8>>,
+    new_name: Option<Vec<u8>>,
 }
 
 impl<'data> Global<'data> {
-    /// A variable's flags, or a function's calling convention.
+    // The fields that every kind of global has in the same place.
+    const NAME_OFFSET: usize = 0;
+    const NAME_SIZE: usize = 1;
+    const VALUE_TYPE: usize = 2;
+    /// A variable's flags, a function's calling convention, or an alias's address space.
     const FLAGS: usize = 3;
     /// A variable's initialiser plus one, or whether a function is only declared.
     const CONTENT: usize = 4;
+    const LINKAGE: usize = 5;
+
+    // In a variable's flags.
+    const IS_CONSTANT: u64 = 1;
+    const ADDRESS_SPACE_SHIFT: u32 = 2;
+
+    // The values of `Field::UnnamedAddress`, besides 0.
+    const UNNAMED_ADDR: u64 = 1;
+    const LOCAL_UNNAMED_ADDR: u64 = 2;
+
+    /// How many fields of a function's record precede its address space.
+    const FUNCTION_ADDRESS_SPACE: usize = 18;
 
     /// `None` if the record declares no global.
     pub(crate) fn read(record: &Record, strings: &'data [u8]) -> Result<Option<Self>> {
@@ -136,15 +153,17 @@ impl<'data> Global<'data> {
         let Some(kind) = kinds.into_iter().find(|&kind| kind.code() == record.code) else {
             return Ok(None);
         };
-        record.operand(5)?;
-        let name = slice(strings, record.operand(0)?, record.operand(1)?)?;
+        // Every record reaches this far.
+        record.operand(Self::LINKAGE)?;
+        let name =
+            slice(strings, record.operand(Self::NAME_OFFSET)?, record.operand(Self::NAME_SIZE)?)?;
         Ok(Some(Self { kind, name, fields: record.operands.clone(), new_name: None }))
     }
 
     fn position(&self, field: Field) -> Option<usize> {
         use GlobalKind::*;
         Some(match (field, self.kind) {
-            (Field::Linkage, _) => 5,
+            (Field::Linkage, _) => Self::LINKAGE,
             (Field::Alignment, Variable) => 6,
             (Field::Alignment, Function) => 7,
             (Field::Section, Variable) => 7,
@@ -166,7 +185,7 @@ impl<'data> Global<'data> {
             (Field::Attributes, Variable) => 14,
             (Field::Attributes, Function) => 6,
             (Field::GarbageCollector, Function) => 10,
-            (Field::FunctionAddressSpace, Function) => 18,
+            (Field::FunctionAddressSpace, Function) => Self::FUNCTION_ADDRESS_SPACE,
             (Field::Prologue, Function) => 12,
             (Field::Prefix, Function) => 15,
             (Field::Personality, Function) => 16,
@@ -215,7 +234,7 @@ impl<'data> Global<'data> {
 
     /// Whether it is a variable that is never written.
     pub fn is_constant(&self) -> bool {
-        self.kind == GlobalKind::Variable && self.fields[Self::FLAGS] & 1 == 1
+        self.kind == GlobalKind::Variable && self.fields[Self::FLAGS] & Self::IS_CONSTANT != 0
     }
 
     /// Whether its calling convention marks it as a GPU kernel. LLVM 19 does not mark NVPTX kernels.
@@ -226,14 +245,17 @@ impl<'data> Global<'data> {
 
     /// Its alignment in bytes, if it has one.
     pub fn alignment(&self) -> Option<u64> {
-        1u64.checked_shl(self.get(Field::Alignment).checked_sub(1)?.try_into().ok()?)
+        // The field is 0, or the logarithm plus one.
+        let logarithm = self.get(Field::Alignment).checked_sub(1)?;
+        1u64.checked_shl(logarithm.try_into().ok()?)
     }
 
     /// Whether every user has its own copy and nobody compares its address.
     pub fn is_omittable(&self) -> bool {
         let writable = self.kind == GlobalKind::Variable && !self.is_constant();
         let unnamed = self.get(Field::UnnamedAddress);
-        self.linkage() == Linkage::LinkOnceOdr && (unnamed == 1 || unnamed == 2 && !writable)
+        self.linkage() == Linkage::LinkOnceOdr
+            && (unnamed == Self::UNNAMED_ADDR || unnamed == Self::LOCAL_UNNAMED_ADDR && !writable)
     }
 
     /// The index of its COMDAT group in the module.
@@ -266,11 +288,15 @@ impl<'data> Global<'data> {
 
     /// A variable's address space.
     pub fn address_space(&self) -> u64 {
-        if self.kind == GlobalKind::Variable { self.fields[Self::FLAGS] >> 2 } else { 0 }
+        if self.kind == GlobalKind::Variable {
+            self.fields[Self::FLAGS] >> Self::ADDRESS_SPACE_SHIFT
+        } else {
+            0
+        }
     }
 
     pub(crate) fn value_type(&self) -> u64 {
-        self.fields[2]
+        self.fields[Self::VALUE_TYPE]
     }
 
     /// A variable's constness and address space, or a function's calling convention.
@@ -290,7 +316,7 @@ impl<'data> Global<'data> {
             let (visibility, space) = (self.get(Field::Visibility), self.fields[Self::FLAGS]);
             self.kind = GlobalKind::Function;
             self.fields.truncate(Self::FLAGS);
-            self.fields.resize(18, 0);
+            self.fields.resize(Self::FUNCTION_ADDRESS_SPACE, 0);
             self.fields.push(space);
             self.set(Field::Visibility, visibility);
         }
@@ -305,6 +331,15 @@ impl<'data> Global<'data> {
     /// Gives it another name in the copy.
     pub fn rename(&mut self, name: Vec<u8>) {
         self.new_name = Some(name);
+    }
+
+    /// Appends its new name, if it has one, to the string table, and makes the record point there.
+    pub(crate) fn store_new_name(&mut self, strings: &mut Vec<u8>) {
+        if let Some(name) = self.new_name.take() {
+            self.fields[Self::NAME_OFFSET] = strings.len() as u64;
+            self.fields[Self::NAME_SIZE] = name.len() as u64;
+            strings.extend(name);
+        }
     }
 
     /// Sets how the name is resolved.
@@ -325,7 +360,7 @@ impl<'data> Global<'data> {
     /// Says that a variable may be written.
     pub fn make_writable(&mut self) {
         if self.kind == GlobalKind::Variable {
-            self.fields[Self::FLAGS] &= !1;
+            self.fields[Self::FLAGS] &= !Self::IS_CONSTANT;
         }
     }
 

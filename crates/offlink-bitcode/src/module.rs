@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use crate::bits::slice;
 use crate::codes::*;
 use crate::global::Global;
 use crate::stream::{Block, BlockInfo, Cursor, Item, Record};
-use crate::{Error, Result, slice};
+use crate::{Error, Result};
 
 const FIRST_VERSION_WITH_STRING_TABLE: u64 = 2;
+/// The shape of an attribute that has a string for its key and another for its value.
+const STRING_ATTRIBUTE_WITH_VALUE: u8 = 4;
 
 /// The outer records of a module. Function bodies and metadata stay unread.
 pub struct Module<'data> {
@@ -129,10 +132,11 @@ impl<'data> Module<'data> {
                 Some(Item::Block(block)) if block.id == CONSTANTS_BLOCK_ID => {
                     return Ok(Some(Cursor::new(block, &self.info)));
                 }
-                Some(Item::Record(form))
-                    if body.read_with(form, drop)?.0 != FUNC_CODE_DECLAREBLOCKS =>
-                {
-                    return Ok(None);
+                Some(Item::Record(abbreviation)) => {
+                    let (code, _) = body.read_with(abbreviation, drop)?;
+                    if code != FUNC_CODE_DECLAREBLOCKS {
+                        return Ok(None);
+                    }
                 }
                 None => return Ok(None),
                 Some(_) => {}
@@ -197,8 +201,12 @@ impl<'data> Module<'data> {
 
     /// The values that the string attribute `key`, such as `target-features`, has in any function.
     pub fn attribute_values(&self, key: &[u8]) -> Result<Vec<Vec<u8>>> {
-        // A pair is stored as 4, the key, 0, the value, 0, among attributes of other shapes.
-        let marker: Vec<u64> = [&[4], key, &[0]].concat().into_iter().map(u64::from).collect();
+        // A pair is stored as its shape, the key, 0, the value, 0, among attributes of other shapes.
+        let marker: Vec<u64> = [&[STRING_ATTRIBUTE_WITH_VALUE], key, &[0]]
+            .concat()
+            .into_iter()
+            .map(u64::from)
+            .collect();
         let (mut values, mut record) = (Vec::new(), Record::default());
         for mut cursor in self.cursors(PARAMATTR_GROUP_BLOCK_ID) {
             while cursor.next_record(&mut record)? {
@@ -215,12 +223,13 @@ impl<'data> Module<'data> {
     /// Whether a compile unit asks for more debug information than line directives.
     pub fn has_debug_sections(&self) -> Result<bool> {
         const EMISSION_KIND: usize = 8;
+        const FULL_DEBUG: u64 = 1;
+        const LINE_TABLES_ONLY: u64 = 2;
         let mut record = Record::default();
         for mut cursor in self.cursors(METADATA_BLOCK_ID) {
             while cursor.next_record(&mut record)? {
-                // Full information, or line tables.
                 if record.code == METADATA_COMPILE_UNIT
-                    && matches!(record.operand(EMISSION_KIND)?, 1 | 2)
+                    && matches!(record.operand(EMISSION_KIND)?, FULL_DEBUG | LINE_TABLES_ONLY)
                 {
                     return Ok(true);
                 }

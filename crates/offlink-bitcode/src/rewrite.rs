@@ -13,6 +13,9 @@ use crate::file::{Bitcode, MAGIC, TOP_LEVEL_WIDTH};
 use crate::global::{Global, GlobalKind};
 use crate::stream::{Block, BlockInfo, BlockWriter, Cursor, Item, Record};
 
+/// As LLVM writes it.
+const STRTAB_WIDTH: u32 = 3;
+
 /// Which entries of one list of named metadata to keep.
 #[derive(Clone, Copy, Debug)]
 pub struct ListFilter<'a> {
@@ -47,9 +50,9 @@ impl<'data> Bitcode<'data> {
                     file.block(Block { body: &body, ..block });
                 }
                 STRTAB_BLOCK_ID => {
-                    let mut table = BlockWriter::new(3);
+                    let mut table = BlockWriter::new(STRTAB_WIDTH);
                     table.only_blob(STRTAB_BLOB, &strings);
-                    file.block(Block { body: &table.end(), width: 3, ..block });
+                    file.block(Block { body: &table.end(), width: STRTAB_WIDTH, ..block });
                 }
                 _ => file.block(block),
             }
@@ -73,16 +76,18 @@ impl<'data> Bitcode<'data> {
             match cursor.next()? {
                 None => return Ok(out.end()),
                 Some(Item::Abbreviation) => out.bits.copy(module.body, start..cursor.position())?,
-                Some(Item::Block(block)) => match (block.id, filter) {
-                    (
-                        VALUE_SYMTAB_BLOCK_ID
-                        | USELIST_BLOCK_ID
-                        | GLOBALVAL_SUMMARY_BLOCK_ID
-                        | FULL_LTO_GLOBALVAL_SUMMARY_BLOCK_ID,
-                        _,
-                    ) => {}
-                    (FUNCTION_BLOCK_ID, _) if bodies.pop_front() == Some(false) => {}
-                    (METADATA_BLOCK_ID, Some(filter)) => {
+                Some(Item::Block(block)) => match block.id {
+                    VALUE_SYMTAB_BLOCK_ID
+                    | USELIST_BLOCK_ID
+                    | GLOBALVAL_SUMMARY_BLOCK_ID
+                    | FULL_LTO_GLOBALVAL_SUMMARY_BLOCK_ID => {}
+                    FUNCTION_BLOCK_ID => {
+                        let stays = bodies.pop_front().unwrap_or(true);
+                        if stays {
+                            out.block(block);
+                        }
+                    }
+                    METADATA_BLOCK_ID if let Some(filter) = filter => {
                         out.block(Block { body: &filtered(block, filter)?, ..block })
                     }
                     _ => out.block(block),
@@ -96,11 +101,7 @@ impl<'data> Bitcode<'data> {
                         if had_body {
                             bodies.push_back(global.is_definition());
                         }
-                        if let Some(name) = global.new_name.take() {
-                            global.fields[..2]
-                                .copy_from_slice(&[strings.len() as u64, name.len() as u64]);
-                            strings.extend(name);
-                        }
+                        global.store_new_name(strings);
                         out.record(global.kind.code(), &global.fields);
                     } else if !matches!(record.code, MODULE_CODE_VSTOFFSET | MODULE_CODE_HASH) {
                         out.record(record.code, &record.operands);
@@ -114,18 +115,20 @@ impl<'data> Bitcode<'data> {
 /// The lists follow all blobs and the index, so everything that counts bits keeps its place.
 fn filtered(block: Block, filter: ListFilter) -> Result<Vec<u8>> {
     let mut cursor = Cursor::new(block, &BlockInfo::default());
-    let (mut out, mut record, mut is_wanted) =
-        (BlockWriter::new(block.width), Record::default(), false);
+    let mut out = BlockWriter::new(block.width);
+    let mut record = Record::default();
+    // A list's record follows that of its name.
+    let mut is_wanted = false;
     let mut start = 0;
     while cursor.next_record(&mut record)? {
         if record.code == METADATA_NAMED_NODE && is_wanted {
-            let kept = record
-                .operands
-                .iter()
-                .zip(filter.keep)
-                .filter(|entry| *entry.1)
-                .map(|entry| *entry.0);
-            out.record(METADATA_NAMED_NODE, &kept.collect::<Vec<_>>());
+            let mut kept = Vec::new();
+            for (&node, &stays) in record.operands.iter().zip(filter.keep) {
+                if stays {
+                    kept.push(node);
+                }
+            }
+            out.record(METADATA_NAMED_NODE, &kept);
         } else {
             out.bits.copy(block.body, start..cursor.position())?;
         }

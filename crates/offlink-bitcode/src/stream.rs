@@ -2,13 +2,33 @@
 
 use std::sync::Arc;
 
-use crate::bits::{BitReader, BitWriter, MAX_WIDTH};
+use crate::bits::{BitReader, BitWriter, MAX_WIDTH, WORD_BITS, WORD_SIZE};
 use crate::codes::*;
 use crate::{Error, Result};
 
 /// LLVM's longest has about 30. The limit keeps a record's size in proportion to its bits.
 const MAX_ABBREVIATION_OPERANDS: u64 = 128;
-const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+const CHAR6_ALPHABET: &[u8; 64] =
+    b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+
+// The widths of the bitstream's own fields, in bits.
+const BLOCK_ID_VBR: u32 = 8;
+const ABBREVIATION_WIDTH_VBR: u32 = 4;
+/// Of a code, a length or an operand for which no abbreviation says otherwise.
+const DEFAULT_VBR: u32 = 6;
+const ENCODING_COUNT_VBR: u32 = 5;
+const IS_LITERAL_WIDTH: u32 = 1;
+const LITERAL_VBR: u32 = 8;
+const ENCODING_KIND_WIDTH: u32 = 3;
+const ENCODING_WIDTH_VBR: u32 = 5;
+const CHAR6_WIDTH: u32 = 6;
+
+// The kinds of encoding in an abbreviation.
+const FIXED: u64 = 1;
+const VBR: u64 = 2;
+const ARRAY: u64 = 3;
+const CHAR6: u64 = 4;
+const BLOB: u64 = 5;
 
 /// A block that has not been read.
 #[derive(Clone, Copy, Debug)]
@@ -64,17 +84,24 @@ impl BlockInfo {
 
     pub fn read(block: Block) -> Result<Self> {
         let mut cursor = Cursor::new(block, &Self::default());
-        let (mut info, mut record, mut target) = (Vec::new(), Record::default(), 0);
+        let mut info = Vec::new();
+        let mut record = Record::default();
+        let mut block_id = 0;
         while let Some(item) = cursor.next()? {
             match item {
                 Item::Abbreviation if info.len() == Self::MAX_ABBREVIATIONS => {
                     return Err(Error::Malformed("it has too many abbreviations"));
                 }
-                Item::Abbreviation => info.extend(cursor.abbreviations.pop().map(|a| (target, a))),
+                Item::Abbreviation => {
+                    // It is for blocks of that id, not for this one.
+                    if let Some(abbreviation) = cursor.abbreviations.pop() {
+                        info.push((block_id, abbreviation));
+                    }
+                }
                 Item::Record(abbreviation) => {
                     cursor.read(abbreviation, &mut record)?;
                     if record.code == BLOCKINFO_CODE_SETBID {
-                        target = record.operand(0)?;
+                        block_id = record.operand(0)?;
                     }
                 }
                 Item::Block(_) => {}
@@ -111,11 +138,11 @@ impl<'data> Cursor<'data> {
         Ok(Some(match self.bits.fixed(self.width)? {
             END_BLOCK => return Ok(None),
             ENTER_SUBBLOCK => {
-                let id = self.bits.vbr(8)?;
-                let width = checked_width(self.bits.vbr(4)?, 2)?;
+                let id = self.bits.vbr(BLOCK_ID_VBR)?;
+                let width = checked_width(self.bits.vbr(ABBREVIATION_WIDTH_VBR)?, 2)?;
                 self.bits.align();
-                let words = self.bits.fixed(32)?;
-                Item::Block(Block { id, width, body: self.bits.aligned_bytes(words * 4)? })
+                let words = self.bits.fixed(WORD_BITS)?;
+                Item::Block(Block { id, width, body: self.bits.aligned_bytes(words * WORD_SIZE)? })
             }
             DEFINE_ABBREV => {
                 let abbreviation = self.read_abbreviation()?;
@@ -153,8 +180,8 @@ impl<'data> Cursor<'data> {
     ) -> Result<(u64, &'data [u8])> {
         let bits = &mut self.bits;
         if abbreviation == UNABBREV_RECORD {
-            let code = bits.vbr(6)?;
-            read_array(bits, Encoding::Vbr(6), &mut sink)?;
+            let code = bits.vbr(DEFAULT_VBR)?;
+            read_array(bits, Encoding::Vbr(DEFAULT_VBR), &mut sink)?;
             return Ok((code, &[]));
         }
         let encodings = self.abbreviations.get((abbreviation - FIRST_APPLICATION_ABBREV) as usize);
@@ -168,7 +195,7 @@ impl<'data> Cursor<'data> {
                     read_array(bits, encodings.next().unwrap_or(Encoding::Array), &mut sink)?;
                 }
                 Encoding::Blob => {
-                    let length = bits.vbr(6)?;
+                    let length = bits.vbr(DEFAULT_VBR)?;
                     blob = bits.aligned_bytes(length)?;
                 }
                 scalar => sink(read_scalar(bits, scalar)?),
@@ -178,34 +205,40 @@ impl<'data> Cursor<'data> {
     }
 
     fn read_abbreviation(&mut self) -> Result<Abbreviation> {
-        let count = self.bits.vbr(5)?;
+        let count = self.bits.vbr(ENCODING_COUNT_VBR)?;
         if count > MAX_ABBREVIATION_OPERANDS {
             return Err(Error::Malformed("an abbreviation is too long"));
         }
-        let bits = &mut self.bits;
-        let mut read_encoding = || {
-            if bits.fixed(1)? == 1 {
-                return Ok(Encoding::Literal(bits.vbr(8)?));
-            }
-            Ok(match bits.fixed(3)? {
-                kind @ (1 | 2) => match bits.vbr(5)? {
-                    0 => Encoding::Literal(0),
-                    width if kind == 1 => Encoding::Fixed(checked_width(width, 1)?),
-                    width => Encoding::Vbr(checked_width(width, 2)?),
-                },
-                3 => Encoding::Array,
-                4 => Encoding::Char6,
-                5 => Encoding::Blob,
-                _ => return Err(Error::Malformed("an abbreviation has an unknown encoding")),
-            })
-        };
-        (0..count).map(|_| read_encoding()).collect()
+        let mut encodings = Vec::with_capacity(count as usize);
+        for _ in 0..count {
+            encodings.push(read_encoding(&mut self.bits)?);
+        }
+        Ok(encodings.into())
     }
 }
 
+fn read_encoding(bits: &mut BitReader) -> Result<Encoding> {
+    if bits.fixed(IS_LITERAL_WIDTH)? == 1 {
+        return Ok(Encoding::Literal(bits.vbr(LITERAL_VBR)?));
+    }
+    Ok(match bits.fixed(ENCODING_KIND_WIDTH)? {
+        kind @ (FIXED | VBR) => match bits.vbr(ENCODING_WIDTH_VBR)? {
+            0 => Encoding::Literal(0),
+            width if kind == FIXED => Encoding::Fixed(checked_width(width, 1)?),
+            width => Encoding::Vbr(checked_width(width, 2)?),
+        },
+        ARRAY => Encoding::Array,
+        CHAR6 => Encoding::Char6,
+        BLOB => Encoding::Blob,
+        _ => return Err(Error::Malformed("an abbreviation has an unknown encoding")),
+    })
+}
+
 fn checked_width(width: u64, least: u64) -> Result<u32> {
-    let fits = (least..=MAX_WIDTH.into()).contains(&width);
-    fits.then_some(width as u32).ok_or(Error::Malformed("a field has an impossible width"))
+    if width < least || width > MAX_WIDTH.into() {
+        return Err(Error::Malformed("a field has an impossible width"));
+    }
+    Ok(width as u32)
 }
 
 #[inline]
@@ -214,13 +247,13 @@ fn read_scalar(bits: &mut BitReader, encoding: Encoding) -> Result<u64> {
         Encoding::Literal(value) => Ok(value),
         Encoding::Fixed(width) => bits.fixed(width),
         Encoding::Vbr(width) => bits.vbr(width),
-        Encoding::Char6 => Ok(CHAR6[bits.fixed(6)? as usize].into()),
+        Encoding::Char6 => Ok(CHAR6_ALPHABET[bits.fixed(CHAR6_WIDTH)? as usize].into()),
         Encoding::Array | Encoding::Blob => Err(Error::Malformed("an abbreviation is malformed")),
     }
 }
 
 fn read_array(bits: &mut BitReader, element: Encoding, sink: &mut impl FnMut(u64)) -> Result<()> {
-    let length = bits.vbr(6)?;
+    let length = bits.vbr(DEFAULT_VBR)?;
     // Literals take no bits, so only this bounds their number.
     let limit = match element {
         Encoding::Literal(_) => MAX_ABBREVIATION_OPERANDS,
@@ -249,28 +282,31 @@ impl BlockWriter {
     pub fn record(&mut self, code: u64, operands: &[u64]) {
         self.bits.fixed(UNABBREV_RECORD, self.width);
         for &value in [code, operands.len() as u64].iter().chain(operands) {
-            self.bits.vbr(value, 6);
+            self.bits.vbr(value, DEFAULT_VBR);
         }
     }
 
     pub fn block(&mut self, block: Block) {
         self.bits.fixed(ENTER_SUBBLOCK, self.width);
-        self.bits.vbr(block.id, 8);
-        self.bits.vbr(block.width.into(), 4);
+        self.bits.vbr(block.id, BLOCK_ID_VBR);
+        self.bits.vbr(block.width.into(), ABBREVIATION_WIDTH_VBR);
         self.bits.align();
-        self.bits.fixed(block.body.len() as u64 / 4, 32);
+        self.bits.fixed(block.body.len() as u64 / WORD_SIZE, WORD_BITS);
         self.bits.aligned_bytes(block.body);
     }
 
     /// Writes the one record of a block that holds a blob, with the abbreviation that this needs.
     pub fn only_blob(&mut self, code: u64, blob: &[u8]) {
         self.bits.fixed(DEFINE_ABBREV, self.width);
-        self.bits.vbr(2, 5);
-        self.bits.fixed(1, 1);
-        self.bits.vbr(code, 8);
-        self.bits.fixed(5 << 1, 4);
+        // Two encodings: the code as a literal, and a blob.
+        self.bits.vbr(2, ENCODING_COUNT_VBR);
+        self.bits.fixed(1, IS_LITERAL_WIDTH);
+        self.bits.vbr(code, LITERAL_VBR);
+        self.bits.fixed(0, IS_LITERAL_WIDTH);
+        self.bits.fixed(BLOB, ENCODING_KIND_WIDTH);
+
         self.bits.fixed(FIRST_APPLICATION_ABBREV, self.width);
-        self.bits.vbr(blob.len() as u64, 6);
+        self.bits.vbr(blob.len() as u64, DEFAULT_VBR);
         self.bits.aligned_bytes(blob);
     }
 

@@ -1,71 +1,22 @@
 //! The inputs of a link, after libraries, scripts and archives have been looked into.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
 use offlink_args::Assignment;
-use offlink_files::keep;
 use offlink_formats::elf::Elf;
-use offlink_formats::{DeviceCode, HostObject};
 
-use crate::file_id::FileId;
-use crate::{Error, RUNTIMES};
+use crate::inode::Inode;
+use crate::unit::{ByUnit, Unit, UnitId};
 
-/// An index into [`Inputs::units`].
-pub type UnitId = usize;
-
-/// An object file or an archive member: what a linker takes or leaves as a whole.
-#[derive(Debug)]
-pub struct Unit {
-    /// Its name as the user knows it, such as `libk.a(k.o)`.
-    pub origin: String,
-    /// Its contents.
-    pub bytes: &'static [u8],
-    /// Its device code; empty if it is damaged.
-    pub code: DeviceCode<'static>,
-    /// Why it could not be read. That is an error only if the linker takes it.
-    pub damage: Option<String>,
-    /// Whether the linker takes it whatever it defines.
-    pub required: bool,
-    pub(crate) dependent_libraries: Vec<&'static [u8]>,
-    /// The ways in which a linker's trace may name it.
-    pub(crate) places: Vec<Place>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Place {
-    File(FileId),
-    Member(FileId, Vec<u8>),
-}
-
-impl Unit {
-    /// Scans `bytes`, or records why there are none.
-    pub(crate) fn scan(
-        origin: String,
-        bytes: Result<&'static [u8], String>,
-        places: Vec<Place>,
-    ) -> Self {
-        let scanned =
-            bytes.clone().and_then(|bytes| HostObject::scan(bytes, &keep).map_err(|e| e.0));
-        let damage = scanned.as_ref().err().cloned();
-        let HostObject { mut code, dependent_libraries } = scanned.unwrap_or_default();
-        // These are read after the device link too, when each would have to come from the disk again.
-        let names = code.entries.iter_mut().map(|entry| &mut entry.name);
-        names.chain(&mut code.entry_symbols).for_each(|name| *name = keep(name.to_vec()));
-        let bytes = bytes.unwrap_or_default();
-        Self { origin, bytes, code, damage, required: false, dependent_libraries, places }
-    }
-
-    /// Whether it could matter to the device link that the linker takes it.
-    pub fn matters(&self) -> bool {
-        self.code.matters() || self.damage.is_some()
-    }
-
-    /// Fails if it is damaged.
-    pub fn check(&self) -> Result<(), Error> {
-        self.damage.as_ref().map_or(Ok(()), |problem| Err(Error::new(&self.origin, problem)))
-    }
-}
+/// For each offload runtime, a function that it has, and its name after `-l`.
+pub const RUNTIMES: [(&str, &str); 4] = [
+    ("__tgt_register_lib", "omptarget"),
+    ("__cudaRegisterFatBinary", "cudart"),
+    ("__hipRegisterFatBinary", "amdhip64"),
+    ("__sycl_register_lib", "sycl"),
+];
 
 /// An archive or a shared library.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,7 +30,7 @@ pub struct Library {
     /// Whether it was found by `-l`. A program then records its file name and not its path.
     pub searched: bool,
     /// The members of an archive.
-    pub members: std::ops::Range<UnitId>,
+    pub members: Range<UnitId>,
 }
 
 /// One thing that the linker does, in its order.
@@ -101,7 +52,7 @@ pub(crate) enum Event {
 #[derive(Debug, Default)]
 pub struct Inputs {
     /// The objects and members, in the order in which they are first named.
-    pub units: Vec<Unit>,
+    pub units: ByUnit<Unit>,
     /// The archives and shared libraries, likewise.
     pub libraries: Vec<Library>,
     /// The directories that `-l` searches, without the linker's own.
@@ -121,7 +72,7 @@ pub struct Inputs {
     pub(crate) undefined: Vec<Vec<u8>>,
     pub(crate) entry: Option<Vec<u8>>,
     /// Each object, archive and shared library that has been read.
-    pub(crate) known: HashMap<FileId, Known>,
+    pub(crate) known: HashMap<Inode, Known>,
 }
 
 /// What the inputs show of device code.
@@ -135,6 +86,7 @@ pub enum Evidence {
     Found,
 }
 
+/// What a file has turned out to be. A library and a pool are indexes into those of [`Inputs`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Known {
     Object(UnitId),
@@ -145,7 +97,10 @@ pub(crate) enum Known {
 impl Library {
     /// The name by which programs refer to a shared library, if it records one.
     pub fn soname(&self) -> Option<&'static [u8]> {
-        Elf::parse(self.bytes).ok().filter(|_| self.shared)?.soname()
+        if !self.shared {
+            return None;
+        }
+        Elf::parse(self.bytes).ok()?.soname()
     }
 }
 

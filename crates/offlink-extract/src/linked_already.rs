@@ -7,15 +7,17 @@ use foldhash::HashSet;
 use offlink_formats::entries::SectionName;
 use offlink_formats::{DeviceCode, read_symbols};
 
-use crate::inputs::{Unit, UnitId};
+use crate::error::Problem;
+use crate::unit::{ByUnit, Unit, UnitId};
 
 /// Takes away the images that are done with. Returns the object that walks the table, if there is one.
-pub(crate) fn retire(units: &mut [Unit]) -> Option<UnitId> {
+pub(crate) fn retire(units: &mut ByUnit<Unit>) -> Option<UnitId> {
     if !units.iter().any(|unit| unit.code.matters()) {
         return None;
     }
-    let (mut defined, mut registration) = (HashSet::default(), None);
-    for (id, unit) in units.iter().enumerate().filter(|(_, unit)| unit.code.has_finished_code) {
+    let mut defined = HashSet::default();
+    let mut registration = None;
+    for (id, unit) in units.enumerate().filter(|(_, unit)| unit.code.has_finished_code) {
         for symbol in read_symbols(unit.bytes).ok().flatten().unwrap_or_default() {
             if symbol.provides() {
                 defined.insert(symbol.name);
@@ -24,11 +26,11 @@ pub(crate) fn retire(units: &mut [Unit]) -> Option<UnitId> {
             }
         }
     }
-    for unit in units {
+    for unit in units.iter_mut() {
         let required = || unit.code.hooks.iter().filter(|hook| hook.is_required);
         let done = required().filter(|hook| defined.contains(hook.name)).count();
         if done > 0 && done < required().count() {
-            unit.damage = Some("only part of its device code is linked already; link the objects that it was made of".into());
+            unit.damage = Some(Problem::PartlyLinked);
         } else if done > 0 {
             let DeviceCode { images, hooks, has_finished_code, .. } = &mut unit.code;
             // The images of the new driver, which `ld -r` may have put beside them, are still to do.

@@ -8,13 +8,15 @@ use indexmap::IndexMap;
 use offlink_args::script::{self, Command};
 use offlink_args::{InputName, Item, LinkerLine, Meaning, State, os};
 use offlink_files::map_file;
+use offlink_formats::Origin;
 use rayon::prelude::*;
 
-use crate::file_id::FileId;
-use crate::inputs::{Event, Evidence, Inputs, Known, Library, UnitId};
+use crate::inode::Inode;
+use crate::inputs::{Event, Evidence, Inputs, Known, Library};
 use crate::open::{Depth, Opened, open};
 use crate::search::Search;
-use crate::{Error, Flavor, HostLinker, linked_already};
+use crate::unit::UnitId;
+use crate::{Error, Flavor, HostLinker, Problem, linked_already};
 
 /// Fewer files are read sooner than threads start.
 const FEWEST_OPENED_AHEAD: usize = 16;
@@ -39,56 +41,19 @@ impl Inputs {
 
     fn load_to(depth: Depth, line: &LinkerLine, linker: &dyn HostLinker) -> Result<Self, Error> {
         let mut loader = Loader::new(depth, line, linker);
-        loader
-            .inputs
-            .undefined
-            .extend(line.values(Meaning::Undefined).map(|name| name.as_bytes().into()));
-        loader.open_ahead(&Vec::from_iter(line.inputs().filter_map(|input| match &input.name {
-            InputName::Path(path) => Some(path.as_path()),
-            _ => None,
-        })));
-        if line.is_coff {
-            // The C runtime's libraries, which may not be found here, call one of these.
-            let mains = if line.has(Meaning::Shared) {
-                &["DllMain"][..]
-            } else {
-                &["main", "wmain", "WinMain", "wWinMain"]
-            };
-            loader.inputs.undefined.extend(mains.iter().map(|name| name.as_bytes().into()));
-        }
-        let (mut state, all_whole) = (State::default(), line.has(Meaning::AllWholeArchives));
-        for item in &line.items {
-            match item {
-                Item::Input(input) => {
-                    state = State {
-                        whole_archive: input.state.whole_archive || all_whole,
-                        ..input.state
-                    };
-                    loader.add_named(&input.name, state, None)?;
-                }
-                Item::StartGroup => loader.inputs.events.push(Event::StartGroup),
-                Item::EndGroup => loader.inputs.events.push(Event::EndGroup),
-                Item::StartLib => {
-                    let pool = loader.add_pool(Vec::new());
-                    loader.inputs.events.push(Event::Pool(pool));
-                    loader.open_pool = Some(pool);
-                }
-                Item::EndLib => loader.open_pool = None,
-                Item::Assignment(assignment) => {
-                    loader.inputs.events.push(Event::Assignment(assignment.clone()))
-                }
-            }
-        }
-        loader.open_pool = None;
-        loader.add_dependent_libraries(State { whole_archive: false, ..state })?;
+        loader.add_roots(line);
+        loader.open_ahead(line);
+        let last_state = loader.add_items(line)?;
+        loader.add_dependent_libraries(State { whole_archive: false, ..last_state })?;
 
         let Loader { mut inputs, search, .. } = loader;
         inputs.search_directories = search.directories;
         // The linker may find what offlink does not.
         inputs.may_be_incomplete |= !inputs.missing.is_empty() || line.has(Meaning::HiddenInputs);
         // -e beats a script's ENTRY.
-        inputs.entry =
-            line.last(Meaning::Entry).map(|name| name.as_bytes().into()).or(inputs.entry);
+        if let Some(name) = line.last(Meaning::Entry) {
+            inputs.entry = Some(name.as_bytes().into());
+        }
         for unit in Vec::from_iter(inputs.required()) {
             inputs.units[unit].required = true;
         }
@@ -97,7 +62,7 @@ impl Inputs {
     }
 
     /// Reads a file that the linker used although no rule here found it. Nothing in it is required.
-    pub(crate) fn discover(&mut self, path: &Path, id: FileId) -> Result<(), Error> {
+    pub(crate) fn discover(&mut self, path: &Path, id: Inode) -> Result<(), Error> {
         if !self.known.contains_key(&id) {
             self.record(path, id, open(path, id, map_file(path), Depth::AllMembers)?, false);
         }
@@ -105,29 +70,25 @@ impl Inputs {
     }
 
     /// `None` for a script.
-    fn record(&mut self, path: &Path, id: FileId, opened: Opened, searched: bool) -> Option<Known> {
-        let (first, library) = (self.units.len(), self.libraries.len());
-        let (known, bytes) = match opened {
+    fn record(&mut self, path: &Path, id: Inode, opened: Opened, searched: bool) -> Option<Known> {
+        let library = self.libraries.len();
+        let mut add_library = |bytes, shared, members| {
+            self.libraries.push(Library { path: path.into(), bytes, shared, searched, members });
+        };
+        let known = match opened {
             Opened::Script(_) => return None,
-            Opened::Object(unit) => {
-                self.units.push(*unit);
-                (Known::Object(first), None)
+            Opened::Object(unit) => Known::Object(self.units.extend([*unit]).start),
+            Opened::Shared(bytes) => {
+                add_library(bytes, true, self.units.end()..self.units.end());
+                Known::Shared(library)
             }
-            Opened::Shared(bytes) => (Known::Shared(library), Some(bytes)),
             Opened::Archive(bytes, units) => {
-                self.units.extend(units);
-                self.pools.push((first..self.units.len()).collect());
-                (Known::Archive { library, pool: self.pools.len() - 1 }, Some(bytes))
+                let members = self.units.extend(units);
+                self.pools.push(UnitId::all_in(&members).collect());
+                add_library(bytes, false, members);
+                Known::Archive { library, pool: self.pools.len() - 1 }
             }
         };
-        let (shared, members) = (matches!(known, Known::Shared(_)), first..self.units.len());
-        self.libraries.extend(bytes.map(|bytes| Library {
-            path: path.into(),
-            bytes,
-            shared,
-            searched,
-            members,
-        }));
         self.known.insert(id, known);
         Some(known)
     }
@@ -138,9 +99,9 @@ struct Loader<'link> {
     depth: Depth,
     search: Search<'link>,
     /// Files that have been opened in parallel, and await their turn.
-    ahead: HashMap<FileId, Result<Opened, Error>>,
+    ahead: HashMap<Inode, Result<Opened, Error>>,
     /// The scripts being read, outermost first.
-    scripts: Vec<FileId>,
+    scripts: Vec<Inode>,
     script_inputs: usize,
     /// Where objects go between `--start-lib` and `--end-lib`.
     open_pool: Option<usize>,
@@ -161,13 +122,67 @@ impl<'link> Loader<'link> {
         }
     }
 
-    fn open_ahead(&mut self, paths: &[&Path]) {
+    /// The symbols that are needed before any input is read.
+    fn add_roots(&mut self, line: &LinkerLine) {
+        for name in line.values(Meaning::Undefined) {
+            self.inputs.undefined.push(name.as_bytes().into());
+        }
+        if line.is_coff {
+            // The C runtime's libraries, which may not be found here, call one of these.
+            let mains: &[&str] = if line.has(Meaning::Shared) {
+                &["DllMain"]
+            } else {
+                &["main", "wmain", "WinMain", "wWinMain"]
+            };
+            for name in mains {
+                self.inputs.undefined.push(name.as_bytes().into());
+            }
+        }
+    }
+
+    /// Returns the options in force at the last input.
+    fn add_items(&mut self, line: &LinkerLine) -> Result<State, Error> {
+        let all_whole = line.has(Meaning::AllWholeArchives);
+        let mut state = State::default();
+        for item in &line.items {
+            match item {
+                Item::Input(input) => {
+                    state = input.state;
+                    state.whole_archive |= all_whole;
+                    self.add_named(&input.name, state, None)?;
+                }
+                Item::StartGroup => self.inputs.events.push(Event::StartGroup),
+                Item::EndGroup => self.inputs.events.push(Event::EndGroup),
+                Item::StartLib => {
+                    let pool = self.inputs.pools.len();
+                    self.inputs.pools.push(Vec::new());
+                    self.inputs.events.push(Event::Pool(pool));
+                    self.open_pool = Some(pool);
+                }
+                Item::EndLib => self.open_pool = None,
+                Item::Assignment(assignment) => {
+                    self.inputs.events.push(Event::Assignment(assignment.clone()))
+                }
+            }
+        }
+        self.open_pool = None;
+        Ok(state)
+    }
+
+    /// Opens in parallel the files that `line` names by their paths.
+    fn open_ahead(&mut self, line: &LinkerLine) {
+        let mut paths = Vec::new();
+        for input in line.inputs() {
+            if let InputName::Path(path) = &input.name {
+                paths.push(path.as_path());
+            }
+        }
         if paths.len() < FEWEST_OPENED_AHEAD {
             return;
         }
-        self.search.seen.look_up(paths);
+        self.search.seen.look_up(&paths);
         let mut files = IndexMap::new();
-        for &path in paths {
+        for path in paths {
             if let Some(id) = self.search.seen.id(path) {
                 files.entry(id).or_insert(path);
             }
@@ -234,7 +249,9 @@ impl<'link> Loader<'link> {
             (Some(Known::Object(unit)), Some(pool)) => self.inputs.pools[pool].push(unit),
             (Some(Known::Object(unit)), None) => events.push(Event::Object(unit)),
             (Some(Known::Archive { library, .. }), _) if state.whole_archive => {
-                events.extend(self.inputs.libraries[library].members.clone().map(Event::Object));
+                events.extend(
+                    UnitId::all_in(&self.inputs.libraries[library].members).map(Event::Object),
+                );
             }
             (Some(Known::Archive { pool, .. }), _) => events.push(Event::Pool(pool)),
             (Some(Known::Shared(library)), _) => {
@@ -245,7 +262,7 @@ impl<'link> Loader<'link> {
         Ok(())
     }
 
-    fn open(&mut self, path: &Path, id: FileId) -> Result<Opened, Error> {
+    fn open(&mut self, path: &Path, id: Inode) -> Result<Opened, Error> {
         let ahead = self.ahead.remove(&id);
         ahead.unwrap_or_else(|| open(path, id, self.search.seen.contents(path), self.depth))
     }
@@ -253,24 +270,21 @@ impl<'link> Loader<'link> {
     fn add_script(
         &mut self,
         path: &Path,
-        id: FileId,
+        id: Inode,
         text: &[u8],
         state: State,
     ) -> Result<(), Error> {
         let commands = script::parse(text);
         self.script_inputs += commands.len();
-        let problem = match () {
-            () if self.scripts.contains(&id) => Some("the linker script includes itself".into()),
-            () if self.scripts.len() == MAX_SCRIPT_DEPTH => {
-                Some(format!("linker scripts nest more than {MAX_SCRIPT_DEPTH} deep"))
-            }
-            () if self.script_inputs > MAX_SCRIPT_INPUTS => {
-                Some(format!("the linker scripts expand to more than {MAX_SCRIPT_INPUTS} inputs"))
-            }
-            () => None,
-        };
-        if let Some(problem) = problem {
-            return Err(Error::new(path.display(), problem));
+        let fail = |problem| Err(Error::new(&Origin::file(path), problem));
+        if self.scripts.contains(&id) {
+            return fail(Problem::ScriptIncludesItself);
+        }
+        if self.scripts.len() == MAX_SCRIPT_DEPTH {
+            return fail(Problem::ScriptsTooDeep { limit: MAX_SCRIPT_DEPTH });
+        }
+        if self.script_inputs > MAX_SCRIPT_INPUTS {
+            return fail(Problem::TooManyScriptInputs { limit: MAX_SCRIPT_INPUTS });
         }
         self.scripts.push(id);
         for command in commands {
@@ -301,10 +315,9 @@ impl<'link> Loader<'link> {
 
     /// Finds the libraries that objects name, for the units that they bring as well.
     fn add_dependent_libraries(&mut self, state: State) -> Result<(), Error> {
-        let mut unit: UnitId = 0;
-        while let Some(names) =
-            self.inputs.units.get(unit).map(|unit| unit.dependent_libraries.clone())
-        {
+        let mut unit = UnitId::FIRST;
+        while unit < self.inputs.units.end() {
+            let names = self.inputs.units[unit].dependent_libraries.clone();
             if !names.is_empty()
                 && !self.relocatable
                 && (self.search.is_coff || self.search.linker.flavor() == Flavor::Lld)
@@ -318,13 +331,8 @@ impl<'link> Loader<'link> {
                 let added = std::mem::replace(&mut self.inputs.events, line_events);
                 self.inputs.dependencies.insert(unit, added);
             }
-            unit += 1;
+            unit = unit.next();
         }
         Ok(())
-    }
-
-    fn add_pool(&mut self, units: Vec<UnitId>) -> usize {
-        self.inputs.pools.push(units);
-        self.inputs.pools.len() - 1
     }
 }

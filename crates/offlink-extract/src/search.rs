@@ -41,13 +41,14 @@ impl<'link> Search<'link> {
             found: RefCell::default(),
         };
         // Each -L applies to every -l, also to an earlier one.
-        line.values(Meaning::SearchDirectory).for_each(|directory| search.add_directory(directory));
+        for directory in line.values(Meaning::SearchDirectory) {
+            search.add_directory(directory);
+        }
         if line.is_coff {
             let listed = std::env::var_os("LIB").unwrap_or_default();
-            listed
-                .as_bytes()
-                .split(|&c| c == b';')
-                .for_each(|directory| search.add_directory(os(directory)));
+            for directory in listed.as_bytes().split(|&c| c == b';') {
+                search.add_directory(os(directory));
+            }
         }
         search
     }
@@ -60,10 +61,11 @@ impl<'link> Search<'link> {
     /// The file for `-lNAME`: in each directory a shared library, then an archive.
     pub fn library(&self, name: &OsStr, static_only: bool) -> Option<PathBuf> {
         let named = |suffix: &str| ["lib".as_ref(), name, suffix.as_ref()].into_iter().collect();
+        if self.is_coff {
+            let with_extension = || self.script(&Path::new(name).with_added_extension("lib"));
+            return self.script(name.as_ref()).or_else(with_extension);
+        }
         match name.as_bytes().strip_prefix(b":") {
-            _ if self.is_coff => self
-                .script(name.as_ref())
-                .or_else(|| self.script(&Path::new(name).with_added_extension("lib"))),
             Some(exact) => self.in_directories(&[os(exact).into()]),
             None if static_only => self.in_directories(&[named(".a")]),
             None => self.in_directories(&[named(".so"), named(".a")]),
@@ -111,7 +113,7 @@ impl<'link> Search<'link> {
     }
 
     fn existing(&self, path: PathBuf) -> Option<PathBuf> {
-        self.seen.id(&path).map(|_| path)
+        if self.seen.id(&path).is_some() { Some(path) } else { None }
     }
 
     fn is_in_sysroot(&self, path: &Path) -> bool {
@@ -122,12 +124,12 @@ impl<'link> Search<'link> {
 
     /// A driver names some libraries several times, and each search may take a dozen system calls.
     fn in_directories(&self, names: &[OsString]) -> Option<PathBuf> {
-        let known = self.found.borrow().get(names).cloned();
-        known.or_else(|| {
-            let path = self.search_directories(names)?;
-            self.found.borrow_mut().insert(names.into(), path.clone());
-            Some(path)
-        })
+        if let Some(path) = self.found.borrow().get(names) {
+            return Some(path.clone());
+        }
+        let path = self.search_directories(names)?;
+        self.found.borrow_mut().insert(names.into(), path.clone());
+        Some(path)
     }
 
     fn search_directories(&self, names: &[OsString]) -> Option<PathBuf> {

@@ -11,22 +11,24 @@ use foldhash::HashMap;
 use offlink_files::map_file;
 use rayon::prelude::*;
 
-use crate::file_id::FileId;
+use crate::inode::Inode;
 
 #[derive(Default)]
 pub(crate) struct Seen {
-    /// Without the paths that lead nowhere: a search tries one for each library in each folder.
-    ids: RefCell<HashMap<PathBuf, FileId>>,
-    contents: RefCell<HashMap<FileId, &'static [u8]>>,
+    /// Without the paths that lead nowhere: a search tries one for each library in each directory.
+    ids: RefCell<HashMap<PathBuf, Inode>>,
+    contents: RefCell<HashMap<Inode, &'static [u8]>>,
 }
 
 impl Seen {
-    /// As [`FileId::of`].
-    pub fn id(&self, path: &Path) -> Option<FileId> {
-        let known = self.ids.borrow().get(path).copied();
-        known.or_else(|| {
-            Some(*self.ids.borrow_mut().entry(path.into()).or_insert(FileId::of(path)?))
-        })
+    /// As [`Inode::of`].
+    pub fn id(&self, path: &Path) -> Option<Inode> {
+        if let Some(&id) = self.ids.borrow().get(path) {
+            return Some(id);
+        }
+        let id = Inode::of(path)?;
+        self.ids.borrow_mut().insert(path.into(), id);
+        Some(id)
     }
 
     /// Asks for many ids at once.
@@ -34,7 +36,7 @@ impl Seen {
         let found = paths
             .par_iter()
             .with_min_len(16)
-            .filter_map(|&path| Some((path.into(), FileId::of(path)?)));
+            .filter_map(|&path| Some((path.into(), Inode::of(path)?)));
         self.ids.get_mut().par_extend(found);
     }
 

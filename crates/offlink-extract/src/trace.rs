@@ -16,8 +16,9 @@ use foldhash::{HashMap, HashSet};
 use offlink_args::os;
 use offlink_formats::read_symbols;
 
-use crate::file_id::FileId;
-use crate::inputs::{Inputs, Place, Unit, UnitId};
+use crate::inode::Inode;
+use crate::inputs::Inputs;
+use crate::unit::{Place, Unit, UnitId};
 use crate::{Error, Flavor};
 
 /// What a linker reported.
@@ -51,13 +52,12 @@ impl Trace {
     /// Reads the linker's standard output. Files that `inputs` lacks are added to it.
     pub fn read(output: &[u8], inputs: &mut Inputs, flavor: Flavor) -> Result<Self, Error> {
         let mut trace = Self { partial: flavor == Flavor::Mold, ..Self::default() };
-        let mut files: HashMap<&[u8], Option<FileId>> = HashMap::default();
-        let mut id_of =
-            |path| *files.entry(path).or_insert_with(|| FileId::of(Path::new(os(path))));
+        let mut files: HashMap<&[u8], Option<Inode>> = HashMap::default();
+        let mut id_of = |path| *files.entry(path).or_insert_with(|| Inode::of(Path::new(os(path))));
         let places: HashSet<&Place> = inputs.units.iter().flat_map(|unit| &unit.places).collect();
         let mut unknown = Vec::new();
         for line in output.lines_with_terminator() {
-            let mut name = line.strip_suffix(b"\n").unwrap_or(line);
+            let mut name = line.trim_suffix(b"\n");
             if flavor == Flavor::Mold {
                 let Some(report) = name.strip_prefix(b"trace-symbol: ") else {
                     trace.other_output.extend(line);
@@ -72,19 +72,25 @@ impl Trace {
                 // What an LTO plugin compiles is traced too, and is gone by now.
                 let is_temporary = name.ends_with(b".o")
                     && (name.contains_str("lto-llvm") || name.contains_str(".ltrans"));
-                trace.other_output.extend(if is_temporary { &[] } else { line });
+                if !is_temporary {
+                    trace.other_output.extend(line);
+                }
                 continue;
             };
-            unknown.extend((!inputs.known.contains_key(&id)).then_some((path, id)));
-            let place = match member.map(|member| (Place::Member(id, member.into()), member)) {
+            if !inputs.known.contains_key(&id) {
+                unknown.push((path, id));
+            }
+            let mut place = Place::File(id);
+            if let Some(member) = member {
+                place = Place::Member(id, member.into());
                 // gold and mold print a thin archive's member by its path from here.
-                Some((place, member)) if !places.contains(&place) => id_of(member)
-                    .map(Place::File)
-                    .filter(|file| places.contains(file))
-                    .unwrap_or(place),
-                Some((place, _)) => place,
-                None => Place::File(id),
-            };
+                if !places.contains(&place)
+                    && let Some(file) = id_of(member)
+                    && places.contains(&Place::File(file))
+                {
+                    place = Place::File(file);
+                }
+            }
             let count = trace.counts.entry(place).or_default();
             *count = if trace.partial { 1 } else { *count + 1 };
         }
@@ -101,19 +107,19 @@ impl Trace {
     ///
     /// A trace does not tell members of one name apart. Of those, the ones count as taken that
     /// `is_in_output` accepts, and then the predicted ones.
-    pub fn surprises(
+    pub fn mispredictions(
         &self,
         inputs: &Inputs,
         predicted: impl Fn(UnitId) -> bool,
         is_in_output: impl Fn(&Unit) -> bool,
     ) -> Vec<(UnitId, bool)> {
         let mut namesakes: HashMap<&Place, Vec<UnitId>> = HashMap::default();
-        for (id, unit) in inputs.units.iter().enumerate() {
+        for (id, unit) in inputs.units.enumerate() {
             for place in unit.places.iter().filter(|place| self.counts.contains_key(place)) {
                 namesakes.entry(place).or_default().push(id);
             }
         }
-        let mut taken = vec![false; inputs.units.len()];
+        let mut taken = inputs.units.filled(false);
         for (place, mut units) in namesakes {
             let mut count = self.counts[place];
             if units.len() > count {
@@ -122,14 +128,18 @@ impl Trace {
             if self.partial {
                 count = units.iter().filter(|&&id| predicted(id)).count().max(count);
             }
-            units.into_iter().take(count).for_each(|id| taken[id] = true);
+            for id in units.into_iter().take(count) {
+                taken[id] = true;
+            }
         }
         let was_asked = |unit: &Unit| !self.partial || !unit.required && witness(unit).is_some();
-        let units = inputs.units.iter().enumerate().filter(|(id, _)| taken[*id] != predicted(*id));
-        units
-            .filter(|(_, unit)| unit.matters() && was_asked(unit))
-            .map(|(id, _)| (id, taken[id]))
-            .collect()
+        let mut mispredictions = Vec::new();
+        for (id, unit) in inputs.units.enumerate() {
+            if taken[id] != predicted(id) && unit.matters() && was_asked(unit) {
+                mispredictions.push((id, taken[id]));
+            }
+        }
+        mispredictions
     }
 }
 

@@ -12,6 +12,14 @@ use crate::{Error, Result};
 /// The features that a target id can name, in the order of its canonical form.
 pub const FEATURES: [&str; 2] = ["sramecc", "xnack"];
 
+// The parts of a code object's `e_flags`. Each feature has two bits.
+const EF_AMDGPU_MACH: u32 = 0xff;
+const XNACK_SHIFT: u32 = 8;
+const SRAMECC_SHIFT: u32 = 10;
+const FEATURE_MASK: u32 = 0b11;
+const FEATURE_OFF: u32 = 2;
+const FEATURE_ON: u32 = 3;
+
 /// What a target id says about one feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
@@ -43,7 +51,7 @@ pub struct TargetId {
 impl TargetId {
     /// Reads an id with its features in any order.
     pub fn parse(text: &str) -> Result<Self> {
-        let bad = |why: &str| Error(format!("'{text}' is not an AMDGPU target id: {why}"));
+        let bad = |problem| Error::BadTargetId { text: text.into(), problem };
         let mut parts = text.split(':');
         let name = parts.next().unwrap_or_default();
         let alias = OLD_NAMES.iter().find(|(old, _)| *old == name);
@@ -55,12 +63,13 @@ impl TargetId {
                 (_, Some(feature)) => (feature, Setting::Off),
                 _ => return Err(bad("a feature needs + or -")),
             };
-            let index = FEATURES.iter().position(|known| *known == feature);
-            let slot =
-                &mut settings[index.ok_or_else(|| bad("the features are sramecc and xnack"))?];
-            if std::mem::replace(slot, setting) != Setting::Any {
+            let Some(index) = FEATURES.iter().position(|known| *known == feature) else {
+                return Err(bad("the features are sramecc and xnack"));
+            };
+            if settings[index] != Setting::Any {
                 return Err(bad("a feature is named twice"));
             }
+            settings[index] = setting;
         }
         Ok(Self { processor, settings })
     }
@@ -103,26 +112,31 @@ impl TargetId {
 
     /// The id that the `e_flags` of a code object state, from code object version 4 on.
     pub(crate) fn from_flags(flags: u32) -> Self {
-        let processor = match MACHINES.iter().find(|(_, number)| *number == flags & 0xff) {
+        let machine = flags & EF_AMDGPU_MACH;
+        let processor = match MACHINES.iter().find(|(_, number)| *number == machine) {
             Some((name, _)) => format!("gfx{name}"),
-            None => format!("processor-{:#x}", flags & 0xff),
+            None => format!("processor-{machine:#x}"),
         };
-        let setting = |shift: u32| match flags >> shift & 3 {
-            3 => Setting::On,
-            2 => Setting::Off,
+        let setting = |shift: u32| match (flags >> shift) & FEATURE_MASK {
+            FEATURE_ON => Setting::On,
+            FEATURE_OFF => Setting::Off,
             _ => Setting::Any,
         };
-        Self { processor, settings: [setting(10), setting(8)] }
+        Self { processor, settings: [setting(SRAMECC_SHIFT), setting(XNACK_SHIFT)] }
     }
 }
 
 impl fmt::Display for TargetId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.processor)?;
-        self.features().try_for_each(|(name, sign)| write!(f, ":{name}{sign}"))
+        for (name, sign) in self.features() {
+            write!(f, ":{name}{sign}")?;
+        }
+        Ok(())
     }
 }
 
+/// The `EF_AMDGPU_MACH` of each processor, by its name after `gfx`.
 #[rustfmt::skip]
 const MACHINES: &[(&str, u32)] = &[
     ("600", 0x20), ("601", 0x21), ("602", 0x3a), ("700", 0x22), ("701", 0x23), ("702", 0x24),

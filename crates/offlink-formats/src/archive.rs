@@ -7,12 +7,21 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use object::archive::{Header, MAGIC, TERMINATOR, THIN_MAGIC};
 
-use crate::symbol::read_symbols;
-use crate::{Chunks, Content};
+use crate::{Chunks, Content, Error, read_symbols};
 
 const HEADER_SIZE: usize = size_of::<Header>();
 /// No path is longer. Members can share a name, so without a limit memory could be quadratic.
 const MAX_NAME: usize = 4096;
+/// The room for a name in a header.
+const NAME_SIZE: usize = 16;
+/// The mode of a written member, in the octal digits that a header has.
+const FILE_MODE: &str = "644";
+
+// The names of an archive's own tables.
+const INDEX: &[u8] = b"/";
+const INDEX_64: &[u8] = b"/SYM64/";
+const LONG_NAMES: &[u8] = b"//";
+const BSD_INDEX: &[u8] = b"__.SYMDEF";
 
 /// One file in an archive.
 pub struct Member<'data> {
@@ -35,7 +44,7 @@ pub enum Location<'data> {
 }
 
 /// The members, without the symbol index: linkers differ on whether they trust it.
-pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String>> {
+pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, Error>> {
     let mut reader = Reader { archive, offset: MAGIC.len(), long_names: &[] };
     std::iter::from_fn(move || {
         while !archive.get(reader.offset..)?.trim_ascii_start().is_empty() {
@@ -43,11 +52,9 @@ pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String
             match reader.read() {
                 Ok(None) => {}
                 Ok(Some(member)) => return Some(Ok(member)),
-                Err(what) => {
+                Err(problem) => {
                     reader.offset = archive.len();
-                    return Some(Err(format!(
-                        "the archive is damaged or cut short ({what} at offset {offset})"
-                    )));
+                    return Some(Err(Error::BadArchive { problem, offset }));
                 }
             }
         }
@@ -59,8 +66,8 @@ pub fn members(archive: &[u8]) -> impl Iterator<Item = Result<Member<'_>, String
 pub fn index_names(archive: &[u8]) -> Option<&[u8]> {
     let (header, rest) = object::pod::from_bytes::<Header>(archive.get(MAGIC.len()..)?).ok()?;
     let width = match header.name.trim_ascii_end() {
-        b"/" => 4,
-        b"/SYM64/" => 8,
+        INDEX => size_of::<u32>(),
+        INDEX_64 => size_of::<u64>(),
         _ => return None,
     };
     let (count, rest) = rest.get(..number(&header.size)?)?.split_at_checked(width)?;
@@ -77,30 +84,33 @@ struct Reader<'data> {
 impl<'data> Reader<'data> {
     /// Steps over one header and its data. `None` if that is one of the archive's own tables.
     fn read(&mut self) -> Result<Option<Member<'data>>, &'static str> {
-        let (offset, thin) = (self.offset, self.archive.starts_with(&THIN_MAGIC));
+        let offset = self.offset;
+        let thin = self.archive.starts_with(&THIN_MAGIC);
         let (header, rest) = object::pod::from_bytes::<Header>(&self.archive[offset..])
             .ok()
             .filter(|(header, _)| header.terminator == TERMINATOR)
             .ok_or("bad header")?;
         let field = header.name.trim_ascii_end();
-        let is_table = matches!(field, b"/" | b"//" | b"/SYM64/" | [b'/', b'<', ..]);
+        let is_table = matches!(field, INDEX | LONG_NAMES | INDEX_64 | [b'/', b'<', ..]);
         let stored = if thin && !is_table { 0 } else { number(&header.size).ok_or("bad size")? };
         let mut data = rest.get(..stored).ok_or("incomplete member")?;
         self.offset += HEADER_SIZE + stored.next_multiple_of(2);
 
         let mut inner_offset = None;
         let name = match field {
-            b"//" => {
+            LONG_NAMES => {
                 self.long_names = data;
                 return Ok(None);
             }
             _ if is_table => return Ok(None),
+            // GNU: `/OFFSET` into the long names, perhaps with `:OFFSET` into another archive.
             [b'/', reference @ ..] => {
                 let mut numbers = reference.split(|&c| c == b':').map(number);
                 let name = numbers.next().flatten().and_then(|at| self.long_names.get(at..));
                 inner_offset = numbers.next().flatten();
                 name.ok_or("bad name")?
             }
+            // BSD: `#1/LENGTH`, with the name at the start of the data.
             [b'#', b'1', b'/', length @ ..] if !length.is_empty() => {
                 let name;
                 (name, data) =
@@ -116,8 +126,11 @@ impl<'data> Reader<'data> {
             (true, None) => Location::File,
             (true, Some(offset)) => Location::OtherArchive(offset),
         };
-        let member = Member { name: name.strip_suffix(b"/").unwrap_or(name), offset, location };
-        Ok(Some(member).filter(|member| !member.name.starts_with(b"__.SYMDEF")))
+        let name = name.trim_suffix(b"/");
+        if name.starts_with(BSD_INDEX) {
+            return Ok(None);
+        }
+        Ok(Some(Member { name, offset, location }))
     }
 }
 
@@ -151,64 +164,100 @@ impl<'data> NewMember<'data> {
 
 /// An archive with an index and without dates or owners, as `llvm-ar` writes it.
 pub fn write(members: Vec<NewMember<'_>>) -> Chunks<'_> {
-    let (mut long_names, mut body) = (Vec::new(), Chunks::default());
-    let (mut known_names, mut offsets, mut symbols) = (HashMap::default(), Vec::new(), Vec::new());
+    let mut long_names = LongNames::default();
+    let mut body = Chunks::default();
+    // For each symbol, where its member starts in `body`; and the symbols' names.
+    let mut offsets = Vec::new();
+    let mut symbol_names = Vec::new();
     let mut has_index = false;
-    for NewMember { name, contents, symbols: own } in members {
-        offsets.extend(own.iter().map(|_| body.size()));
-        symbols.extend(own.iter().flat_map(|name| name.iter().chain(&[0])));
+    for NewMember { name, contents, symbols } in members {
+        for symbol in symbols {
+            offsets.push(body.size());
+            symbol_names.extend(symbol);
+            symbol_names.push(0);
+        }
         let start = contents.parts().next().unwrap_or_default();
         has_index |= Content::of(start).is_object();
-        let field = match name.len() < 16 && !name.contains(&b'/') {
-            true => [&name[..], b"/"].concat(),
-            false => {
-                let offset = known_names.entry(name).or_insert_with_key(|name| {
-                    long_names.extend(name.iter().chain(b"/\n"));
-                    long_names.len() - name.len() - 2
-                });
-                format!("/{offset}").into()
-            }
+        let name_field = if name.len() < NAME_SIZE && !name.contains(&b'/') {
+            [&name[..], b"/"].concat()
+        } else {
+            format!("/{}", long_names.add(name)).into()
         };
-        let padding = &b"\n"[..contents.size() as usize % 2];
-        body.push(header(&field, Some(644), contents.size()));
+        let size = contents.size();
+        body.push(header(&name_field, Some(FILE_MODE), size));
         body.append(contents);
-        body.push(padding);
+        if !size.is_multiple_of(2) {
+            body.push(b"\n");
+        }
     }
-    if !long_names.is_empty() {
-        long_names.resize(long_names.len().next_multiple_of(2), b'\n');
-        long_names.splice(..0, header(b"//", None, long_names.len() as u64));
-    }
+    let long_names = long_names.into_member();
     let mut archive = Chunks::from(&MAGIC);
     if has_index {
-        archive.push(index(&offsets, symbols, long_names.len()));
+        archive.push(index(&offsets, symbol_names, long_names.len()));
     }
     archive.push(long_names);
     archive.append(body);
     archive
 }
 
+/// The table of the names that do not fit into a header.
+#[derive(Default)]
+struct LongNames {
+    text: Vec<u8>,
+    offsets: HashMap<Vec<u8>, usize>,
+}
+
+impl LongNames {
+    /// Returns where `name` is in the table.
+    fn add(&mut self, name: Vec<u8>) -> usize {
+        if let Some(&offset) = self.offsets.get(&name) {
+            return offset;
+        }
+        let offset = self.text.len();
+        self.text.extend(&name);
+        self.text.extend(b"/\n");
+        self.offsets.insert(name, offset);
+        offset
+    }
+
+    /// The table with its header, or nothing if it is empty.
+    fn into_member(mut self) -> Vec<u8> {
+        if self.text.is_empty() {
+            return Vec::new();
+        }
+        self.text.resize(self.text.len().next_multiple_of(2), b'\n');
+        [header(LONG_NAMES, None, self.text.len() as u64), self.text].concat()
+    }
+}
+
 /// The index of `symbols`, whose members start at `offsets` after the `gap` that follows it.
 fn index(offsets: &[u64], symbols: Vec<u8>, gap: usize) -> Vec<u8> {
     // An index without symbols is padded, for Solaris.
-    let names = if symbols.is_empty() { 4 } else { symbols.len() };
-    let size = |width: usize| ((offsets.len() + 1) * width + names).next_multiple_of(2);
+    let names_size = if symbols.is_empty() { size_of::<u32>() } else { symbols.len() };
+    let size = |width: usize| ((offsets.len() + 1) * width + names_size).next_multiple_of(2);
     let start = |width| (MAGIC.len() + HEADER_SIZE + size(width) + gap) as u64;
-    let is_wide = offsets.last().is_some_and(|last| last + start(4) > u32::MAX.into());
-    let (name, width) = if is_wide { ("/SYM64/", 8) } else { ("/", 4) };
-    let mut bytes = header(name.as_bytes(), Some(0), size(width) as u64);
-    for number in
-        [offsets.len() as u64].into_iter().chain(offsets.iter().map(|at| at + start(width)))
-    {
-        bytes.extend(&number.to_be_bytes()[8 - width..]);
+    let is_wide =
+        offsets.last().is_some_and(|last| last + start(size_of::<u32>()) > u32::MAX.into());
+    let (name, width) =
+        if is_wide { (INDEX_64, size_of::<u64>()) } else { (INDEX, size_of::<u32>()) };
+
+    let mut bytes = header(name, Some("0"), size(width) as u64);
+    let mut push_number =
+        |number: u64| bytes.extend(&number.to_be_bytes()[size_of::<u64>() - width..]);
+    push_number(offsets.len() as u64);
+    for offset in offsets {
+        push_number(offset + start(width));
     }
     bytes.extend(symbols);
     bytes.resize(HEADER_SIZE + size(width), 0);
     bytes
 }
 
-fn header(name: &[u8], mode: Option<u32>, size: u64) -> Vec<u8> {
-    let owner = mode.map_or(String::new(), |mode| format!("{0:<12}{0:<6}{0:<6}{mode}", 0));
-    [name, &b" ".repeat(16 - name.len()), format!("{owner:32}{size:<10}`\n").as_bytes()].concat()
+/// With a mode, the date, the user and the group are 0. Without one, all four are blank.
+fn header(name: &[u8], mode: Option<&str>, size: u64) -> Vec<u8> {
+    let metadata = mode.map_or_default(|mode| format!("{0:<12}{0:<6}{0:<6}{mode}", 0));
+    let rest = format!("{metadata:32}{size:<10}`\n");
+    [name, &b" ".repeat(NAME_SIZE - name.len()), rest.as_bytes()].concat()
 }
 
 #[cfg(test)]

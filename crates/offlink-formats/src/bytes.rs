@@ -7,6 +7,41 @@ use bstr::ByteSlice;
 
 use crate::{Error, Result};
 
+/// Where a header or a record has an unsigned number.
+#[derive(Clone, Copy)]
+pub(crate) struct Field {
+    pub offset: u64,
+    width: u64,
+}
+
+impl Field {
+    pub const fn u8(offset: u64) -> Self {
+        Self { offset, width: 1 }
+    }
+
+    pub const fn u16(offset: u64) -> Self {
+        Self { offset, width: 2 }
+    }
+
+    pub const fn u32(offset: u64) -> Self {
+        Self { offset, width: 4 }
+    }
+
+    pub const fn u64(offset: u64) -> Self {
+        Self { offset, width: 8 }
+    }
+
+    /// The same field of a record that starts at `start`.
+    pub const fn at(self, start: u64) -> Self {
+        Self { offset: start + self.offset, ..self }
+    }
+
+    /// The offset of what follows it.
+    pub const fn end(self) -> u64 {
+        self.offset + self.width
+    }
+}
+
 /// Some bytes of a format, which its errors name.
 #[derive(Clone, Copy)]
 pub(crate) struct Fields<'data> {
@@ -18,11 +53,9 @@ impl<'data> Fields<'data> {
     pub fn bytes(self, offset: u64, length: u64) -> Result<&'data [u8]> {
         match offset.checked_add(length).filter(|&end| end <= self.data.len() as u64) {
             Some(end) => Ok(&self.data[offset as usize..end as usize]),
-            None => Err(Error(format!(
-                "{} is cut short: it needs {length} bytes at offset {offset}, and has {} in all",
-                self.format,
-                self.data.len()
-            ))),
+            None => {
+                Err(Error::CutShort { format: self.format, offset, length, size: self.data.len() })
+            }
         }
     }
 
@@ -30,10 +63,17 @@ impl<'data> Fields<'data> {
         Ok(Self { data: self.bytes(offset, length)?, ..self })
     }
 
-    /// An unsigned number of `width` bytes.
-    pub fn number(self, offset: u64, width: u64) -> Result<u64> {
-        let bytes = self.bytes(offset, width)?.iter().rev();
+    pub fn number(self, field: Field) -> Result<u64> {
+        let bytes = self.bytes(field.offset, field.width)?.iter().rev();
         Ok(bytes.fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+
+    /// Fails unless the bytes start with `magic`.
+    pub fn check_magic(self, magic: &[u8], problem: &str) -> Result<()> {
+        if self.bytes(0, magic.len() as u64)? != magic {
+            return Err(self.error(problem));
+        }
+        Ok(())
     }
 
     pub fn c_string(self, offset: u64) -> Result<&'data [u8]> {
@@ -42,7 +82,7 @@ impl<'data> Fields<'data> {
     }
 
     pub fn error(self, problem: impl std::fmt::Display) -> Error {
-        Error(format!("{} {problem}", self.format))
+        Error::BadField { format: self.format, problem: problem.to_string() }
     }
 }
 
@@ -81,7 +121,9 @@ impl<'data> Chunks<'data> {
 
     /// Appends all parts of `other`.
     pub fn append(&mut self, other: Self) {
-        other.parts.into_iter().for_each(|part| self.push(part));
+        for part in other.parts {
+            self.push(part);
+        }
     }
 
     /// Appends zeros up to a multiple of `alignment`.
@@ -105,7 +147,10 @@ impl<'data> Chunks<'data> {
 
     /// Writes all parts.
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        self.parts().try_for_each(|part| out.write_all(part))
+        for part in self.parts() {
+            out.write_all(part)?;
+        }
+        Ok(())
     }
 
     /// Copies all parts into one buffer.
@@ -114,8 +159,8 @@ impl<'data> Chunks<'data> {
     }
 }
 
-impl<'data, Part: Into<Cow<'data, [u8]>>> From<Part> for Chunks<'data> {
-    fn from(part: Part) -> Self {
+impl<'data, Bytes: Into<Cow<'data, [u8]>>> From<Bytes> for Chunks<'data> {
+    fn from(part: Bytes) -> Self {
         let mut chunks = Self::default();
         chunks.push(part);
         chunks

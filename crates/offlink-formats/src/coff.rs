@@ -7,12 +7,6 @@ use object::{File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Sectio
 use crate::entries::{self, Entry, SectionName, Table};
 use crate::{Error, Result, Symbol, SymbolState};
 
-/// Whether `data` starts as an object does, with few sections or with many.
-pub(crate) fn is_object(data: &[u8]) -> bool {
-    // Other processors count too: their device code has to be seen to be refused.
-    matches!(object::FileKind::parse(data), Ok(object::FileKind::Coff | object::FileKind::CoffBig))
-}
-
 /// The name of the section that a linker joins this one into: `NAME$SUFFIX` goes into `NAME`.
 pub(crate) fn section_name<'data>(section: &Section<'data, '_>) -> Result<&'data [u8]> {
     Ok(section.name_bytes()?.split_str("$").next().unwrap_or_default())
@@ -21,10 +15,12 @@ pub(crate) fn section_name<'data>(section: &Section<'data, '_>) -> Result<&'data
 pub(crate) fn symbols(data: &[u8]) -> Result<Vec<Symbol<'_>>> {
     let mut symbols = Vec::new();
     for symbol in File::parse(data)?.symbols().filter(|symbol| symbol.is_global()) {
-        let state = match () {
-            () if symbol.is_common() => SymbolState::Common,
-            () if symbol.section_index().is_some() => SymbolState::Defined,
-            () => SymbolState::Undefined,
+        let state = if symbol.is_common() {
+            SymbolState::Common
+        } else if symbol.section_index().is_some() {
+            SymbolState::Defined
+        } else {
+            SymbolState::Undefined
         };
         symbols.push(Symbol {
             state,
@@ -55,28 +51,28 @@ pub(crate) fn tables<'data>(file: &File<'data>) -> Result<Vec<(Table, Vec<Entry<
         let Some(name) = SectionName::in_coff(section_name(&section)?) else { continue };
         let targets: HashMap<_, _> =
             section.relocations().map(|(at, relocation)| (at, relocation.target())).collect();
-        let follow = |at: u64, stored: u64| {
-            let (home, offset) = match targets.get(&at) {
-                Some(&RelocationTarget::Symbol(index)) => {
-                    let symbol = file.symbol_by_index(index).ok()?;
-                    (
-                        file.section_by_index(symbol.section_index()?).ok()?,
-                        symbol.address().checked_add(stored)?,
-                    )
-                }
-                _ => (
-                    file.sections()
-                        .find(|home| stored.wrapping_sub(home.address()) < home.size())?,
-                    stored,
-                ),
-            };
-            home.data().ok()?.get(offset.checked_sub(home.address())? as usize..)
-        };
-        let follow = |at, stored| {
-            follow(at, stored)
-                .ok_or_else(|| Error("the name of a kernel lies outside the file".into()))
-        };
-        tables.push(entries::parse(section.data()?, name, targets.contains_key(&8), follow)?);
+        let follow =
+            |at, stored| pointee(file, targets.get(&at), stored).ok_or(Error::NameOutsideFile);
+        let is_relocated = |at| targets.contains_key(&at);
+        tables.push(entries::parse(section.data()?, name, is_relocated, follow)?);
     }
     Ok(tables)
+}
+
+/// What a pointer whose bytes are `stored` leads to, up to the end of that section.
+fn pointee<'data>(
+    file: &File<'data>,
+    relocation: Option<&RelocationTarget>,
+    stored: u64,
+) -> Option<&'data [u8]> {
+    let (section, address) = if let Some(&RelocationTarget::Symbol(index)) = relocation {
+        let symbol = file.symbol_by_index(index).ok()?;
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        (section, symbol.address().checked_add(stored)?)
+    } else {
+        let holds = |section: &Section| stored.wrapping_sub(section.address()) < section.size();
+        (file.sections().find(holds)?, stored)
+    };
+    let offset = address.checked_sub(section.address())?;
+    section.data().ok()?.get(offset as usize..)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bstr::ByteSlice;
 use offlink_bitcode::Bitcode;
 
-use crate::{Content, Image, Result};
+use crate::Result;
 
 /// The features of functions that are the user's choice. All others follow from the processor, or
 /// from a function's own `target` attribute.
@@ -42,12 +42,9 @@ impl CompileSettings {
     }
 
     /// LLVM 19 records the features in the container. Later ones leave AMDGPU's to the functions.
-    fn read(image: &Image) -> Result<Self> {
+    pub(crate) fn read(bitcode: &[u8], recorded_features: &[u8]) -> Result<Self> {
         let mut settings = Self::default();
-        if image.content() != Content::Bitcode {
-            return Ok(settings);
-        }
-        for module in Bitcode::parse(image.checked_bytes()?)?.modules()? {
+        for module in Bitcode::parse(bitcode)?.modules()? {
             settings.has_constructors |= module
                 .globals
                 .iter()
@@ -59,7 +56,7 @@ impl CompileSettings {
                 settings.features.get_or_insert_default().extend(split(&list).filter(is_chosen));
             }
         }
-        for feature in split(image.features) {
+        for feature in split(recorded_features) {
             settings.features.get_or_insert_default().insert(feature);
         }
         Ok(settings)
@@ -71,11 +68,4 @@ fn split(list: &[u8]) -> impl Iterator<Item = String> {
     list.split_str(",")
         .filter(|feature| feature.starts_with(b"+"))
         .map(|feature| feature.to_str_lossy().into())
-}
-
-impl Image<'_> {
-    /// Its target settings, read on first use. Only bitcode has any.
-    pub fn compile_settings(&self) -> Result<&CompileSettings> {
-        self.settings.get_or_init(|| CompileSettings::read(self)).as_ref().map_err(Clone::clone)
-    }
 }

@@ -6,11 +6,11 @@ use std::thread;
 use md5::{Digest, Md5};
 use rustix::mm::{Advice, madvise};
 
-use crate::bytes::Fields;
-use crate::{Chunks, Error, Result};
+use crate::bytes::{Field, Fields};
+use crate::{Chunks, Error, Result, magic};
 
 /// How a compressed bundle starts.
-pub const MAGIC: &[u8] = b"CCOB";
+pub const MAGIC: &[u8] = magic::COMPRESSED_BUNDLE;
 /// The zstd level that LLVM uses unless told otherwise.
 pub const DEFAULT_LEVEL: i32 = 3;
 /// The version of the header that every runtime reads which reads compressed bundles at all.
@@ -18,13 +18,24 @@ pub const DEFAULT_VERSION: u16 = 2;
 /// The most that one compressed image may claim to hold.
 pub const MAX_DECOMPRESSED_SIZE: u64 = 16 << 30;
 
+// The fields that every version of the header has in the same place.
+const VERSION: Field = Field::u16(4);
+const METHOD: Field = Field::u16(6);
+/// The header ends in this many bytes of an MD5 digest.
+const HASH_SIZE: usize = 8;
+const LARGEST_HEADER_SIZE: u64 = 32;
+
 const ZLIB: u64 = 0;
 const ZSTD: u64 = 1;
 /// From this size on, threads pay. zstd then writes the same bytes with any number of them.
 const SMALLEST_THREADED: u64 = 4 << 20;
 /// zstd gives no worker less than this.
 const SMALLEST_JOB: u64 = 2 << 20;
+/// How much of the input is read before `done_with` hears of it.
 const STRIDE: usize = 8 << 20;
+/// A zstd block of 128 KiB takes four bytes at least.
+const MAX_ZSTD_RATIO: u64 = 32 << 10;
+const MAX_LZ4_RATIO: u64 = 255;
 
 /// Compresses a whole bundle with zstd, behind a header of `version`, or of version 3 if the sizes
 /// need its wider fields. `done_with` is called with each stretch of the input once it is read.
@@ -76,14 +87,18 @@ pub fn compress(
         }
     };
 
-    let largest = bundle.size().max(data.len() as u64 + 32);
-    let (version, width) =
-        if largest > u32::MAX.into() || version == 3 { (3u16, 8) } else { (2, 4) };
+    let largest = bundle.size().max(data.len() as u64 + LARGEST_HEADER_SIZE);
+    let (version, width) = if largest > u32::MAX.into() || version == 3 {
+        (3u16, size_of::<u64>())
+    } else {
+        (2, size_of::<u32>())
+    };
     let mut head = [MAGIC, &version.to_le_bytes(), &(ZSTD as u16).to_le_bytes()].concat();
-    for size in [(16 + 2 * width + data.len()) as u64, bundle.size()] {
+    let header_size = head.len() + 2 * width + HASH_SIZE;
+    for size in [(header_size + data.len()) as u64, bundle.size()] {
         head.extend(&size.to_le_bytes()[..width]);
     }
-    head.extend(&digest[..8]);
+    head.extend(&digest[..HASH_SIZE]);
     let mut chunks = Chunks::from(head);
     chunks.push(data);
     Ok(chunks)
@@ -124,20 +139,27 @@ impl<'data> Compressed<'data> {
     /// Reads the one at the start of `data`.
     pub fn parse(data: &'data [u8]) -> Result<Self> {
         let header = Fields { data, format: "a compressed bundle" };
-        let version = header.number(4, 2)?;
-        let (total_size, plain_size, start) = match version {
-            1 => (data.len() as u64, header.number(8, 4)?, 20),
-            2 => (header.number(8, 4)?, header.number(12, 4)?, 24),
-            3 => (header.number(8, 8)?, header.number(16, 8)?, 32),
+        let version = header.number(VERSION)?;
+        // The sizes with and without compression, and the hash. Version 1 takes the rest of `data`.
+        let (total_size, plain_size, hash) = match version {
+            1 => (None, Field::u32(8), Field::u64(12)),
+            2 => (Some(Field::u32(8)), Field::u32(12), Field::u64(16)),
+            3 => (Some(Field::u64(8)), Field::u64(16), Field::u64(24)),
             _ => return Err(header.error(format!("has version {version}; offlink reads 1 to 3"))),
         };
-        let method = match header.number(6, 2)? {
+        let total_size = match total_size {
+            Some(field) => header.number(field)?,
+            None => data.len() as u64,
+        };
+        let plain_size = header.number(plain_size)?;
+        let method = match header.number(METHOD)? {
             ZLIB => "zlib",
             ZSTD => "zstd",
             method => return Err(header.error(format!("uses the unknown method {method}"))),
         };
-        let (hash, packed) =
-            (header.number(start - 8, 8)?, header.bytes(start, total_size.saturating_sub(start))?);
+        let header_size = hash.end();
+        let hash = header.number(hash)?;
+        let packed = header.bytes(header_size, total_size.saturating_sub(header_size))?;
         Ok(Self { version, method, total_size, plain_size, hash, packed })
     }
 
@@ -151,8 +173,8 @@ impl<'data> Compressed<'data> {
 }
 
 pub(crate) fn unzstd(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {
-    // A block of 128 KiB takes four bytes at least. Only what really comes out is touched.
-    check_claim(claimed, MAX_DECOMPRESSED_SIZE.min(packed.len() as u64 * (32 << 10)))?;
+    // Only what really comes out is touched.
+    check_claim(claimed, MAX_DECOMPRESSED_SIZE.min(packed.len() as u64 * MAX_ZSTD_RATIO))?;
     let mut plain = Vec::new();
     plain.try_reserve_exact(claimed as usize).map_err(damaged)?;
     prefer_huge_pages(&mut plain);
@@ -176,7 +198,7 @@ fn prefer_huge_pages(buffer: &mut Vec<u8>) {
 
 pub(crate) fn unlz4(packed: &[u8], claimed: u64) -> Result<Vec<u8>> {
     // This decoder allocates first, so hold the claim to what the format can achieve.
-    check_claim(claimed, MAX_DECOMPRESSED_SIZE.min(packed.len() as u64 * 255))?;
+    check_claim(claimed, MAX_DECOMPRESSED_SIZE.min(packed.len() as u64 * MAX_LZ4_RATIO))?;
     lz4_flex::block::decompress(packed, claimed as usize).map_err(damaged)
 }
 
@@ -190,24 +212,20 @@ fn read_claimed(decoder: impl Read, claimed: u64) -> Result<Vec<u8>> {
 
 fn check_size(plain: Vec<u8>, claimed: u64) -> Result<Vec<u8>> {
     if plain.len() as u64 != claimed {
-        return Err(Error(format!(
-            "a compressed image does not hold the {claimed} bytes that it claims"
-        )));
+        return Err(Error::WrongDecompressedSize { claimed });
     }
     Ok(plain)
 }
 
 fn check_claim(claimed: u64, limit: u64) -> Result<()> {
     if claimed > limit {
-        return Err(Error(format!(
-            "a compressed image claims {claimed} bytes; the limit is {limit}"
-        )));
+        return Err(Error::DecompressedSizeTooLarge { claimed, limit });
     }
     Ok(())
 }
 
 fn damaged(error: impl std::fmt::Display) -> Error {
-    Error(format!("a compressed image is damaged ({error})"))
+    Error::BadCompression(error.to_string())
 }
 
 #[cfg(test)]
@@ -223,6 +241,6 @@ mod tests {
             .to_vec();
         assert_eq!(decompress(&packed), Ok(plain));
         packed[12..16].fill(0xff);
-        assert!(decompress(&packed).unwrap_err().0.contains("4294967295 bytes"));
+        assert!(decompress(&packed).unwrap_err().to_string().contains("4294967295 bytes"));
     }
 }

@@ -7,12 +7,20 @@ use object::{Object, ObjectSection};
 use offlink_bitcode::{Bitcode, Module};
 
 use crate::bundle::{self, Id};
-use crate::elf::{Elf, Identity, Section, is_allocated};
+use crate::bytes::{Field, Fields};
+use crate::elf::{Elf, Identity, Pointers, Section, is_allocated};
+use crate::entries::COFF_SHORT_NAME_SIZE;
 use crate::offload_binary::SHT_LLVM_OFFLOADING;
 use crate::{
     Content, Error, Family, Image, Keep, Result, Triple, coff, fatbin, label, offload_binary,
-    program,
 };
+
+/// Very large containers have to lie in a section that other data shares. This one then holds the
+/// address and the size of each.
+pub const LARGE_INDEX: &str = ".offlink.large";
+
+const LARGE_ADDRESS: Field = Field::u64(0);
+const LARGE_SIZE: Field = Field::u64(8);
 
 /// The sections of device code that have a fixed name, and whether it is linked already.
 const SECTIONS: [(&str, Format, bool); 5] = [
@@ -54,24 +62,27 @@ pub struct Container<'data> {
 impl<'data> Container<'data> {
     /// The container that a section is, if it is one.
     pub(crate) fn of_section(section: &'data [u8], bytes: &'data [u8]) -> Option<Self> {
-        // Programs for Windows keep eight characters of a name.
-        let is_named = |name: &str| name.as_bytes() == section || name.as_bytes()[..8] == *section;
-        let (format, is_linked) = match SECTIONS.iter().find(|known| is_named(known.0)) {
-            Some(&(_, format, is_linked)) => (format, is_linked || section.len() == 8),
-            None => section.starts_with(bundle::MAGIC).then_some((Format::BundleSection, false))?,
-        };
-        Some(Self { section, format, bytes, is_linked })
+        for (name, format, is_linked) in SECTIONS {
+            if section == name.as_bytes() {
+                return Some(Self { section, format, bytes, is_linked });
+            }
+            // Only a finished program for Windows has a name cut short.
+            if *section == name.as_bytes()[..COFF_SHORT_NAME_SIZE] {
+                return Some(Self { section, format, bytes, is_linked: true });
+            }
+        }
+        if section.starts_with(bundle::MAGIC) {
+            return Some(Self { section, format: Format::BundleSection, bytes, is_linked: false });
+        }
+        None
     }
 
     pub(crate) fn of_elf_section(file: &Elf<'data>, section: &Section) -> Result<Option<Self>> {
-        let by_type = || {
-            Self::of_section(offload_binary::SECTION.as_bytes(), b"")
-                .filter(|_| section.sh_type(LE) == SHT_LLVM_OFFLOADING)
-        };
-        let Some(mut container) = Self::of_section(file.name(section)?, b"").or_else(by_type)
-        else {
-            return Ok(None);
-        };
+        let mut container = Self::of_section(file.name(section)?, b"");
+        if container.is_none() && section.sh_type(LE) == SHT_LLVM_OFFLOADING {
+            container = Self::of_section(offload_binary::SECTION.as_bytes(), b"");
+        }
+        let Some(mut container) = container else { return Ok(None) };
         container.bytes = file.contents(section)?;
         container.is_linked |= container.format == Format::OffloadBinary && is_allocated(section);
         Ok(Some(container))
@@ -79,9 +90,10 @@ impl<'data> Container<'data> {
 
     pub(crate) fn in_module(module: &Module<'data>, keep: Keep<'data>) -> Result<Vec<Self>> {
         let mut found = Vec::new();
-        for name in SECTIONS.map(|section| section.0.as_bytes()) {
-            let arrays = module.arrays_in_section(name)?.into_iter();
-            found.extend(arrays.filter_map(|array| Self::of_section(name, keep(array))));
+        for (name, ..) in SECTIONS {
+            for array in module.arrays_in_section(name.as_bytes())? {
+                found.extend(Self::of_section(name.as_bytes(), keep(array)));
+            }
         }
         Ok(found)
     }
@@ -105,18 +117,19 @@ impl<'data> Container<'data> {
 
     /// Its images.
     pub fn images(&self, keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
-        let one = |kind, target| Image::new(kind, target, self.bytes);
         match self.format {
             Format::OffloadBinary => offload_binary::read(self.bytes),
             Format::Bundle => bundle::read_images(self.bytes, keep),
             Format::Fatbin => fatbin::read_images(self.bytes, keep),
             Format::BundleSection => {
-                let device = Id::parse(&self.section[bundle::MAGIC.len()..]).device()?;
-                Ok(Vec::from_iter(device.map(|(kind, target)| one(Some(kind), target))))
+                let id = Id::parse(self.section.trim_prefix(bundle::MAGIC));
+                let Some((kind, target)) = id.device()? else { return Ok(Vec::new()) };
+                Ok(vec![Image::new(Some(kind), target, self.bytes)])
             }
-            Format::Bare => Ok(Vec::from_iter(
-                label::target_of_any(self.bytes)?.map(|target| one(None, target)),
-            )),
+            Format::Bare => {
+                let Some(target) = label::target_of_any(self.bytes)? else { return Ok(Vec::new()) };
+                Ok(vec![Image::new(None, target, self.bytes)])
+            }
         }
     }
 }
@@ -140,15 +153,34 @@ pub fn find<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Container
     } else if Identity::of(data).is_some_and(|identity| identity.is_64_little) {
         let file = Elf::parse(data)?;
         if file.sections.is_empty() {
-            return Err(Error("it has no section headers, so its kernels cannot be found".into()));
+            return Err(Error::NoSectionHeaders);
         }
         for section in file.sections.iter() {
             found.extend(Container::of_elf_section(&file, section)?);
         }
-        found.extend(program::large_containers(&file)?);
+        found.extend(large_containers(&file)?);
     } else if bundle::sections::is_object(data) {
         for section in object::File::parse(data)?.sections() {
             found.extend(Container::of_section(coff::section_name(&section)?, section.data()?));
+        }
+    }
+    Ok(found)
+}
+
+/// The containers that [`LARGE_INDEX`] lists.
+fn large_containers<'data>(file: &Elf<'data>) -> Result<Vec<Container<'data>>> {
+    let Some((index, section)) = file.sections.section_by_name(LE, LARGE_INDEX.as_bytes()) else {
+        return Ok(Vec::new());
+    };
+    let list = Fields { data: file.contents(section)?, format: "the list of large images" };
+    let pointers = Pointers::of(file, index, section)?;
+    let mut found = Vec::new();
+    for at in (0..list.data.len() as u64).step_by(LARGE_SIZE.end() as usize) {
+        let data = pointers.follow(at, list.number(LARGE_ADDRESS.at(at))?)?;
+        let size = list.number(LARGE_SIZE.at(at))?;
+        let bytes = Fields { data, format: "a large image" }.bytes(0, size)?;
+        if let Some(container) = Container::of_bytes(bytes) {
+            found.push(Container { section: LARGE_INDEX.as_bytes(), is_linked: true, ..container });
         }
     }
     Ok(found)

@@ -5,14 +5,14 @@ use std::fmt;
 use bstr::ByteSlice;
 use object::LittleEndian as LE;
 
-use crate::bytes::Fields;
+use crate::bytes::{Field, Fields};
 use crate::elf::Elf;
 use crate::{Content, Image, ptx};
 
 /// Cubins up to this ELF ABI version state their toolkit in `e_version`, and later ones in a note.
 const LAST_ABI_WITHOUT_NOTE: u8 = 7;
-const NOTE_SECTION: &[u8] = b".note.nv.cuinfo";
-const OFFSET_IN_NOTE: u64 = 28;
+const NOTE_SECTION: &str = ".note.nv.cuinfo";
+const RELEASE_IN_NOTE: Field = Field::u32(28);
 /// PTX 8.4 came with CUDA 12.4.
 const MAJOR_AHEAD_OF_PTX: u32 = 4;
 
@@ -37,8 +37,8 @@ impl CudaRelease {
         let tenths = if file.header.e_ident.abi_version <= LAST_ABI_WITHOUT_NOTE {
             file.header.e_version.get(LE)
         } else {
-            let data = file.contents(file.sections.section_by_name(LE, NOTE_SECTION)?.1).ok()?;
-            Fields { data, format: "a note" }.number(OFFSET_IN_NOTE, 4).ok()? as u32
+            let data = file.contents_by_name(NOTE_SECTION)?;
+            Fields { data, format: "a note" }.number(RELEASE_IN_NOTE).ok()? as u32
         };
         Some(Self { major: tenths / 10, minor: tenths % 10 })
     }

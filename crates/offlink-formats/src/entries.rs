@@ -7,12 +7,25 @@ use std::fmt;
 
 use object::read::SectionIndex;
 
-use crate::bytes::Fields;
+use crate::bytes::{Field, Fields};
 use crate::elf::{Elf, Pointers};
 use crate::{OffloadKind, Result};
 
 /// How the symbol of each entry starts. The name on the device follows.
 pub const SYMBOL_PREFIX: &[u8] = b".offloading.entry.";
+
+/// A program for Windows keeps this many characters of a section's name.
+pub(crate) const COFF_SHORT_NAME_SIZE: usize = 8;
+
+// The fields of LLVM 19's `__tgt_offload_entry`.
+const SHORT_NAME: Field = Field::u64(8);
+const SHORT_SIZE: Field = Field::u64(16);
+// Those of later ones.
+const LONG_RESERVED: Field = Field::u64(0);
+const LONG_VERSION: Field = Field::u16(8);
+const LONG_KIND: Field = Field::u16(10);
+const LONG_NAME: Field = Field::u64(24);
+const LONG_SIZE: Field = Field::u64(32);
 
 const SHARED_SECTION: &str = "llvm_offload_entries";
 const SECTIONS_BY_KIND: [(OffloadKind, &str); 3] = [
@@ -35,7 +48,11 @@ pub enum Layout {
 impl Layout {
     /// The LLVM that writes it, if only one does.
     pub(crate) fn llvm_version(self) -> Option<u32> {
-        [Some(19), Some(20), None][self as usize]
+        match self {
+            Self::Llvm19 => Some(19),
+            Self::Llvm20 => Some(20),
+            Self::Llvm21 => None,
+        }
     }
 
     /// The size of an entry.
@@ -46,7 +63,11 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(["LLVM 19", "LLVM 20", "LLVM 21 or later"][*self as usize])
+        f.write_str(match self {
+            Self::Llvm19 => "LLVM 19",
+            Self::Llvm20 => "LLVM 20",
+            Self::Llvm21 => "LLVM 21 or later",
+        })
     }
 }
 
@@ -90,8 +111,9 @@ impl SectionName {
 
     /// The same on Windows, where a program keeps eight characters of a name.
     pub(crate) fn in_coff(name: &[u8]) -> Option<Self> {
-        let base =
-            Self::bases().find(|base| base.as_bytes() == name || base.as_bytes()[..8] == *name)?;
+        let base = Self::bases().find(|base| {
+            base.as_bytes() == name || base.as_bytes()[..COFF_SHORT_NAME_SIZE] == *name
+        })?;
         Some(Self { base, sealed: false })
     }
 
@@ -151,36 +173,43 @@ pub(crate) fn read<'data>(
 ) -> Result<(Table, Vec<Entry<'data>>)> {
     let section = file.sections.section(index)?;
     let pointers = Pointers::of(file, index, section)?;
-    parse(file.contents(section)?, name, pointers.is_relocated(8), |at, stored| {
-        pointers.follow(at, stored)
-    })
+    let is_relocated = |at| pointers.is_relocated(at);
+    let follow = |at, stored| pointers.follow(at, stored);
+    parse(file.contents(section)?, name, is_relocated, follow)
 }
 
 /// The same for any format. `follow` gives what the pointer at an offset, with these bytes, leads to.
 pub(crate) fn parse<'data>(
     data: &[u8],
     name: SectionName,
-    second_word_is_relocated: bool,
+    is_relocated: impl Fn(u64) -> bool,
     follow: impl Fn(u64, u64) -> Result<&'data [u8]>,
 ) -> Result<(Table, Vec<Entry<'data>>)> {
     let bytes = Fields { data, format: "the table of kernels" };
     // Where a short entry has the address of its name, a long one has the version number 1.
-    let is_long =
-        !second_word_is_relocated && bytes.number(0, 8) == Ok(0) && bytes.number(8, 2) == Ok(1);
+    let is_long = !is_relocated(SHORT_NAME.offset)
+        && bytes.number(LONG_RESERVED) == Ok(0)
+        && bytes.number(LONG_VERSION) == Ok(1);
     let table = name.table(!is_long);
     let size = table.layout.entry_size();
-    let (name_at, size_at) = if table.layout == Layout::Llvm19 { (8, 16) } else { (24, 32) };
+    let (name_field, size_field) = if table.layout == Layout::Llvm19 {
+        (SHORT_NAME, SHORT_SIZE)
+    } else {
+        (LONG_NAME, LONG_SIZE)
+    };
 
     let mut entries = Vec::new();
     for at in (0..bytes.data.len() as u64).step_by(size as usize) {
         let fields = bytes.part(at, size)?;
-        let name = follow(at + name_at, fields.number(name_at, 8)?)?;
+        let name = follow(at + name_field.offset, fields.number(name_field)?)?;
         let entry = Entry {
             name: Fields { data: name, format: "the name of a kernel" }.c_string(0)?,
-            kind: table.kind().or(OffloadKind::from_number(fields.number(10, 2)?)),
-            is_kernel: Some(fields.number(size_at, 8)? == 0),
+            kind: table.kind().or(OffloadKind::from_number(fields.number(LONG_KIND)?)),
+            is_kernel: Some(fields.number(size_field)? == 0),
         };
-        entries.extend(Some(entry).filter(Entry::names_a_symbol));
+        if entry.names_a_symbol() {
+            entries.push(entry);
+        }
     }
     Ok((table, entries))
 }

@@ -1,33 +1,51 @@
 //! Reads NVIDIA's fat binary, and joins several. The format is undocumented, so only `fatbinary`
 //! writes its entries.
 
-use crate::bytes::{Fields, for_each_container};
+use crate::bytes::{Field, Fields, for_each_container};
 use crate::image::Packing;
-use crate::{Chunks, Content, Image, Keep, OffloadKind, Result, Target, compress};
+use crate::{Chunks, Content, Image, Keep, OffloadKind, Result, Target, compress, magic};
 
-pub(crate) const MAGIC: &[u8] = b"\x50\xed\x55\xba";
 /// The section of the fat binaries that the runtime is given.
 pub const SECTION: &str = ".nv_fatbin";
 /// The section of those that `nvcc -dc` writes for a later device link.
 pub(crate) const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
 
-const LZ4: u64 = 0x2000;
-const ZSTD: u64 = 0x8000;
-const SUFFIX_A: u64 = 0x10_0000;
-const SUFFIX_F: u64 = 0x20_0000;
-const ENTRY_HEADER_SIZE: u64 = 64;
+// The header of a fat binary.
+const HEADER_SIZE: Field = Field::u16(6);
+const ENTRIES_SIZE: Field = Field::u64(8);
+
+// The header of an entry. Its payload follows.
+const KIND: Field = Field::u16(0);
+const ENTRY_HEADER_SIZE: Field = Field::u32(4);
+const PAYLOAD_SIZE: Field = Field::u64(8);
+const COMPRESSED_SIZE: Field = Field::u32(16);
+const OPTIONS_RECORD: Field = Field::u32(20);
+const SM_NUMBER: Field = Field::u32(28);
+const FLAGS: Field = Field::u64(40);
+const DECOMPRESSED_SIZE: Field = Field::u64(56);
+const SMALLEST_ENTRY_HEADER: u64 = DECOMPRESSED_SIZE.end();
+
+// What `OPTIONS_RECORD` points to.
+const OPTIONS_OFFSET: Field = Field::u32(0);
+const OPTIONS_SIZE: Field = Field::u32(4);
+
+// The values of `KIND`.
 const PTX: u64 = 1;
 const CUBIN: u64 = 2;
 const LTO_IR: u64 = 8;
 
+// The bits of `FLAGS`.
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+const SUFFIX_A: u64 = 0x10_0000;
+const SUFFIX_F: u64 = 0x20_0000;
+
 /// The header and the entries of the fat binary at the start of `data`.
 fn split(data: &[u8]) -> Result<(&[u8], Fields<'_>)> {
     let stream = Fields { data, format: "a CUDA fat binary" };
-    if stream.bytes(0, 4)? != MAGIC {
-        return Err(stream.error("has the wrong magic number"));
-    }
-    let header = stream.part(0, stream.number(6, 2)?)?;
-    Ok((header.data, stream.part(header.data.len() as u64, header.number(8, 8)?)?))
+    stream.check_magic(magic::FATBIN, "has the wrong magic number")?;
+    let header = stream.part(0, stream.number(HEADER_SIZE)?)?;
+    Ok((header.data, stream.part(header.data.len() as u64, header.number(ENTRIES_SIZE)?)?))
 }
 
 /// One fat binary with the entries of all `parts`, as `fatbinary` writes it for all their images.
@@ -37,7 +55,8 @@ pub fn join<'data>(parts: &[&'data [u8]]) -> Result<Chunks<'data>> {
         let (own_header, own_entries) = split(part)?;
         entries.push(own_entries.data);
         header = own_header.into();
-        header[8..16].copy_from_slice(&entries.size().to_le_bytes());
+        let size_field = ENTRIES_SIZE.offset as usize..ENTRIES_SIZE.end() as usize;
+        header[size_field].copy_from_slice(&entries.size().to_le_bytes());
     }
     let mut joined = Chunks::from(header);
     joined.append(entries);
@@ -46,15 +65,17 @@ pub fn join<'data>(parts: &[&'data [u8]]) -> Result<Chunks<'data>> {
 
 /// The images of all fat binaries in `data`. None is decompressed until it is used.
 pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
-    let (mut images, mut modules) = (Vec::new(), 1..);
+    let mut images = Vec::new();
+    let mut module = 0;
     for_each_container(data, |data| {
-        let ((start, entries), module) = (split(data)?, modules.next().unwrap_or_default());
+        let (start, entries) = split(data)?;
+        module += 1;
         let mut at = 0;
         while at < entries.data.len() as u64 {
-            let header = entries.part(at, entries.number(at + 4, 4)?)?;
-            header.bytes(0, ENTRY_HEADER_SIZE)?;
+            let header = entries.part(at, entries.number(ENTRY_HEADER_SIZE.at(at))?)?;
+            header.bytes(0, SMALLEST_ENTRY_HEADER)?;
             at += header.data.len() as u64;
-            let payload = entries.part(at, header.number(8, 8)?)?;
+            let payload = entries.part(at, header.number(PAYLOAD_SIZE)?)?;
             at += payload.data.len() as u64;
             let mut image = read_entry(header, payload, keep)?;
             image.module = module;
@@ -70,10 +91,16 @@ fn read_entry<'data>(
     payload: Fields<'data>,
     keep: Keep<'data>,
 ) -> Result<Image<'data>> {
-    let flags = header.number(40, 8)?;
-    let suffix = [(SUFFIX_A, "a"), (SUFFIX_F, "f")].into_iter().find(|(bit, _)| flags & bit != 0);
-    let arch = format!("sm_{}{}", header.number(28, 4)?, suffix.map_or("", |(_, suffix)| suffix));
-    let content = match header.number(0, 2)? {
+    let flags = header.number(FLAGS)?;
+    let suffix = if flags & SUFFIX_A != 0 {
+        "a"
+    } else if flags & SUFFIX_F != 0 {
+        "f"
+    } else {
+        ""
+    };
+    let arch = format!("sm_{}{suffix}", header.number(SM_NUMBER)?);
+    let content = match header.number(KIND)? {
         PTX => Content::Ptx,
         CUBIN => Content::Elf,
         LTO_IR => Content::NvidiaIr,
@@ -83,8 +110,8 @@ fn read_entry<'data>(
     let is_readable = matches!(content, Content::Ptx | Content::Elf);
     let (stored, packing) = if is_readable && flags & (LZ4 | ZSTD) != 0 {
         let decompress = if flags & LZ4 != 0 { compress::unlz4 } else { compress::unzstd };
-        let packing = Packing { decompress, size: header.number(56, 8)?, keep };
-        (payload.bytes(0, header.number(16, 4)?)?, Some(packing))
+        let packing = Packing { decompress, size: header.number(DECOMPRESSED_SIZE)?, keep };
+        (payload.bytes(0, header.number(COMPRESSED_SIZE)?)?, Some(packing))
     } else {
         (payload.data, None)
     };
@@ -98,8 +125,10 @@ fn read_entry<'data>(
 
 /// An entry's header may point to the offset and the length of a command line, further on in it.
 fn recorded_options<'data>(header: Fields<'data>) -> Result<&'data [u8]> {
-    match header.number(20, 4)? {
+    match header.number(OPTIONS_RECORD)? {
         0 => Ok(b""),
-        at => header.bytes(header.number(at, 4)?, header.number(at + 4, 4)?),
+        at => {
+            header.bytes(header.number(OPTIONS_OFFSET.at(at))?, header.number(OPTIONS_SIZE.at(at))?)
+        }
     }
 }

@@ -3,16 +3,16 @@
 use bstr::ByteSlice;
 use object::LittleEndian as LE;
 use object::read::elf::{SectionHeader, Sym};
-use object::{AddressSize, Object, elf};
+use object::{AddressSize, Object, SectionIndex, elf};
 use offlink_bitcode::Bitcode;
 
-use crate::containers::{self, Container, Format};
+use crate::containers::{self, Container, Format, LARGE_INDEX};
 use crate::elf::{Elf, Identity};
-use crate::entries::{self, Entry, Layout, SYMBOL_PREFIX, SectionName, Table};
+use crate::entries::{self, Entry, SYMBOL_PREFIX, SectionName};
 use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use crate::{Content, Error, Hook, Image, Keep, OffloadKind, Result, coff, program};
+use crate::{Content, DeviceCode, Error, Hook, Keep, ManagedVariable, Result, coff};
 
-const NARROW_HOST: &str = "only 64-bit little-endian hosts can have device code";
+const POINTER_SIZE: u64 = 8;
 
 /// The result of scanning one object.
 #[derive(Clone, Debug, Default)]
@@ -21,86 +21,6 @@ pub struct HostObject<'data> {
     pub code: DeviceCode<'data>,
     /// The libraries that `#pragma comment(lib, ...)` names, which lld adds to the link.
     pub dependent_libraries: Vec<&'data [u8]>,
-}
-
-/// The device code of one object, and what its host code registers.
-#[derive(Clone, Debug, Default)]
-pub struct DeviceCode<'data> {
-    /// The images that are still to be linked.
-    pub images: Vec<Image<'data>>,
-    /// The kernels and variables that it lists for registration.
-    pub entries: Vec<Entry<'data>>,
-    /// The sections that list them.
-    pub tables: Vec<Table>,
-    /// The global symbols in those sections, by which they can be kept from garbage collection.
-    pub entry_symbols: Vec<&'data [u8]>,
-    /// The managed variables whose entries are incomplete, as LLVM 19 writes them.
-    pub managed: Vec<ManagedVariable<'data>>,
-    /// What it needs from the device link, if it registers its kernels itself.
-    pub hooks: Vec<Hook<'data>>,
-    /// The whole object, if it has hooks. nvlink's LTO takes the code in no other form.
-    pub object: &'data [u8],
-    /// How many static constructors it has.
-    pub constructors: u64,
-    /// Whether it has device code that is linked already, as without `-fgpu-rdc`.
-    pub has_finished_code: bool,
-}
-
-/// A `__managed__` variable: the pointer that host code uses, and the initial value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ManagedVariable<'data> {
-    /// The symbol of the pointer.
-    pub pointer: &'data [u8],
-    /// The symbol of the initial value.
-    pub initial_value: &'data [u8],
-    /// The variable's alignment.
-    pub alignment: u64,
-    /// Whether the symbols are local, so that no other object can refer to them.
-    pub is_static: bool,
-}
-
-impl<'data> ManagedVariable<'data> {
-    fn named(initial_value: &'data [u8], alignment: u64, is_static: bool) -> Option<Self> {
-        let pointer = initial_value.strip_suffix(b".managed")?;
-        Some(Self { pointer, initial_value, alignment, is_static })
-    }
-}
-
-impl<'data> DeviceCode<'data> {
-    /// The code of a file that has `image` and no host side.
-    pub fn of_image(image: Image<'data>) -> Self {
-        Self { images: vec![image], ..Self::default() }
-    }
-
-    /// Whether it matters to the device link if the host linker takes this object.
-    pub fn matters(&self) -> bool {
-        !self.images.is_empty() || !self.tables.is_empty()
-    }
-
-    /// The major version of the LLVM that compiled it, where that shows.
-    pub fn producer(&self) -> Option<u32> {
-        let by_layout = || self.tables.iter().find_map(|table| table.layout.llvm_version());
-        self.images.first()?.llvm_version().or_else(by_layout)
-    }
-
-    /// Its tables, each with every runtime that it may have entries for.
-    pub fn tables_by_kind(&self) -> impl Iterator<Item = (OffloadKind, Table)> {
-        let is_used = |kind| {
-            self.images.iter().any(|image| image.kind == Some(kind))
-                || self.entries.iter().any(|entry| {
-                    entry.kind.is_none() && self.images.is_empty() || entry.kind == Some(kind)
-                })
-        };
-        let pairs =
-            self.tables.iter().flat_map(|&table| OffloadKind::ALL.map(|kind| (kind, table)));
-        pairs.filter(move |(kind, table)| {
-            table.kind().map_or_else(|| is_used(*kind), |only| only == *kind)
-        })
-    }
-
-    fn has_llvm_19_table(&self) -> bool {
-        self.tables.iter().any(|table| table.layout == Layout::Llvm19)
-    }
 }
 
 impl<'data> HostObject<'data> {
@@ -112,18 +32,12 @@ impl<'data> HostObject<'data> {
                 object.scan_elf(&Elf::parse(data)?, keep)?
             }
             Content::Elf if data.contains_str(offload_binary::SECTION) => {
-                return Err(Error(NARROW_HOST.into()));
+                return Err(Error::UnsupportedHost);
             }
             Content::Coff => object.scan_coff(data, keep)?,
             Content::Bitcode => object.scan_bitcode(&Bitcode::parse(data)?, keep)?,
             Content::OffloadBinary => object.code.images = offload_binary::read(data)?,
-            Content::Bundle => {
-                return Err(Error(
-                    "it is a bundle that no host linker reads, as clang's old driver writes with -flto; \
-                     compile it without -flto, or with --offload-new-driver"
-                        .into(),
-                ));
-            }
+            Content::Bundle => return Err(Error::BundleAsObject),
             _ => {}
         }
         if object.code.images.iter().any(|image| image.is_foreign) {
@@ -140,19 +54,15 @@ impl<'data> HostObject<'data> {
             return Ok(());
         }
         let mut images = container.images(keep)?;
-        images
-            .iter_mut()
-            .for_each(|image| image.is_foreign = container.format != Format::OffloadBinary);
+        for image in &mut images {
+            image.is_foreign = container.format != Format::OffloadBinary;
+        }
         // Each object has one byte for the host.
         if container.format == Format::BundleSection
             && images.is_empty()
             && container.bytes.len() > 1
         {
-            return Err(Error(
-                "a relocatable link has run together the device code of several objects from clang's old \
-                 driver; link those objects, or an archive of them"
-                    .into(),
-            ));
+            return Err(Error::ConcatenatedBundles);
         }
         code.images.extend(images);
         Ok(())
@@ -169,17 +79,17 @@ impl<'data> HostObject<'data> {
                     let names = file.contents(section)?.split_str("\0");
                     self.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
                 }
-                elf::SHT_INIT_ARRAY => self.code.constructors += section.sh_size(LE) / 8,
+                elf::SHT_INIT_ARRAY => self.code.constructors += section.sh_size(LE) / POINTER_SIZE,
                 // Most sections of a C++ object are code in groups; their names are not worth reading.
                 elf::SHT_PROGBITS | SHT_LLVM_OFFLOADING
                     if section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 == 0 =>
                 {
                     if let Some(container) = Container::of_elf_section(file, section)? {
                         self.add_container(container, keep)?;
-                    } else if file.name(section)? == program::LARGE_INDEX.as_bytes() {
+                    } else if file.name(section)? == LARGE_INDEX.as_bytes() {
                         self.code.has_finished_code = true;
-                    } else if let Some(name) =
-                        SectionName::open(file.name(section)?).filter(|_| section.sh_size(LE) > 0)
+                    } else if let Some(name) = SectionName::open(file.name(section)?)
+                        && section.sh_size(LE) > 0
                     {
                         let (table, entries) = entries::read(file, index, name)?;
                         self.code.tables.push(table);
@@ -190,22 +100,33 @@ impl<'data> HostObject<'data> {
                 _ => {}
             }
         }
-        let code = &mut self.code;
         if entry_sections.is_empty() {
             return Ok(());
         }
+        self.scan_elf_symbols(file, &entry_sections)
+    }
+
+    /// Finds the symbols in `entry_sections`, which are in order, and the managed variables.
+    fn scan_elf_symbols(
+        &mut self,
+        file: &Elf<'data>,
+        entry_sections: &[SectionIndex],
+    ) -> Result<()> {
+        let code = &mut self.code;
         let symbols = file.symbols(elf::SHT_SYMTAB)?;
         let find_managed = code.has_llvm_19_table();
         for (index, symbol) in symbols.enumerate() {
-            let Some(home) = symbols.symbol_section(LE, symbol, index)? else { continue };
-            if !symbol.is_local() && entry_sections.binary_search_by_key(&home.0, |s| s.0).is_ok() {
+            let Some(section) = symbols.symbol_section(LE, symbol, index)? else { continue };
+            if !symbol.is_local()
+                && entry_sections.binary_search_by_key(&section.0, |s| s.0).is_ok()
+            {
                 code.entry_symbols.push(symbols.symbol_name(LE, symbol)?);
             } else if find_managed && symbol.st_type() == elf::STT_OBJECT {
                 // ELF does not record a symbol's alignment; its place has at least that.
                 let place =
-                    symbol.st_value(LE) | file.sections.section(home)?.sh_addralign(LE).max(1);
-                let (name, alignment) =
-                    (symbols.symbol_name(LE, symbol)?, 1 << place.trailing_zeros());
+                    symbol.st_value(LE) | file.sections.section(section)?.sh_addralign(LE).max(1);
+                let alignment = 1 << place.trailing_zeros();
+                let name = symbols.symbol_name(LE, symbol)?;
                 code.managed.extend(ManagedVariable::named(name, alignment, symbol.is_local()));
             }
         }
@@ -219,7 +140,7 @@ impl<'data> HostObject<'data> {
             self.add_container(container, keep)?;
         }
         if self.code.matters() && file.architecture().address_size() != Some(AddressSize::U64) {
-            return Err(Error(NARROW_HOST.into()));
+            return Err(Error::UnsupportedHost);
         }
         for (table, entries) in coff::tables(&file)? {
             self.code.tables.push(table);
@@ -243,7 +164,7 @@ impl<'data> HostObject<'data> {
             for global in module.globals.iter().filter(|global| global.is_definition()) {
                 let Some(section) = module
                     .section_of(global)
-                    .and_then(|name| SectionName::open(name.strip_suffix(b"$OE").unwrap_or(name)))
+                    .and_then(|name| SectionName::open(name.trim_suffix(b"$OE")))
                 else {
                     continue;
                 };
@@ -253,7 +174,9 @@ impl<'data> HostObject<'data> {
                 }
                 if let Some(name) = global.name.strip_prefix(SYMBOL_PREFIX) {
                     let entry = Entry { name, kind: table.kind(), is_kernel: None };
-                    code.entries.extend(Some(entry).filter(Entry::names_a_symbol));
+                    if entry.names_a_symbol() {
+                        code.entries.push(entry);
+                    }
                     code.entry_symbols.push(global.name);
                 }
             }

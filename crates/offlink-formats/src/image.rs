@@ -3,15 +3,17 @@
 use std::sync::OnceLock;
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use offlink_bitcode::Bitcode;
 
-use crate::CompileSettings;
 use crate::elf::Elf;
 use crate::{
-    Arch, Content, Family, Keep, OffloadKind, Result, Symbol, SymbolState, Target, ptx,
-    read_symbols,
+    Arch, CompileSettings, Content, Family, Keep, OffloadKind, Result, Symbol, SymbolState, Target,
+    ptx, read_symbols,
 };
+
+/// PTX names its compiler in a comment within this many bytes.
+const PTX_COMMENT_SIZE: usize = 512;
 
 /// Device code for one target.
 #[derive(Clone, Debug)]
@@ -35,7 +37,7 @@ pub struct Image<'data> {
     packing: Option<Packing<'data>>,
     unpacked: OnceLock<Result<&'data [u8]>>,
     symbols: OnceLock<Result<Option<Vec<Symbol<'data>>>>>,
-    pub(crate) settings: OnceLock<Result<CompileSettings>>,
+    settings: OnceLock<Result<CompileSettings>>,
 }
 
 /// How an image is compressed. A vendor's library has many, of which a link uses few.
@@ -55,7 +57,6 @@ impl std::fmt::Debug for Packing<'_> {
 impl<'data> Image<'data> {
     /// An image with no recorded features.
     pub fn new(kind: Option<OffloadKind>, target: Target, bytes: &'data [u8]) -> Self {
-        let (declared, packing, unpacked, symbols, settings) = Default::default();
         Self {
             kind,
             target,
@@ -64,11 +65,11 @@ impl<'data> Image<'data> {
             is_foreign: false,
             module: 0,
             stored: bytes,
-            declared,
-            packing,
-            unpacked,
-            symbols,
-            settings,
+            declared: None,
+            packing: None,
+            unpacked: OnceLock::new(),
+            symbols: OnceLock::new(),
+            settings: OnceLock::new(),
         }
     }
 
@@ -139,36 +140,30 @@ impl<'data> Image<'data> {
 
     /// The compiler or linker that wrote it, such as `LLVM 22`, if that shows without decompressing it.
     pub fn producer(&self) -> Option<String> {
-        let bytes = self.packing.is_none().then_some(self.stored)?;
-        // Each is followed by a version.
-        let marks = [("release ", "CUDA"), ("clang version ", "LLVM"), ("LLD ", "LLVM")];
-        let named_in = |text: &[u8]| {
-            marks.iter().find_map(|(mark, name)| {
-                let version = text
-                    .split_once_str(mark)?
-                    .1
-                    .split(|c| !c.is_ascii_digit() && *c != b'.')
-                    .next()?;
-                let parts = version.split_str(".").take(if *name == "CUDA" { 2 } else { 1 });
-                (!version.is_empty())
-                    .then(|| format!("{name} {}", bstr::join(".", parts).as_bstr()))
-            })
-        };
+        if self.packing.is_some() {
+            return None;
+        }
+        let bytes = self.stored;
         match self.content() {
             Content::Bitcode => Some(format!("LLVM {}", self.llvm_version()?)),
-            Content::Ptx => named_in(&bytes[..bytes.len().min(512)]),
+            Content::Ptx => producer_named_in(&bytes[..bytes.len().min(PTX_COMMENT_SIZE)]),
             _ => {
                 let file = Elf::parse(bytes).ok()?;
-                [".comment", ".note.nv.tkinfo"].iter().find_map(|name| {
-                    named_in(
-                        file.contents(
-                            file.sections.section_by_name(object::LittleEndian, name.as_bytes())?.1,
-                        )
-                        .ok()?,
-                    )
-                })
+                let named_in = |section| producer_named_in(file.contents_by_name(section)?);
+                named_in(".comment").or_else(|| named_in(".note.nv.tkinfo"))
             }
         }
+    }
+
+    /// Its target settings, read on first use. Only bitcode has any.
+    pub fn compile_settings(&self) -> Result<&CompileSettings> {
+        let read = || {
+            if self.content() != Content::Bitcode {
+                return Ok(CompileSettings::default());
+            }
+            CompileSettings::read(self.checked_bytes()?, self.features)
+        };
+        self.settings.get_or_init(read).as_ref().map_err(Clone::clone)
     }
 
     /// Whether it is, or compiles to, PTX that ptxas takes only with `-g`.
@@ -191,18 +186,34 @@ impl<'data> Image<'data> {
         let defined = || symbols.iter().filter(|symbol| symbol.state != SymbolState::Undefined);
         let family = self.target.triple.family();
         let marks_kernels = is_code && matches!(family, Family::Amdgpu | Family::Nvptx);
-        let mut names: HashMap<_, _> = defined()
-            .map(|symbol| match marks_kernels && symbol.function && !symbol.kernel {
-                true => (symbol.name, Presence::NotAKernel),
-                false => (symbol.name, Presence::Present),
-            })
-            .collect();
+        let mut names = HashMap::with_capacity(symbols.len());
+        for symbol in defined() {
+            let is_plain_function = marks_kernels && symbol.function && !symbol.kernel;
+            let presence = if is_plain_function { Presence::NotAKernel } else { Presence::Present };
+            names.insert(symbol.name, presence);
+        }
         // An AMDGPU kernel is a function with a descriptor beside it.
         for kernel in defined().filter_map(|symbol| symbol.name.strip_suffix(b".kd")) {
             names.insert(kernel, Presence::Present);
         }
         Ok(Exports(Some(names)))
     }
+}
+
+/// The tool and the version that `text` names, such as `CUDA 12.4`.
+fn producer_named_in(text: &[u8]) -> Option<String> {
+    /// What precedes a version, the product's name, and how many numbers of the version are shown.
+    const MARKS: [(&str, &str, usize); 3] =
+        [("release ", "CUDA", 2), ("clang version ", "LLVM", 1), ("LLD ", "LLVM", 1)];
+    for (mark, product, numbers) in MARKS {
+        let Some((_, rest)) = text.split_once_str(mark) else { continue };
+        let version = &rest[..rest.find_not_byteset("0123456789.").unwrap_or(rest.len())];
+        if !version.is_empty() {
+            let shown = bstr::join(".", version.split_str(".").take(numbers));
+            return Some(format!("{product} {}", shown.as_bstr()));
+        }
+    }
+    None
 }
 
 /// Whether a runtime would find a registered name in an image.

@@ -8,17 +8,24 @@ use object::read::elf::SectionHeader;
 use offlink_bitcode::Bitcode;
 use rmpv::ValueRef;
 
-use crate::bytes::Fields;
+use crate::bytes::{Field, Fields};
 use crate::elf::Elf;
 use crate::{Content, Error, Image, Result, SymbolState};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 /// AMD's metadata nests five deep.
 const MAX_METADATA_DEPTH: usize = 64;
-/// In `.nv.info`: a record that states its length, and two kinds of those.
-const SIZED_RECORD: u64 = 4;
-const STACK_SIZE: u64 = 0x12;
-const REGISTER_COUNT: u64 = 0x2f;
+
+// A record of a cubin's `.nv.info`.
+const FORMAT: Field = Field::u8(0);
+const ATTRIBUTE: Field = Field::u8(1);
+const VALUE_SIZE: Field = Field::u16(2);
+const FUNCTION_SYMBOL: Field = Field::u32(4);
+const FUNCTION_VALUE: Field = Field::u32(8);
+/// The format of a record that states the size of its value.
+const EIFMT_SVAL: u64 = 4;
+const EIATTR_MIN_STACK_SIZE: u64 = 0x12;
+const EIATTR_REGCOUNT: u64 = 0x2f;
 
 /// One kernel. Only machine code has figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,9 +68,9 @@ impl<'data> Image<'data> {
                 _ => {}
             }
             let sizes = function_sizes(&file)?;
-            kernels
-                .iter_mut()
-                .for_each(|kernel| kernel.code_size = sizes.get(kernel.name).copied());
+            for kernel in &mut kernels {
+                kernel.code_size = sizes.get(kernel.name).copied();
+            }
         }
         Ok(kernels)
     }
@@ -104,7 +111,7 @@ fn amdgpu_kernels<'data>(file: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
 }
 
 fn damaged(problem: impl std::fmt::Display) -> Error {
-    Error(format!("the kernels' metadata is damaged ({problem})"))
+    Error::BadKernelMetadata(problem.to_string())
 }
 
 fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
@@ -122,7 +129,7 @@ fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
 
 fn field<'a, 'data>(map: &'a ValueRef<'data>, key: &str) -> Option<&'a ValueRef<'data>> {
     let ValueRef::Map(pairs) = map else { return None };
-    pairs.iter().find(|pair| pair.0 == ValueRef::from(key)).map(|pair| &pair.1)
+    pairs.iter().find(|(name, _)| *name == ValueRef::from(key)).map(|(_, value)| value)
 }
 
 fn add_cubin_resources<'data>(file: &Elf<'data>, kernels: &mut [Kernel<'data>]) -> Result<()> {
@@ -131,28 +138,36 @@ fn add_cubin_resources<'data>(file: &Elf<'data>, kernels: &mut [Kernel<'data>]) 
     for section in file.sections.iter() {
         let name = file.name(section)?;
         section_sizes.insert(name, section.sh_size(LE));
-        let data = if name == b".nv.info" { file.contents(section)? } else { b"" };
-        let (info, mut at) = (Fields { data, format: "the section .nv.info" }, 0);
-        while at < data.len() as u64 {
-            let (form, kind) = (info.number(at, 1)?, info.number(at + 1, 1)?);
-            if form == SIZED_RECORD && matches!(kind, STACK_SIZE | REGISTER_COUNT) {
-                let function = symbols.symbol(SymbolIndex(info.number(at + 4, 4)? as usize))?;
-                attributes
-                    .insert((symbols.symbol_name(LE, function)?, kind), info.number(at + 8, 4)?);
+        if name != b".nv.info" {
+            continue;
+        }
+        let info = Fields { data: file.contents(section)?, format: "the section .nv.info" };
+        let mut at = 0;
+        while at < info.data.len() as u64 {
+            let format = info.number(FORMAT.at(at))?;
+            let attribute = info.number(ATTRIBUTE.at(at))?;
+            if format == EIFMT_SVAL {
+                if matches!(attribute, EIATTR_MIN_STACK_SIZE | EIATTR_REGCOUNT) {
+                    let index = SymbolIndex(info.number(FUNCTION_SYMBOL.at(at))? as usize);
+                    let function = symbols.symbol_name(LE, symbols.symbol(index)?)?;
+                    attributes.insert((function, attribute), info.number(FUNCTION_VALUE.at(at))?);
+                }
+                at += info.number(VALUE_SIZE.at(at))?;
             }
-            at += 4 + if form == SIZED_RECORD { info.number(at + 2, 2)? } else { 0 };
+            at += VALUE_SIZE.end();
         }
     }
     for kernel in kernels {
         let size = |prefix: &str| {
             *section_sizes.get(&[prefix.as_bytes(), kernel.name].concat()[..]).unwrap_or(&0)
         };
-        let stack = *attributes.get(&(kernel.name, STACK_SIZE)).unwrap_or(&0);
         kernel.shared = Some(size(".nv.shared."));
+        let stack = *attributes.get(&(kernel.name, EIATTR_MIN_STACK_SIZE)).unwrap_or(&0);
         // With recursion the linker cannot tell, and writes -1.
-        kernel.scratch =
-            (stack != u32::MAX.into()).then(|| stack.saturating_add(size(".nv.local.")));
-        kernel.registers = attributes.get(&(kernel.name, REGISTER_COUNT)).copied();
+        if stack != u32::MAX.into() {
+            kernel.scratch = Some(stack.saturating_add(size(".nv.local.")));
+        }
+        kernel.registers = attributes.get(&(kernel.name, EIATTR_REGCOUNT)).copied();
     }
     Ok(())
 }

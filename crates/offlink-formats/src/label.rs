@@ -1,7 +1,7 @@
 //! The target that device code states of itself.
 //!
 //! lld writes whatever processor it is told, or none, and still succeeds. A runtime then refuses
-//! the image or runs it on the wrong GPU, so every linked image is held against its job.
+//! the image or runs it on the wrong GPU, so every linked image is compared with its job.
 
 use bstr::ByteSlice;
 use object::LittleEndian as LE;
@@ -13,6 +13,12 @@ use crate::amdgpu::{Setting, TargetId};
 use crate::elf::Elf;
 use crate::{Arch, Content, Error, Family, Result, Sm, Target, Triple, ptx};
 
+// A cubin's `e_flags`. CUDA 13 moved the number, and dropped the bit for `a`.
+const ELFABIVERSION_CUDA_V1: u8 = 7;
+const EF_CUDA_SM: u32 = 0xff;
+const EF_CUDA_ACCELERATORS_V1: u32 = 0x800;
+const EF_CUDA_SM_OFFSET: u32 = 8;
+
 /// The target of a GPU's ELF file; `None` if it is for another kind of processor.
 pub fn target_of(data: &[u8]) -> Result<Option<Target>> {
     let file = Elf::parse(data)?;
@@ -20,12 +26,13 @@ pub fn target_of(data: &[u8]) -> Result<Option<Target>> {
     let (triple, arch) = match file.machine() {
         elf::EM_AMDGPU => ("amdgcn", Arch::Amdgpu(TargetId::from_flags(flags))),
         elf::EM_CUDA => {
-            // CUDA 13 moved the number, and dropped the bit for `a`.
-            let (number, suffix) = match file.header.e_ident.abi_version {
-                ..=7 => (flags & 0xff, (flags & 0x800 != 0).then_some('a')),
-                _ => (flags >> 8 & 0xff, None),
+            let sm = if file.header.e_ident.abi_version <= ELFABIVERSION_CUDA_V1 {
+                let suffix = if flags & EF_CUDA_ACCELERATORS_V1 != 0 { Some('a') } else { None };
+                Sm { number: flags & EF_CUDA_SM, suffix }
+            } else {
+                Sm { number: (flags >> EF_CUDA_SM_OFFSET) & EF_CUDA_SM, suffix: None }
             };
-            ("nvptx64", Arch::Nvptx(Sm { number, suffix }))
+            ("nvptx64", Arch::Nvptx(sm))
         }
         _ => return Ok(None),
     };
@@ -63,10 +70,12 @@ pub fn check(image: &[u8], job: &Target) -> Result<()> {
         (None, _) => job.triple.family() == Family::Cpu,
         (Some(_), _) => label.as_ref().is_some_and(|label| label.triple == job.triple),
     };
+    if agrees {
+        return Ok(());
+    }
     match label {
-        _ if agrees => Ok(()),
-        Some(label) => Err(Error(format!("it is labelled {label}"))),
-        None => Err(Error("it is not code for a GPU".into())),
+        Some(label) => Err(Error::WrongTarget(label.to_string())),
+        None => Err(Error::NotGpuCode),
     }
 }
 

@@ -11,56 +11,48 @@ pub mod bundle;
 mod bytes;
 mod coff;
 mod compile_settings;
+mod complete;
 pub mod compress;
 pub mod containers;
+mod content;
 mod cuda_release;
+mod device_code;
 pub mod elf;
 pub mod entries;
+mod error;
 pub mod fatbin;
+mod hook;
 mod host_object;
 mod image;
 mod kernels;
-mod kind;
 pub mod label;
+mod magic;
 pub mod offload_binary;
+mod offload_kind;
+mod origin;
 pub mod program;
 mod ptx;
-mod self_registering;
 pub mod spirv;
 mod strings;
 mod symbol;
+mod symbol_table;
 mod target;
 
 pub use bytes::Chunks;
 pub use compile_settings::CompileSettings;
+pub use content::Content;
 pub use cuda_release::CudaRelease;
-pub use host_object::{DeviceCode, HostObject, ManagedVariable};
+pub use device_code::{DeviceCode, ManagedVariable};
+pub use error::{Error, Result};
+pub use hook::{Hook, HookKind};
+pub use host_object::HostObject;
 pub use image::{Exports, Image, Presence};
 pub use kernels::Kernel;
-pub use kind::{Content, OffloadKind};
-pub use self_registering::{Hook, HookKind};
-pub use symbol::{Symbol, SymbolState, read_symbols};
+pub use offload_kind::OffloadKind;
+pub use origin::Origin;
+pub use symbol::{Symbol, SymbolState};
+pub use symbol_table::read_symbols;
 pub use target::{Arch, Family, Sm, Target, Triple};
 
 /// Stores computed bytes, such as those that are decompressed, for as long as the input lives.
 pub type Keep<'data> = &'data (dyn Fn(Vec<u8>) -> &'data [u8] + Sync);
-
-/// What is wrong with some bytes. The caller adds whose bytes they are.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-/// The result of reading a format.
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl From<offlink_bitcode::Error> for Error {
-    fn from(error: offlink_bitcode::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<object::read::Error> for Error {
-    fn from(error: object::read::Error) -> Self {
-        Self(format!("the file is damaged or cut short ({error})"))
-    }
-}

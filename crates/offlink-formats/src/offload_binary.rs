@@ -5,11 +5,10 @@
 
 use bstr::ByteSlice;
 
-use crate::bytes::{Fields, for_each_container};
+use crate::bytes::{Field, Fields, for_each_container};
 use crate::strings::StringTable;
-use crate::{Chunks, Content, Error, Image, OffloadKind, Result, Target};
+use crate::{Chunks, Content, Error, Image, OffloadKind, Result, Target, magic};
 
-pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 /// The name of the section that holds offload binaries.
 pub const SECTION: &str = ".llvm.offloading";
 /// Its name in the output of a relocatable link, where it holds finished images.
@@ -20,11 +19,39 @@ pub const EXTENSIONS: [&str; 7] = ["", "o", "bc", "cubin", "fatbin", "s", "spv"]
 pub const SHT_LLVM_OFFLOADING: object::elf::SectionType = object::elf::SectionType(0x6fff_4c0b);
 
 const FORMAT: &str = "the embedded device code";
-const HEADER_SIZE: u64 = 32;
-const ENTRY_SIZE: u64 = 40;
 const ALIGNMENT: u64 = 8;
 /// Clang writes three. Entries may share strings, so without a limit the work could be quadratic.
 const MAX_STRINGS: u64 = 1024;
+
+// The header.
+const VERSION: Field = Field::u32(4);
+const TOTAL_SIZE: Field = Field::u64(8);
+const ENTRIES_OFFSET: Field = Field::u64(16);
+/// In version 1, which has one entry, this is the entry's size.
+const ENTRY_COUNT: Field = Field::u64(24);
+const HEADER_SIZE: u64 = ENTRY_COUNT.end();
+
+// An entry.
+const IMAGE_KIND: Field = Field::u16(0);
+const OFFLOAD_KIND: Field = Field::u16(2);
+const FLAGS: Field = Field::u32(4);
+const STRINGS_OFFSET: Field = Field::u64(8);
+const STRING_COUNT: Field = Field::u64(16);
+const IMAGE_OFFSET: Field = Field::u64(24);
+const IMAGE_SIZE: Field = Field::u64(32);
+const ENTRY_SIZE: u64 = IMAGE_SIZE.end();
+
+// The record of a key and its value.
+const KEY_OFFSET: Field = Field::u64(0);
+const VALUE_OFFSET: Field = Field::u64(8);
+/// Only in version 2.
+const VALUE_SIZE: Field = Field::u64(16);
+
+const IMG_OBJECT: u16 = 1;
+const IMG_BITCODE: u16 = 2;
+const OFK_NONE: u16 = 0;
+/// The flag of an entry that has no image.
+const OIF_METADATA: u64 = 1;
 
 /// What an offload binary says about an image, as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +67,7 @@ pub struct Description<'text> {
 impl<'text> Description<'text> {
     /// The value of `key`; empty if there is none.
     pub fn value(&self, key: impl AsRef<[u8]>) -> &'text [u8] {
-        self.strings.iter().find(|pair| pair[0] == key.as_ref()).map_or(b"", |pair| pair[1])
+        self.strings.iter().find(|[name, _]| *name == key.as_ref()).map_or(b"", |[_, value]| value)
     }
 
     /// Wraps `image` in version 1, which every LLVM reads. Also returns the offset of the image.
@@ -48,16 +75,17 @@ impl<'text> Description<'text> {
         let texts = self.strings.as_flattened();
         let table = StringTable::new(texts.iter().copied());
         let records_at = HEADER_SIZE + ENTRY_SIZE;
-        let strings_at = records_at + 8 * texts.len() as u64;
+        let strings_at = records_at + VALUE_OFFSET.end() * self.strings.len() as u64;
         let image_at = (strings_at + table.bytes.len() as u64).next_multiple_of(ALIGNMENT);
         let size = (image_at + image.len() as u64).next_multiple_of(ALIGNMENT);
 
-        let mut head = MAGIC.to_vec();
-        head.extend(1u32.to_le_bytes());
+        let mut head = magic::OFFLOAD_BINARY.to_vec();
+        let (version, flags) = (1u32, 0u32);
+        head.extend(version.to_le_bytes());
         head.extend([size, HEADER_SIZE, ENTRY_SIZE].map(u64::to_le_bytes).as_flattened());
-        head.extend(
-            [self.image_kind, self.offload_kind, 0, 0].map(u16::to_le_bytes).as_flattened(),
-        );
+        head.extend(self.image_kind.to_le_bytes());
+        head.extend(self.offload_kind.to_le_bytes());
+        head.extend(flags.to_le_bytes());
         let entry = [records_at, self.strings.len() as u64, image_at, image.len() as u64];
         head.extend(entry.map(u64::to_le_bytes).as_flattened());
         head.extend(texts.iter().flat_map(|text| (strings_at + table.offset(text)).to_le_bytes()));
@@ -79,7 +107,7 @@ pub fn write<'data>(
     let arch = target.arch.to_string();
     let strings =
         [["triple", target.triple.as_str()], ["arch", &arch]].map(|pair| pair.map(str::as_bytes));
-    let image_kind = if Content::of(image) == Content::Bitcode { 2 } else { 1 };
+    let image_kind = if Content::of(image) == Content::Bitcode { IMG_BITCODE } else { IMG_OBJECT };
     Description { image_kind, offload_kind: kind.number(), strings: strings.into() }.wrap(image)
 }
 
@@ -89,10 +117,12 @@ pub fn read(data: &[u8]) -> Result<Vec<Image<'_>>> {
     for (description, bytes) in read_raw(data)? {
         let [triple, arch] = ["triple", "arch"].map(|key| description.value(key).to_str_lossy());
         let number = description.offload_kind;
-        let unknown = || Error(format!("{FORMAT} is for the unknown offload kind {number}"));
-        let kind =
-            (number != 0).then(|| OffloadKind::from_number(number.into()).ok_or_else(unknown));
-        let mut image = Image::new(kind.transpose()?, Target::parse(&triple, &arch)?, bytes);
+        let kind = OffloadKind::from_number(number.into());
+        if kind.is_none() && number != OFK_NONE {
+            let problem = format!("is for the unknown offload kind {number}");
+            return Err(Error::BadField { format: FORMAT, problem });
+        }
+        let mut image = Image::new(kind, Target::parse(&triple, &arch)?, bytes);
         image.features = description.value("feature");
         images.push(image);
     }
@@ -104,22 +134,22 @@ pub fn read_raw(data: &[u8]) -> Result<Vec<(Description<'_>, &[u8])>> {
     let mut images = Vec::new();
     for_each_container(data, |data| {
         let stream = Fields { data, format: FORMAT };
-        if stream.bytes(0, 4)? != MAGIC {
-            return Err(stream.error("is not an offload binary"));
-        }
-        let (version, size) = (stream.number(4, 4)?, stream.number(8, 8)?);
+        stream.check_magic(magic::OFFLOAD_BINARY, "is not an offload binary")?;
+        let version = stream.number(VERSION)?;
+        let size = stream.number(TOTAL_SIZE)?;
         let count = match version {
             1 => 1,
-            2 => stream.number(24, 8)?,
+            2 => stream.number(ENTRY_COUNT)?,
             _ => return Err(stream.error(format!("has version {version}; offlink reads 1 and 2"))),
         };
         let binary = stream.part(0, size)?;
-        let entries = binary.part(binary.number(16, 8)?, count.saturating_mul(ENTRY_SIZE))?;
+        let entries =
+            binary.part(binary.number(ENTRIES_OFFSET)?, count.saturating_mul(ENTRY_SIZE))?;
         for index in 0..count {
             let entry = entries.part(index * ENTRY_SIZE, ENTRY_SIZE)?;
-            let metadata_only = version == 2 && entry.number(4, 4)? & 1 == 1;
+            let metadata_only = version == 2 && entry.number(FLAGS)? & OIF_METADATA != 0;
             if !metadata_only {
-                let image = binary.bytes(entry.number(24, 8)?, entry.number(32, 8)?)?;
+                let image = binary.bytes(entry.number(IMAGE_OFFSET)?, entry.number(IMAGE_SIZE)?)?;
                 images.push((read_description(binary, entry, version)?, image));
             }
         }
@@ -133,22 +163,23 @@ fn read_description<'data>(
     entry: Fields,
     version: u64,
 ) -> Result<Description<'data>> {
-    let (count, record_size) = (entry.number(16, 8)?, if version == 1 { 16 } else { 24 });
+    let count = entry.number(STRING_COUNT)?;
+    let record_size = if version == 1 { VALUE_OFFSET.end() } else { VALUE_SIZE.end() };
     if count > MAX_STRINGS {
         return Err(binary.error(format!("claims {count} strings; the limit is {MAX_STRINGS}")));
     }
-    let records = binary.part(entry.number(8, 8)?, count * record_size)?;
+    let records = binary.part(entry.number(STRINGS_OFFSET)?, count * record_size)?;
     let pair = |at: u64| {
-        let key = binary.c_string(records.number(at, 8)?)?;
-        let value_at = records.number(at + 8, 8)?;
+        let key = binary.c_string(records.number(KEY_OFFSET.at(at))?)?;
+        let value_at = records.number(VALUE_OFFSET.at(at))?;
         match version {
             1 => Ok([key, binary.c_string(value_at)?]),
-            _ => Ok([key, binary.bytes(value_at, records.number(at + 16, 8)?)?]),
+            _ => Ok([key, binary.bytes(value_at, records.number(VALUE_SIZE.at(at))?)?]),
         }
     };
     Ok(Description {
-        image_kind: entry.number(0, 2)? as u16,
-        offload_kind: entry.number(2, 2)? as u16,
+        image_kind: entry.number(IMAGE_KIND)? as u16,
+        offload_kind: entry.number(OFFLOAD_KIND)? as u16,
         strings: (0..count).map(|index| pair(index * record_size)).collect::<Result<_>>()?,
     })
 }

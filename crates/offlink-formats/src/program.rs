@@ -1,16 +1,9 @@
 //! The device side of a finished program or library, whoever linked it.
 
-use object::LittleEndian as LE;
-
-use crate::bytes::Fields;
-use crate::containers::{self, Container};
-use crate::elf::{Elf, Identity, Pointers};
+use crate::containers;
+use crate::elf::{Elf, Identity};
 use crate::entries::{self, Entry, SectionName};
-use crate::{Image, Keep, Result, coff};
-
-/// Very large containers have to lie in a section that other data shares. This one then holds the
-/// address and the size of each.
-pub const LARGE_INDEX: &str = ".offlink.large";
+use crate::{Image, Keep, Result, coff, magic};
 
 /// The entries of a linked file.
 #[derive(Debug, Default)]
@@ -24,10 +17,12 @@ pub struct Registered<'data> {
 /// What the tables of `data` list; `None` if it is no ELF or Windows file with sections.
 pub fn registered(data: &[u8]) -> Result<Option<Registered<'_>>> {
     let mut found = Registered::default();
-    if data.starts_with(b"MZ")
+    if data.starts_with(magic::WINDOWS_PROGRAM)
         && let Ok(file) = object::File::parse(data)
     {
-        found.own.extend(coff::tables(&file)?.into_iter().flat_map(|table| table.1));
+        for (_, entries) in coff::tables(&file)? {
+            found.own.extend(entries);
+        }
         return Ok(Some(found));
     }
     if !Identity::of(data).is_some_and(|identity| identity.is_64_little) {
@@ -40,7 +35,8 @@ pub fn registered(data: &[u8]) -> Result<Option<Registered<'_>>> {
     for (index, section) in file.sections.enumerate() {
         if let Some(name) = SectionName::parse(file.name(section)?) {
             let list = if name.sealed { &mut found.sealed } else { &mut found.own };
-            list.extend(entries::read(&file, index, name)?.1);
+            let (_, entries) = entries::read(&file, index, name)?;
+            list.extend(entries);
         }
     }
     Ok(Some(found))
@@ -53,23 +49,4 @@ pub fn images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'
         images.extend(container.images(keep)?);
     }
     Ok(images)
-}
-
-/// The containers that [`LARGE_INDEX`] lists.
-pub(crate) fn large_containers<'data>(file: &Elf<'data>) -> Result<Vec<Container<'data>>> {
-    let Some((index, section)) = file.sections.section_by_name(LE, LARGE_INDEX.as_bytes()) else {
-        return Ok(Vec::new());
-    };
-    let list = Fields { data: file.contents(section)?, format: "the list of large images" };
-    let (pointers, mut found) = (Pointers::of(file, index, section)?, Vec::new());
-    for at in (0..list.data.len() as u64).step_by(16) {
-        let rest =
-            Fields { data: pointers.follow(at, list.number(at, 8)?)?, format: "a large image" };
-        found.extend(Container::of_bytes(rest.bytes(0, list.number(at + 8, 8)?)?));
-    }
-    let section = LARGE_INDEX.as_bytes();
-    Ok(found
-        .into_iter()
-        .map(|container| Container { section, is_linked: true, ..container })
-        .collect())
 }

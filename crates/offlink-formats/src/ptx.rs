@@ -1,5 +1,7 @@
 //! Finds the symbols that PTX text defines and refers to. Only ptxas understands the rest.
 
+use bstr::ByteSlice;
+
 use crate::{Symbol, SymbolState};
 
 /// Whether `data` starts, after any comments, with the directive that every PTX file starts with.
@@ -53,10 +55,14 @@ pub(crate) fn symbols(text: &[u8]) -> Vec<Symbol<'_>> {
             b')' | b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        match token {
-            _ if !at_top => {}
-            b"{" | b";" => symbols.extend(std::mem::take(&mut declaration).finish(token == b"{")),
-            _ => declaration.add(token),
+        if !at_top {
+            continue;
+        }
+        if matches!(token, b"{" | b";") {
+            symbols.extend(declaration.finish(token == b"{"));
+            declaration = Declaration::default();
+        } else {
+            declaration.add(token);
         }
     }
     symbols
@@ -71,8 +77,10 @@ struct Declaration<'text> {
 
 impl<'text> Declaration<'text> {
     fn add(&mut self, token: &'text [u8]) {
+        if self.name.is_some() {
+            return;
+        }
         match token {
-            _ if self.name.is_some() => {}
             b".visible" | b".extern" | b".weak" | b".common" => self.linkage = Some(token),
             b".entry" | b".func" | b".global" | b".const" | b".shared" => self.space = Some(token),
             [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$', ..] if self.space.is_some() => {
@@ -104,9 +112,9 @@ impl<'text> Iterator for Tokens<'text> {
     type Item = &'text [u8];
 
     fn next(&mut self) -> Option<&'text [u8]> {
-        use bstr::ByteSlice;
-        let after =
-            |text: &'text [u8], end: &str| text.split_once_str(end).map_or(&[][..], |s| s.1);
+        let after = |text: &'text [u8], end: &str| {
+            text.split_once_str(end).map_or_default(|(_, rest)| rest)
+        };
         loop {
             self.0 = match self.0.trim_ascii_start() {
                 [] => return None,

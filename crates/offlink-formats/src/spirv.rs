@@ -5,21 +5,25 @@ use foldhash::{HashMap, HashSet};
 use object::elf;
 use object::write::elf::{FileHeader, SectionHeader};
 
-use crate::bytes::Fields;
+use crate::bytes::{Field, Fields};
 use crate::elf::{Elf, lay_out};
 use crate::strings::StringTable;
 use crate::{Chunks, Result, Symbol, SymbolState};
 
-pub(crate) const MAGIC: &[u8] = b"\x03\x02\x23\x07";
-
 const HEADER_SIZE: u64 = 20;
+const WORD_SIZE: u64 = 4;
+// The first word of an instruction.
+const OPCODE: Field = Field::u16(0);
+const WORD_COUNT: Field = Field::u16(2);
+
 const OP_NAME: u64 = 5;
 const OP_ENTRY_POINT: u64 = 15;
 const OP_FUNCTION: u64 = 54;
 const OP_VARIABLE: u64 = 59;
 const OP_DECORATE: u64 = 71;
 const LINKAGE_ATTRIBUTES: u64 = 41;
-const DEVICE_MEMORY: u64 = 5;
+/// The storage class of a device's global memory.
+const CROSS_WORKGROUP: u64 = 5;
 const IMPORT: u64 = 1;
 const LINK_ONCE: u64 = 2;
 
@@ -36,18 +40,29 @@ pub(crate) fn symbols(data: &[u8]) -> Result<Vec<Symbol<'_>>> {
     let (mut names, mut variables) = (HashMap::default(), Vec::new());
     let mut at = HEADER_SIZE;
     while at < data.len() as u64 {
-        let instruction = module.part(at, 4 * module.number(at + 2, 2)?)?;
-        at += instruction.data.len() as u64;
-        match instruction.number(0, 2)? {
-            OP_ENTRY_POINT => kernels.push(instruction.c_string(12)?),
-            OP_NAME => drop(names.insert(instruction.number(4, 4)?, instruction.c_string(8)?)),
-            OP_VARIABLE if instruction.number(12, 4)? == DEVICE_MEMORY => {
-                variables.push(instruction.number(8, 4)?)
+        let instruction = module.part(at, WORD_SIZE * module.number(WORD_COUNT.at(at))?)?;
+        let size = instruction.data.len() as u64;
+        at += size;
+        // Counted from the word of the opcode, as in the specification.
+        let word = |index: u64| instruction.number(Field::u32(index * WORD_SIZE));
+        let string_at = |index: u64| instruction.c_string(index * WORD_SIZE);
+        match instruction.number(OPCODE)? {
+            // The execution model, the function, its name.
+            OP_ENTRY_POINT => kernels.push(string_at(3)?),
+            // The id, its name.
+            OP_NAME => {
+                names.insert(word(1)?, string_at(2)?);
             }
-            OP_FUNCTION => drop(functions.insert(instruction.number(8, 4)?)),
-            OP_DECORATE if instruction.number(8, 4)? == LINKAGE_ATTRIBUTES => {
-                let linkage = instruction.number(instruction.data.len() as u64 - 4, 4)?;
-                linked.push((instruction.number(4, 4)?, instruction.c_string(12)?, linkage));
+            // The type, the id, the storage class.
+            OP_VARIABLE if word(3)? == CROSS_WORKGROUP => variables.push(word(2)?),
+            // The type, the id.
+            OP_FUNCTION => {
+                functions.insert(word(2)?);
+            }
+            // The id, the decoration, the name, and last the type of linkage.
+            OP_DECORATE if word(2)? == LINKAGE_ATTRIBUTES => {
+                let linkage = word(size / WORD_SIZE - 1)?;
+                linked.push((word(1)?, string_at(3)?, linkage));
             }
             _ => {}
         }
@@ -101,12 +116,15 @@ pub fn wrap_for_intel(module: &[u8]) -> Result<Chunks<'_>> {
         let sh_name = table.offset(name) as u32;
         (SectionHeader { sh_name, sh_type, sh_addralign, ..SectionHeader::default() }, contents)
     });
+    let shstrtab_index = names.len() as u32;
     let header = FileHeader { e_type: elf::ET_DYN, e_machine: INTEL_GPU, ..FileHeader::default() };
-    lay_out(&header, sections.collect(), 4)
+    lay_out(&header, sections.collect(), shstrtab_index)
 }
 
 /// The module inside such an image; `None` if `file` is another.
 pub(crate) fn inside<'data>(file: &Elf<'data>) -> Option<&'data [u8]> {
-    let sections = (file.machine() == INTEL_GPU).then_some(&file.sections)?;
-    file.contents(sections.section_by_name(object::LittleEndian, INTEL_SECTION.as_bytes())?.1).ok()
+    if file.machine() != INTEL_GPU {
+        return None;
+    }
+    file.contents_by_name(INTEL_SECTION)
 }

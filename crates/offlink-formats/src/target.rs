@@ -5,6 +5,9 @@ use std::fmt;
 use crate::amdgpu::TargetId;
 use crate::{Error, Result};
 
+/// The longest name of a triple or an architecture.
+const MAX_NAME_SIZE: usize = 99;
+
 /// The kinds of target that are linked in different ways.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -134,7 +137,7 @@ pub struct Sm {
 impl Sm {
     fn parse(text: &str) -> Option<Self> {
         let text = text.strip_prefix("sm_")?;
-        let digits = text.strip_suffix(['a', 'f']).unwrap_or(text);
+        let digits = text.trim_suffix(['a', 'f']);
         Some(Self { number: digits.parse().ok()?, suffix: text[digits.len()..].chars().next() })
     }
 
@@ -209,9 +212,10 @@ impl Target {
     pub fn parse(triple: &str, arch: &str) -> Result<Self> {
         // Both become parts of file names and of the tools' options.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+:.".contains(c);
-        if let Some(odd) = [triple, arch].iter().find(|s| s.len() > 99 || !s.chars().all(is_plain))
-        {
-            return Err(Error(format!("{odd:.99?} is not the name of a target")));
+        for name in [triple, arch] {
+            if name.len() > MAX_NAME_SIZE || !name.chars().all(is_plain) {
+                return Err(Error::BadTargetName(name.into()));
+            }
         }
         let triple = Triple::new(triple);
         let arch = match (triple.family(), arch) {

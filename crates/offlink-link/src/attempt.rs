@@ -92,9 +92,9 @@ fn confirm(
     check: OutputCheck,
 ) -> Result<Attempt> {
     if let Some(trace) = &host_link.trace {
-        let surprises = read_trace(link, inputs, trace, prediction, &check.registered)?;
-        if !surprises.is_empty() {
-            return Ok(Attempt::Retry(corrections.with(surprises)));
+        let mispredictions = read_trace(link, inputs, trace, prediction, &check.registered)?;
+        if !mispredictions.is_empty() {
+            return Ok(Attempt::Retry(corrections.with(mispredictions)));
         }
     } else if check.mismatch.is_some() && !corrections.wants_trace {
         return Ok(Attempt::Retry(Corrections { wants_trace: true, ..corrections.clone() }));
@@ -123,11 +123,11 @@ fn reconsider(
     let Some(trace) = host::probe(link, inputs, &prediction.forcing_options) else {
         return Err(error);
     };
-    let surprises = read_trace(link, inputs, &trace, prediction, &HashSet::default())?;
-    if surprises.is_empty() {
+    let mispredictions = read_trace(link, inputs, &trace, prediction, &HashSet::default())?;
+    if mispredictions.is_empty() {
         return Err(error);
     }
-    Ok(Attempt::Retry(corrections.with(surprises)))
+    Ok(Attempt::Retry(corrections.with(mispredictions)))
 }
 
 /// The units that the linker took or left against the prediction, with whether it took them. If there
@@ -142,12 +142,13 @@ fn read_trace(
     let trace = Trace::read(text, inputs, link.linker.flavor())?;
     let is_in_output =
         |unit: &Unit| unit.code.entries.iter().all(|entry| registered.contains(entry.name));
-    let surprises = trace.surprises(inputs, |unit| prediction.taken.contains(&unit), is_in_output);
-    if surprises.is_empty() {
+    let mispredictions =
+        trace.mispredictions(inputs, |unit| prediction.taken.contains(&unit), is_in_output);
+    if mispredictions.is_empty() {
         link.console.output(&trace.other_output);
     } else {
-        let names = listed(surprises.iter().map(|&(unit, _)| &inputs.units[unit].origin));
+        let names = listed(mispredictions.iter().map(|&(unit, _)| &inputs.units[unit].origin));
         tracing::info!("linking again: the host linker chose otherwise for {names}");
     }
-    Ok(surprises)
+    Ok(mispredictions)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use indexmap::{IndexMap, IndexSet};
 use offlink_args::{LinkerLine, Meaning, os, response};
-use offlink_extract::{Flavor, HostLinker, Inputs, Library};
+use offlink_extract::{Flavor, HostLinker, Inputs, Library, UnitId};
 use offlink_files::map_file;
 use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
 use offlink_plan::{DeviceOptions, JobSettings, Role, Source, Uncacheable};
@@ -57,9 +57,11 @@ impl DeviceInputs {
             runtimes.extract_if(.., |path| !path.ends_with(openmp_runtime::FOR_DEVICE_LINKER))
         {
             for unit in
-                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units
+                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?
+                    .units
+                    .into_vec()
             {
-                loaded.sources.push((unit.origin, unit.code, Role::Available));
+                loaded.sources.push((unit.origin.to_string(), unit.code, Role::Available));
             }
         }
         let codes = inputs
@@ -147,26 +149,26 @@ impl DeviceInputs {
             }
         }
         let inputs = Inputs::load(&LinkerLine::parse(&words)?, &DeviceLinker(folders))?;
-        let mut is_device_code = vec![false; inputs.units.len()];
-        for (index, unit) in inputs.units.iter().enumerate() {
+        let mut is_device_code = inputs.units.filled(false);
+        for (id, unit) in inputs.units.enumerate() {
             if unit.required {
                 unit.check()?;
             }
             if let Some(target) = target_of(unit.bytes, triple) {
                 let role = if unit.required { Role::Taken } else { Role::DeviceLibrary };
                 self.add_source(&unit.origin, Image::new(None, target, unit.bytes), role);
-                is_device_code[index] = true;
+                is_device_code[id] = true;
             } else if unit.required
-                && !inputs.libraries.iter().any(|library| library.members.contains(&index))
+                && !inputs.libraries.iter().any(|library| library.members.contains(&id))
             {
-                settings.other_files.push(unit.origin.clone().into());
+                settings.other_files.push(unit.origin.as_str().into());
             }
         }
         // nvlink ignores archives of cubins and cannot read bitcode, but must get its own cudadevrt.
         let libraries = inputs.libraries.iter().filter(|library| {
             triple.family() != Family::Nvptx
                 || !library.members.is_empty()
-                    && !is_device_code[library.members.clone()].contains(&true)
+                    && !UnitId::all_in(&library.members).any(|id| is_device_code[id])
         });
         settings.uncacheable = if settings.other_files.is_empty() {
             libraries.clone().find_map(why_uncacheable)

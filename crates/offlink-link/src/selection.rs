@@ -37,7 +37,7 @@ impl Corrections {
         if link.purpose == Purpose::DeviceOnly {
             // Any member may turn out to be taken, and an image too many does no harm. Only device
             // code has a use for cudadevrt.
-            for (id, unit) in inputs.units.iter().enumerate() {
+            for (id, unit) in inputs.units.enumerate() {
                 if !unit.required
                     && unit.code.registers_anything()
                     && !unit.code.is_cuda_device_runtime()
@@ -49,9 +49,9 @@ impl Corrections {
         Self { taken, wants_trace: inputs.needs_trace() && !link.line.uses_standard_output() }
     }
 
-    pub fn with(&self, surprises: Vec<(UnitId, bool)>) -> Self {
+    pub fn with(&self, mispredictions: Vec<(UnitId, bool)>) -> Self {
         let mut corrections = self.clone();
-        corrections.taken.extend(surprises);
+        corrections.taken.extend(mispredictions);
         corrections
     }
 }
@@ -124,7 +124,7 @@ impl<'link> Selection<'link> {
     ) -> Self {
         let mut source_units = Vec::from_iter(order.iter().map(|&(id, _)| id));
         let is_taken = HashSet::from_iter(source_units.iter().copied());
-        for (id, unit) in inputs.units.iter().enumerate() {
+        for (id, unit) in inputs.units.enumerate() {
             if unit.matters() && !is_taken.contains(&id) {
                 source_units.push(id);
             }
@@ -151,7 +151,7 @@ impl<'link> Selection<'link> {
                 Some((_, Why::Defines(name))) if self.forced.contains(name) => Role::Forced,
                 Some(_) => Role::Taken,
             };
-            sources.push(Source { name: &unit.origin, code: &unit.code, role });
+            sources.push(Source { name: unit.origin.as_str(), code: &unit.code, role });
         }
         sources.extend(device_inputs.sources());
         let roots = |target: &Target| {

@@ -99,7 +99,7 @@ fn add_cause(
     entry: &Entry,
     selection: &Selection,
 ) -> Diagnostic {
-    let origin = &unit.origin;
+    let origin = unit.origin.as_str();
     let is_linked = selection
         .jobs
         .iter()

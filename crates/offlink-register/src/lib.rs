@@ -6,102 +6,48 @@
 //!
 //! Invariant: no tool runs here, and the same registrations give the same bytes.
 
+mod build;
+mod builder;
 mod coff;
+mod elf;
+mod fat_binary;
+mod host;
 mod object_file;
+mod openmp;
+mod registration;
 mod seal;
 mod stencil;
 mod sycl;
-mod unit;
 
-use offlink_formats::entries::Table;
-use offlink_formats::{Chunks, Hook, ManagedVariable, OffloadKind, Result, Target};
+use offlink_formats::Chunks;
 
+pub use build::build;
+pub use host::{HOSTS, Host};
 pub use object_file::ObjectFile;
+pub use registration::{LargeSection, Payload, Registration, are_large};
 pub use seal::seal;
-pub use stencil::{HOSTS, Host};
 
-/// Code reaches its data with offsets of 32 bits, and the program needs its share of that range.
-const SMALLEST_LARGE: u64 = 1 << 30;
-
-/// Everything that a registration object says.
-#[derive(Debug)]
-pub struct Registration<'data> {
-    /// The processor that the program runs on.
-    pub host: &'static Host,
-    /// What each runtime is given.
-    pub payloads: Vec<Payload<'data>>,
-    /// The sections that the program's objects list their kernels in, for each runtime.
-    pub tables: Vec<(OffloadKind, Table)>,
-    /// The symbols in those sections.
-    pub entry_symbols: Vec<&'data [u8]>,
-    /// The managed variables of objects from LLVM 19.
-    pub managed: Vec<ManagedVariable<'data>>,
-    /// The symbols that objects which register themselves leave to the device link.
-    pub hooks: Vec<Hook<'data>>,
-    /// Whether the host linker is to be made to take each of those objects that is counted.
-    pub needs_modules: bool,
-    /// Whether the host link is a relocatable one.
-    pub relocatable: bool,
-    /// Where the images go; set if they [`are_large`].
-    pub large_section: Option<LargeSection>,
+/// Why the registration object cannot be written.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)] // each has its message
+pub enum Error {
+    #[error(
+        "the device images take {size} bytes, and mold cannot place more than 1.5 GiB; link with lld, GNU ld or gold"
+    )]
+    TooLargeForMold { size: u64 },
+    #[error("cannot write the registration object: {0}")]
+    WriteCoff(object::write::Error),
+    #[error(transparent)]
+    Format(#[from] offlink_formats::Error),
 }
 
-/// A section that a linker puts before or after everything that code reaches by an offset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LargeSection {
-    /// The ABI's own, for GNU ld and lld.
-    ReadOnly,
-    /// gold crashes on that one.
-    Writable,
-    /// mold puts every section between some code and its unwind tables or data.
-    Unavailable,
-}
-
-/// The device code for one runtime.
-#[derive(Debug)]
-pub enum Payload<'data> {
-    /// OpenMP takes the images one by one.
-    OpenMp(Vec<(&'data Target, &'data [u8])>),
-    /// CUDA and HIP take one fat binary.
-    FatBinary(OffloadKind, Chunks<'data>),
-    /// SYCL takes what its linker writes.
-    Sycl {
-        /// The offload binaries.
-        binaries: Vec<&'data [u8]>,
-        /// Whether the runtime wants a descriptor of them, as that of LLVM 22 does.
-        described: bool,
-    },
-}
-
-impl Payload<'_> {
-    fn size(&self) -> u64 {
-        match self {
-            Self::OpenMp(images) => images.iter().map(|image| image.1.len() as u64).sum(),
-            Self::FatBinary(_, contents) => contents.size(),
-            Self::Sycl { binaries, .. } => binaries.iter().map(|bytes| bytes.len() as u64).sum(),
+impl<'data> ObjectFile<'data> {
+    /// The object's bytes, in its host's format.
+    pub fn encode(self) -> Result<Chunks<'data>, Error> {
+        if self.host.is_coff {
+            coff::encode(self).map_err(Error::WriteCoff)
+        } else {
+            Ok(elf::encode(self)?)
         }
     }
-
-    /// The runtime that it is for.
-    pub fn kind(&self) -> OffloadKind {
-        match self {
-            Self::OpenMp(_) => OffloadKind::OpenMp,
-            Self::FatBinary(kind, _) => *kind,
-            Self::Sycl { .. } => OffloadKind::Sycl,
-        }
-    }
-}
-
-/// Whether `payloads` are too large to lie between the code and its data.
-pub fn are_large(payloads: &[Payload]) -> bool {
-    total_size(payloads) >= SMALLEST_LARGE
-}
-
-fn total_size(payloads: &[Payload]) -> u64 {
-    payloads.iter().map(Payload::size).sum()
-}
-
-/// Builds the object.
-pub fn build(registration: Registration) -> Result<ObjectFile> {
-    unit::build(registration)
 }

@@ -1,18 +1,19 @@
-//! A relocatable object under construction, in ELF's terms, and its bytes as ELF.
+//! A relocatable object under construction, in ELF's terms.
 //!
 //! The `object` crate's own builder wants each section as one buffer. Here a section is a list of
 //! borrowed parts, so that images of any size go from their mappings straight to the file.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use indexmap::IndexMap;
-use object::LittleEndian;
-use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther};
-use object::write::elf::{Encoder, FileHeader, Rel, SectionHeader, Sym};
-use offlink_formats::elf::lay_out;
-use offlink_formats::{Chunks, Result};
+use object::elf::{self, RelocationType, SectionType, SymbolInfo, SymbolOther};
+use offlink_formats::Chunks;
 
-use crate::Host;
+use crate::host::Host;
+
+/// All hosts have 64 bits.
+pub(crate) const POINTER_SIZE: u64 = 8;
 
 /// An index into the object's sections.
 pub(crate) type SectionId = usize;
@@ -98,14 +99,13 @@ impl<'data> ObjectFile<'data> {
         flags: u64,
         alignment: u64,
     ) -> SectionId {
-        let (contents, relocations) = Default::default();
         self.sections.push(Section {
             name: name.into(),
             kind,
             flags,
             alignment,
-            contents,
-            relocations,
+            contents: Chunks::default(),
+            relocations: Vec::new(),
         });
         self.sections.len() - 1
     }
@@ -145,118 +145,36 @@ impl<'data> ObjectFile<'data> {
             symbol,
             addend: offset as i64,
         });
-        contents.push(&[0; 8]);
+        self.push_null(section);
     }
 
-    pub(crate) fn push_words(&mut self, section: SectionId, words: &[u32]) {
-        self.sections[section]
-            .contents
-            .push(Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())));
+    pub(crate) fn push_null(&mut self, section: SectionId) {
+        self.push_bytes(section, &[0; POINTER_SIZE as usize]);
     }
 
-    /// The object's bytes.
-    pub fn encode(self) -> Result<Chunks<'data>> {
-        if self.host.is_coff {
-            return crate::coff::encode(self);
-        }
-        let encoder = Encoder::new(LittleEndian, true, self.host.machine);
-        let mut strings = vec![0];
-        let mut string = |text: &[u8]| {
-            let offset = strings.len() as u32;
-            strings.extend(text.iter().chain(&[0]));
-            offset
-        };
-        let symbols = self.encode_symbols(encoder, &mut string);
-        let first_external = 1 + self.locals.len() as u32;
-        let symbols_index = 1 + self.sections.len() as u32;
-
-        let (mut parts, mut relocation_parts) = (Vec::new(), Vec::new());
-        for (index, section) in self.sections.into_iter().enumerate() {
-            let header = SectionHeader {
-                sh_name: string(section.name.as_bytes()),
-                sh_type: section.kind,
-                sh_flags: SectionFlags(section.flags),
-                sh_addralign: section.alignment,
-                ..SectionHeader::default()
-            };
-            parts.push((header, section.contents));
-            let mut encoded = Vec::new();
-            for &Relocation { offset, kind, symbol, addend } in &section.relocations {
-                let r_sym = match symbol {
-                    SymbolId::Local(index) => 1 + index as u32,
-                    SymbolId::External(index) => first_external + index as u32,
-                };
-                encoder.relocation(
-                    &mut encoded,
-                    true,
-                    &Rel { r_offset: offset, r_sym, r_type: kind, r_addend: addend },
-                );
-            }
-            if !encoded.is_empty() {
-                let header = SectionHeader {
-                    sh_name: string(format!(".rela{}", section.name).as_bytes()),
-                    sh_flags: elf::SHF_INFO_LINK,
-                    sh_link: symbols_index,
-                    sh_info: 1 + index as u32,
-                    ..encoder.relocation_section_header(true)
-                };
-                relocation_parts.push((header, encoded.into()));
-            }
-        }
-        let header = encoder.symtab_section_header(symbols_index + 1, first_external);
-        parts.push((SectionHeader { sh_name: string(b".symtab"), ..header }, symbols.into()));
-        let header =
-            SectionHeader { sh_name: string(b".strtab"), ..encoder.strtab_section_header() };
-        parts.push((header, strings.into()));
-        parts.extend(relocation_parts);
-
-        // GNU ld obeys SHF_GNU_RETAIN only under this OS ABI.
-        let header = FileHeader {
-            os_abi: elf::ELFOSABI_GNU,
-            e_type: elf::ET_REL,
-            e_machine: self.host.machine,
-            e_flags: elf::FileFlags(self.host.file_flags),
-            ..FileHeader::default()
-        };
-        lay_out(&header, parts, symbols_index + 1)
+    pub(crate) fn push_u8(&mut self, section: SectionId, value: u8) {
+        self.push_bytes(section, vec![value]);
     }
 
-    fn encode_symbols(
-        &self,
-        encoder: Encoder<LittleEndian>,
-        string: &mut impl FnMut(&[u8]) -> u32,
-    ) -> Vec<u8> {
-        let mut encoded = Vec::new();
-        encoder.null_symbol(&mut encoded);
-        let defined = |local: &Local, st_name| Sym {
-            section: Some(1 + local.section as u32),
-            st_name,
-            st_info: local.info,
-            st_other: local.other,
-            st_value: local.value,
-            st_size: local.size,
-            st_shndx: elf::SHN_UNDEF,
-        };
-        for local in &self.locals {
-            encoder.symbol(&mut encoded, &defined(local, string(local.name.as_bytes())));
-        }
-        for (name, &reference) in &self.externals {
-            let mut symbol = match reference {
-                Reference::Alias(local) => defined(&self.locals[local], string(name)),
-                _ => Sym {
-                    st_name: string(name),
-                    ..Sym::from_raw(LittleEndian, &elf::Sym64::default(), None)
-                },
-            };
-            let binding =
-                if reference == Reference::WeakHidden { elf::STB_WEAK } else { elf::STB_GLOBAL };
-            symbol.st_info = binding | symbol.st_info.st_type();
-            if reference != Reference::Ordinary {
-                symbol.st_other.0 |= SymbolOther::from(elf::STV_HIDDEN).0;
-            }
-            encoder.symbol(&mut encoded, &symbol);
-        }
-        encoded
+    pub(crate) fn push_u16(&mut self, section: SectionId, value: u16) {
+        self.push_bytes(section, value.to_le_bytes().to_vec());
+    }
+
+    pub(crate) fn push_u32(&mut self, section: SectionId, value: u32) {
+        self.push_bytes(section, value.to_le_bytes().to_vec());
+    }
+
+    pub(crate) fn push_u64(&mut self, section: SectionId, value: u64) {
+        self.push_bytes(section, value.to_le_bytes().to_vec());
+    }
+
+    pub(crate) fn push_bytes(&mut self, section: SectionId, bytes: impl Into<Cow<'data, [u8]>>) {
+        self.sections[section].contents.push(bytes);
+    }
+
+    /// Appends the padding that C puts before a pointer.
+    pub(crate) fn align_for_pointer(&mut self, section: SectionId) {
+        self.sections[section].contents.align(POINTER_SIZE);
     }
 }
 
@@ -277,10 +195,11 @@ impl fmt::Display for ObjectFile<'_> {
                 writeln!(f, "  defines {} at {}", local.name, local.value)?;
             }
         }
-        self.externals.iter().try_for_each(|(name, reference)| {
+        for (name, reference) in &self.externals {
             let verb =
                 if matches!(reference, Reference::Alias(_)) { "exports" } else { "refers to" };
-            writeln!(f, "{verb} {}", String::from_utf8_lossy(name))
-        })
+            writeln!(f, "{verb} {}", String::from_utf8_lossy(name))?;
+        }
+        Ok(())
     }
 }

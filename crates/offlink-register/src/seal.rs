@@ -1,4 +1,4 @@
-//! Makes the output of a relocatable link a finished unit.
+//! Makes the output of a relocatable link a finished object.
 //!
 //! Its device code is linked and it registers itself, so a later link must neither link those images
 //! again nor join its entries with the rest of the program's. The unlinked images are removed, and
@@ -10,10 +10,13 @@ use offlink_formats::elf::{Editor, Elf};
 use offlink_formats::entries::SectionName;
 use offlink_formats::{Chunks, Result, bundle, offload_binary};
 
+/// How many hexadecimal digits of the file's hash make up the suffix.
+const SUFFIX_DIGITS: usize = 16;
+
 /// The sealed form of the object file `data`.
 pub fn seal(data: &[u8]) -> Result<Chunks<'_>> {
     let mut editor = Editor::new(&Elf::parse(data)?)?;
-    let suffix = format!("_{}", &blake3::hash(data).to_hex()[..16]);
+    let suffix = format!("_{}", &blake3::hash(data).to_hex()[..SUFFIX_DIGITS]);
     for section in &mut editor.sections {
         let holds_images = *section.name == *offload_binary::SECTION.as_bytes()
             || section.name.starts_with(bundle::MAGIC);

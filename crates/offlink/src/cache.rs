@@ -1,11 +1,29 @@
 //! `offlink cache`.
 
+use std::collections::BTreeMap;
+
 use bytesize::ByteSize;
 use offlink_link::diagnostic::{Result, printable};
 use offlink_run::{CacheSettings, Error, Summary};
-use serde_json::json;
+use serde::Serialize;
 
-use crate::terminal::print;
+use crate::terminal::{print, print_json};
+
+/// What `offlink cache stats` shows. `docs/json.md` describes it.
+#[derive(Serialize)]
+struct Report {
+    bytes: u64,
+    files: usize,
+    #[serde(rename = "folder")]
+    directory: String,
+    hits: u64,
+    limit_bytes: u64,
+    miss_reasons: BTreeMap<String, u64>,
+    misses: u64,
+    seconds_saved: f64,
+    uncached: u64,
+    uncached_reasons: BTreeMap<String, u64>,
+}
 
 pub fn clear(settings: &CacheSettings) -> Result<()> {
     Ok(settings.clear().map_err(Error::io("cannot clear the cache in", &settings.directory))?)
@@ -13,31 +31,41 @@ pub fn clear(settings: &CacheSettings) -> Result<()> {
 
 pub fn print_stats(settings: &CacheSettings, as_json: bool) {
     let Summary { stats, files, bytes } = settings.summary();
-    let [misses, uncached] =
-        [&stats.misses, &stats.uncached].map(|reasons| reasons.values().sum::<u64>());
+    let report = Report {
+        bytes,
+        files,
+        directory: settings.directory.to_string_lossy().into(),
+        hits: stats.hits,
+        limit_bytes: settings.size_limit,
+        misses: stats.misses.values().sum(),
+        miss_reasons: stats.misses,
+        seconds_saved: stats.time_saved.as_secs_f64(),
+        uncached: stats.uncached.values().sum(),
+        uncached_reasons: stats.uncached,
+    };
     if as_json {
-        let report = json!({
-            "folder": settings.directory.to_string_lossy(), "files": files, "bytes": bytes, "limit_bytes": settings.size_limit,
-            "hits": stats.hits, "seconds_saved": stats.time_saved.as_secs_f64(),
-            "misses": misses, "miss_reasons": stats.misses, "uncached": uncached, "uncached_reasons": stats.uncached,
-        });
-        return print(format!("{report:#}\n"));
+        print_json(&report);
+    } else {
+        print(to_text(&report));
     }
+}
+
+fn to_text(report: &Report) -> String {
+    let (size, limit) = (ByteSize(report.bytes), ByteSize(report.limit_bytes));
     let mut lines = vec![
-        format!("folder      {}", settings.directory.display()),
-        format!(
-            "size        {} of {}, in {files} files",
-            ByteSize(bytes),
-            ByteSize(settings.size_limit)
-        ),
-        format!("time saved  {:.1} s", stats.time_saved.as_secs_f64()),
-        format!("hits        {}", stats.hits),
+        format!("folder      {}", report.directory),
+        format!("size        {size} of {limit}, in {} files", report.files),
+        format!("time saved  {:.1} s", report.seconds_saved),
+        format!("hits        {}", report.hits),
     ];
-    for (title, total, reasons) in
-        [("misses", misses, &stats.misses), ("not cached", uncached, &stats.uncached)]
-    {
+    for (title, total, reasons) in [
+        ("misses", report.misses, &report.miss_reasons),
+        ("not cached", report.uncached, &report.uncached_reasons),
+    ] {
         lines.push(format!("{title:11} {total}"));
-        lines.extend(reasons.iter().map(|(reason, count)| format!("  {count:>9} {reason}")));
+        for (reason, count) in reasons {
+            lines.push(format!("  {count:>9} {reason}"));
+        }
     }
-    print(lines.iter().map(|line| printable(line) + "\n").collect::<String>());
+    lines.iter().map(|line| printable(line) + "\n").collect()
 }

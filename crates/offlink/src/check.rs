@@ -1,6 +1,7 @@
 //! `offlink check`: whether each kernel and variable that a program registers is in its images, and
 //! whether any image hides a more complete one from its GPU.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,13 +11,13 @@ use offlink_files::{keep, map_file};
 use offlink_formats::elf::Elf;
 use offlink_formats::entries::Entry;
 use offlink_formats::{Image, OffloadKind, Target, program};
-use offlink_link::diagnostic::{MAX_LISTED, Result, printable};
+use offlink_link::diagnostic::{Diagnostic, MAX_LISTED, Result, printable};
 use offlink_link::files::in_file;
 use offlink_link::names::readable;
 use offlink_link::{Contents, TargetContents};
-use serde_json::json;
+use serde::Serialize;
 
-use crate::terminal::print;
+use crate::terminal::{print, print_json};
 
 /// The verdict on one file.
 struct Verdict {
@@ -47,32 +48,31 @@ impl Verdict {
 pub fn run(files: &[PathBuf], as_json: bool) -> Result<ExitCode> {
     let mut verdicts = Vec::new();
     for file in files {
-        verdicts.push((file, judge(file).map_err(in_file(file))?));
+        verdicts.push((file, judge(file).map_err(|error| in_file(file)(error.message()))?));
     }
     if as_json {
-        print(format!(
-            "{:#}\n",
-            json!(
-                verdicts.iter().map(|(file, verdict)| to_json(file, verdict)).collect::<Vec<_>>()
-            )
+        print_json(&Vec::from_iter(
+            verdicts.iter().map(|(file, verdict)| FileJson::of(file, verdict)),
         ));
     } else {
-        verdicts.iter().for_each(|(file, verdict)| print(to_text(file, verdict)));
+        for (file, verdict) in &verdicts {
+            print(to_text(file, verdict));
+        }
     }
     let all_good = verdicts.iter().all(|(_, verdict)| verdict.is_good());
     Ok(if all_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn judge(path: &Path) -> std::result::Result<Verdict, Box<dyn std::error::Error>> {
+fn judge(path: &Path) -> Result<Verdict> {
     if !path.metadata()?.is_file() {
-        return Err("it is not a regular file".into());
+        return Err(Diagnostic::new("it is not a regular file"));
     }
     let bytes = map_file(path)?;
     let images = program::images(bytes, &keep)?;
     let registered = program::registered(bytes)?
-        .ok_or("it is not an ELF or Windows program or shared library")?;
+        .ok_or_else(|| Diagnostic::new("it is not an ELF or Windows program or shared library"))?;
     if Elf::parse(bytes).is_ok_and(|file| file.is_relocatable()) && !registered.own.is_empty() {
-        return Err("it is an object whose device code has not been linked yet".into());
+        return Err(Diagnostic::new("it is an object whose device code has not been linked yet"));
     }
     let entries: IndexSet<_> = registered.own.iter().chain(&registered.sealed).copied().collect();
     let contents = Contents::of(&images)?;
@@ -118,16 +118,12 @@ fn hidden_by(
 
 fn to_text(file: &Path, verdict: &Verdict) -> String {
     let list = |lines: &mut Vec<String>, what: &str, entries: &[Entry]| {
-        lines.extend(
-            entries
-                .iter()
-                .take(MAX_LISTED)
-                .map(|entry| format!("{what}: {} {}", entry.noun(), readable(entry.name))),
-        );
-        lines.extend(
-            (entries.len() > MAX_LISTED)
-                .then(|| format!("{what}: {} more; --json lists all", entries.len() - MAX_LISTED)),
-        );
+        for entry in entries.iter().take(MAX_LISTED) {
+            lines.push(format!("{what}: {} {}", entry.noun(), readable(entry.name)));
+        }
+        if entries.len() > MAX_LISTED {
+            lines.push(format!("{what}: {} more; --json lists all", entries.len() - MAX_LISTED));
+        }
     };
     let summary = match (verdict.nowhere.len(), verdict.entries) {
         (0, _) if verdict.hidden() > 0 => {
@@ -140,7 +136,7 @@ fn to_text(file: &Path, verdict: &Verdict) -> String {
     };
     let mut lines = vec![format!("{}: {summary}", file.display())];
     for TargetVerdict { kind, target, registered, missing, hidden } in &verdict.targets {
-        let kind = kind.map_or(String::new(), |kind| format!("{kind} "));
+        let kind = kind.map_or_default(|kind| format!("{kind} "));
         lines.push(format!("  {kind}{target}: {} of {registered}", registered - missing.len()));
         list(&mut lines, "    missing", missing);
         list(&mut lines, "    only in an image that this one hides", hidden);
@@ -149,18 +145,60 @@ fn to_text(file: &Path, verdict: &Verdict) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn to_json(file: &Path, verdict: &Verdict) -> serde_json::Value {
-    let list = |entries: &[Entry]| -> Vec<_> {
-        entries.iter().map(|e| json!({ "symbol": e.name.to_str_lossy(), "name": readable(e.name), "type": e.noun() })).collect()
-    };
-    let targets = verdict.targets.iter().map(|TargetVerdict { kind, target, registered, missing, hidden }| {
-        json!({
-            "kind": kind.map(OffloadKind::name), "triple": target.triple.as_str(), "arch": target.arch.to_string(),
-            "registered": registered, "missing": list(missing), "hidden": list(hidden),
-        })
-    });
-    json!({
-        "file": file.to_string_lossy(), "ok": verdict.is_good(), "registered": verdict.entries,
-        "targets": targets.collect::<Vec<_>>(), "in_no_image": list(&verdict.nowhere),
-    })
+/// The report for scripts. `docs/json.md` describes it.
+#[derive(Serialize)]
+struct FileJson<'a> {
+    file: Cow<'a, str>,
+    in_no_image: Vec<EntryJson>,
+    ok: bool,
+    registered: usize,
+    targets: Vec<TargetJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct TargetJson<'a> {
+    arch: String,
+    hidden: Vec<EntryJson>,
+    kind: Option<&'static str>,
+    missing: Vec<EntryJson>,
+    registered: usize,
+    triple: &'a str,
+}
+
+#[derive(Serialize)]
+struct EntryJson {
+    name: String,
+    symbol: Cow<'static, str>,
+    r#type: &'static str,
+}
+
+impl<'a> FileJson<'a> {
+    fn of(file: &'a Path, verdict: &'a Verdict) -> Self {
+        Self {
+            file: file.to_string_lossy(),
+            in_no_image: verdict.nowhere.iter().map(EntryJson::of).collect(),
+            ok: verdict.is_good(),
+            registered: verdict.entries,
+            targets: verdict.targets.iter().map(TargetJson::of).collect(),
+        }
+    }
+}
+
+impl<'a> TargetJson<'a> {
+    fn of(verdict: &'a TargetVerdict) -> Self {
+        Self {
+            arch: verdict.target.arch.to_string(),
+            hidden: verdict.hidden.iter().map(EntryJson::of).collect(),
+            kind: verdict.kind.map(OffloadKind::name),
+            missing: verdict.missing.iter().map(EntryJson::of).collect(),
+            registered: verdict.registered,
+            triple: verdict.target.triple.as_str(),
+        }
+    }
+}
+
+impl EntryJson {
+    fn of(entry: &Entry<'static>) -> Self {
+        Self { name: readable(entry.name), symbol: entry.name.to_str_lossy(), r#type: entry.noun() }
+    }
 }

@@ -44,7 +44,7 @@ enum Command {
     },
     /// Link only the device code, into one object for any linker
     #[command(disable_help_flag = true)]
-    DeviceLink(Words),
+    DeviceLink(Unparsed),
     /// Say whether each kernel that a program or library registers is in its images
     Check {
         /// Finished programs or shared libraries
@@ -58,10 +58,10 @@ enum Command {
     Inspect(inspect::Options),
     /// Do the job of clang-offload-bundler, with its options
     #[command(disable_help_flag = true)]
-    Bundle(Words),
+    Bundle(Unparsed),
     /// Do the job of clang-offload-packager and llvm-offload-binary, with their options
     #[command(disable_help_flag = true)]
-    Package(Words),
+    Package(Unparsed),
     /// Look at the link cache, or empty it
     #[command(subcommand)]
     Cache(CacheCommand),
@@ -88,10 +88,10 @@ enum Command {
 
 /// The arguments of a command that has a parser of its own.
 #[derive(clap::Args)]
-struct Words {
+struct Unparsed {
     /// See --help
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    words: Vec<OsString>,
+    arguments: Vec<OsString>,
 }
 
 #[derive(Subcommand)]
@@ -106,82 +106,86 @@ enum CacheCommand {
     Clear,
 }
 
-pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
-    let program = PathBuf::from(words.first().cloned().unwrap_or_default());
-    let role = Role::of(&program);
-    let is_link = |first: &OsString| {
-        first.as_encoded_bytes().starts_with(b"-")
-            || first.as_encoded_bytes().starts_with(b"@")
-            || Path::new(first).extension().is_some()
-    };
-    let asks_about_offlink =
-        words.len() == 2 && ["-h", "-V"].iter().any(|option| words[1] == *option);
-    let unnamed_link =
-        (words.get(1).is_some_and(is_link) && !asks_about_offlink).then_some(Role::Wrapper);
-    if let Some(role) = role.or(unnamed_link) {
-        let words = words.split_off(1.min(words.len()));
-        if matches!(role, Role::Bundler | Role::Packager) {
-            SPEAKER.set(program.to_string_lossy().into()).ok();
-        }
-        return match role {
-            Role::Wrapper => run_wrapper(&program, words),
-            Role::Linker => as_linker::run(&program, words),
-            Role::Bundler => bundler::run(words),
-            Role::Packager => packager::run(words),
-        }
-        .map(|()| ExitCode::SUCCESS);
+/// `arguments` starts with the program's name.
+pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
+    let program = PathBuf::from(arguments.first().cloned().unwrap_or_default());
+    let mut role = Role::of(&program);
+    if role.is_none() && is_link(arguments.get(1..).unwrap_or_default()) {
+        role = Some(Role::Wrapper);
     }
-    match Cli::parse_from(words).command {
-        Command::Shims { dir, linker } => shims::install(&dir, linker).map(|()| ExitCode::SUCCESS),
-        Command::DeviceLink(Words { words }) => {
-            device_link::run(&program, words).map(|()| ExitCode::SUCCESS)
+    let Some(role) = role else {
+        return run_command(&program, Cli::parse_from(arguments).command);
+    };
+    arguments.remove(0);
+    if matches!(role, Role::Bundler | Role::Packager) {
+        SPEAKER.set(program.to_string_lossy().into()).ok();
+    }
+    match role {
+        Role::Wrapper => run_wrapper(&program, arguments)?,
+        Role::Linker => as_linker::run(&program, arguments)?,
+        Role::Bundler => bundler::run(arguments)?,
+        Role::Packager => packager::run(arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether `arguments` start with an option or a file, and so with no command.
+fn is_link(arguments: &[OsString]) -> bool {
+    match arguments {
+        [] => false,
+        [only] if only == "-h" || only == "-V" => false,
+        [first, ..] => {
+            matches!(first.as_encoded_bytes(), [b'-' | b'@', ..])
+                || Path::new(first).extension().is_some()
         }
-        Command::Check { files, json } => check::run(&files, json),
-        Command::Inspect(options) => inspect::run(&options).map(|()| ExitCode::SUCCESS),
-        Command::Bundle(Words { words }) => bundler::run(words).map(|()| ExitCode::SUCCESS),
-        Command::Package(Words { words }) => packager::run(words).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn run_command(program: &Path, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Shims { dir, linker } => shims::install(&dir, linker)?,
+        Command::DeviceLink(Unparsed { arguments }) => device_link::run(program, arguments)?,
+        Command::Check { files, json } => return check::run(&files, json),
+        Command::Inspect(options) => inspect::run(&options)?,
+        Command::Bundle(Unparsed { arguments }) => bundler::run(arguments)?,
+        Command::Package(Unparsed { arguments }) => packager::run(arguments)?,
         Command::Cache(command) => {
-            let no_home = || {
-                Diagnostic::new("there is no home folder for the cache")
-                    .help("set OFFLINK_CACHE_DIR")
+            let Some(settings) = settings::read(&[])?.cache else {
+                let error = Diagnostic::new("there is no home folder for the cache");
+                return Err(error.help("set OFFLINK_CACHE_DIR"));
             };
-            let settings = settings::read(&[])?.cache.ok_or_else(no_home)?;
             match command {
                 CacheCommand::Stats { json } => cache::print_stats(&settings, json),
                 CacheCommand::Clear => cache::clear(&settings)?,
             }
-            Ok(ExitCode::SUCCESS)
         }
+        Command::Doctor { cuda_path, json } => doctor::run(&settings::read(&[])?, cuda_path, json)?,
         Command::Completions { shell } => {
             let mut text = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "offlink", &mut text);
             print(text);
-            Ok(ExitCode::SUCCESS)
         }
+        Command::Man => print(man_page()?),
         Command::RunStep { order, digest, result } => {
-            print(offlink_run::run_step(&order, &digest, &result));
-            Ok(ExitCode::SUCCESS)
+            print(offlink_run::run_step(&order, &digest, &result))
         }
-        Command::Man => {
-            print(man_page()?);
-            Ok(ExitCode::SUCCESS)
-        }
-        Command::Doctor { cuda_path, json } => doctor::run(&settings::read(&[])?, cuda_path, json),
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// One page for offlink and all its commands.
 fn man_page() -> std::io::Result<Vec<u8>> {
-    let (command, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    let command = Cli::command().disable_help_subcommand(true);
+    let mut page = Vec::new();
     let man = clap_mangen::Man::new(command.clone());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
-    let own = [("SYNOPSIS".to_owned(), command.clone().render_help())];
-    let commands = command.get_subcommands().filter(|part| !part.is_hide_set()).map(|part| {
-        let name = format!("offlink {}", part.get_name());
-        (name.to_uppercase(), part.clone().bin_name(name).render_help())
-    });
-    for (title, help) in own.into_iter().chain(commands) {
+    let mut sections = vec![("SYNOPSIS".to_owned(), command.clone().render_help())];
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
+        let name = format!("offlink {}", subcommand.get_name());
+        sections.push((name.to_uppercase(), subcommand.clone().bin_name(name).render_help()));
+    }
+    for (title, help) in sections {
         let mut text = clap_mangen::roff::Roff::new();
         text.control("SH", [&*title])
             .control("nf", [])
@@ -192,12 +196,12 @@ fn man_page() -> std::io::Result<Vec<u8>> {
     Ok(page)
 }
 
-fn run_wrapper(program: &Path, words: Vec<OsString>) -> Result<()> {
-    let line = CommandLine::parse(&response::expand(words)?)?;
+fn run_wrapper(program: &Path, arguments: Vec<OsString>) -> Result<()> {
+    let line = CommandLine::parse(&response::expand(arguments)?)?;
     // With a host linker, such questions are a build system's, and meant for that linker.
     let asks = |names: &[&str]| {
         line.wrapper.linker_path.is_none()
-            && line.host.words.iter().any(|word| names.iter().any(|name| word == name))
+            && line.host.words.iter().any(|argument| names.iter().any(|name| argument == name))
     };
     if line.wrapper.help || asks(&["--help", "-help"]) {
         print(Cli::command().render_help().to_string());

@@ -11,11 +11,11 @@ use crate::terminal::print;
 
 /// The arguments; `None` if they only ask about the tool, which has then been answered.
 pub fn parse(
-    words: Vec<OsString>,
+    arguments: Vec<OsString>,
     usage: &str,
     options: &[ToolOption],
 ) -> Result<Option<ToolLine>> {
-    let line = ToolLine::parse(words, options)?;
+    let line = ToolLine::parse(arguments, options)?;
     if line.wants_help() {
         print_help(usage, options);
     } else if line.has("version") {

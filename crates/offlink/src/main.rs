@@ -17,6 +17,7 @@ mod packager;
 mod settings;
 mod shims;
 mod terminal;
+mod time_trace;
 
 use std::process::ExitCode;
 

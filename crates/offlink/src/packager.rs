@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use indexmap::IndexMap;
 use offlink_args::{ToolLine, ToolOption, os};
 use offlink_bitcode::Bitcode;
-use offlink_extract::{Part, parts};
+use offlink_extract::{FileOrMember, Problem, file_or_members};
 use offlink_files::keep;
 use offlink_formats::containers::{self, Format};
 use offlink_formats::offload_binary::{self, Description, EXTENSIONS};
@@ -34,18 +34,23 @@ const OPTIONS: [ToolOption; 3] = [
 /// The order in which LLVM's hash table happens to hold the keys that clang writes.
 const KEY_ORDER: [&str; 4] = ["feature", "arch", "triple", "symbols"];
 
+/// The number of an image's or a runtime's kind that is not known.
+const NO_KIND: u16 = 0;
+const FIRST_LLVM_WITH_NEW_HIP_NUMBER: u32 = 21;
+const FIRST_LLVM_WITH_SPIRV_NUMBER: u32 = 23;
+
 /// One `--image`.
 struct Keys<'line>(IndexMap<&'line [u8], Vec<u8>>);
 
 /// An image in the input.
-struct Found {
+struct PackedImage {
     member: Option<&'static [u8]>,
     description: Description<'static>,
     bytes: &'static [u8],
 }
 
-pub fn run(words: Vec<OsString>) -> Result<()> {
-    let Some(line) = llvm_tool::parse(words, USAGE, &OPTIONS)? else { return Ok(()) };
+pub fn run(arguments: Vec<OsString>) -> Result<()> {
+    let Some(line) = llvm_tool::parse(arguments, USAGE, &OPTIONS)? else { return Ok(()) };
     let images: Vec<Keys> = line.values("image").map(Keys::parse).collect();
     match (&line.operands[..], line.values("o").last()) {
         ([], None) => llvm_tool::print_help(USAGE, &OPTIONS),
@@ -72,7 +77,12 @@ impl<'line> Keys<'line> {
         let mut keys: IndexMap<_, Vec<u8>> = IndexMap::new();
         for pair in text.as_bytes().split_str(",") {
             let (key, value) = pair.split_once_str("=").unwrap_or((pair, b""));
-            keys.entry(key).and_modify(|joined| joined.push(b',')).or_default().extend(value);
+            if let Some(joined) = keys.get_mut(key) {
+                joined.push(b',');
+                joined.extend(value);
+            } else {
+                keys.insert(key, value.to_vec());
+            }
         }
         Self(keys)
     }
@@ -88,10 +98,10 @@ impl<'line> Keys<'line> {
     /// The keys that are stored as strings.
     fn strings(&self) -> impl Iterator<Item = [&[u8]; 2]> {
         let pairs = self.0.iter().map(|(&key, value)| [key, value]);
-        pairs.filter(|pair| !matches!(pair[0], b"file" | b"kind"))
+        pairs.filter(|&[key, _]| !matches!(key, b"file" | b"kind"))
     }
 
-    fn accept(&self, found: &Found) -> bool {
+    fn accept(&self, found: &PackedImage) -> bool {
         let agrees = |[key, value]: [&[u8]; 2]| match (key, found.member) {
             (b"member", Some(member)) => member == value,
             _ => found.description.value(key) == value,
@@ -108,17 +118,18 @@ fn pack(images: &[Keys]) -> Result<Chunks<'static>> {
             .get("file")
             .ok_or_else(|| Diagnostic::new("'file' is a required image arguments"))?;
         let mut strings: Vec<_> = keys.strings().collect();
-        strings.sort_by_key(|pair| {
-            KEY_ORDER.iter().position(|key| key.as_bytes() == pair[0]).unwrap_or(usize::MAX)
+        strings.sort_by_key(|&[key, _]| {
+            KEY_ORDER.iter().position(|known| known.as_bytes() == key).unwrap_or(usize::MAX)
         });
         for path in paths.split_str(",").map(|path| Path::new(os(path))) {
             let bytes = files::read(path).map_err(|error| explain_comma(error, keys))?;
             let description = Description {
                 image_kind: image_number(path, bytes)?,
-                offload_kind: keys.kind().map_or(Ok(0), |kind| kind_number(kind, bytes))?,
+                offload_kind: keys.kind().map_or(Ok(NO_KIND), |kind| kind_number(kind, bytes))?,
                 strings: strings.clone(),
             };
-            packed.append(description.wrap(bytes).0);
+            let (binary, _) = description.wrap(bytes);
+            packed.append(binary);
         }
     }
     Ok(packed)
@@ -126,10 +137,12 @@ fn pack(images: &[Keys]) -> Result<Chunks<'static>> {
 
 /// What follows a comma in a path is taken for a key without a value.
 fn explain_comma(error: Diagnostic, keys: &Keys) -> Diagnostic {
-    match keys.strings().any(|[key, value]| value.is_empty() && key.find_byteset("./").is_some()) {
-        true => error.note("--image is split at commas, so a path in it cannot hold one"),
-        false => error,
+    let is_rest_of_path =
+        |[key, value]: [&[u8]; 2]| value.is_empty() && key.find_byteset("./").is_some();
+    if keys.strings().any(is_rest_of_path) {
+        return error.note("--image is split at commas, so a path in it cannot hold one");
     }
+    error
 }
 
 fn image_number(path: &Path, image: &[u8]) -> Result<u16> {
@@ -137,11 +150,15 @@ fn image_number(path: &Path, image: &[u8]) -> Result<u16> {
         Content::Bitcode => "bc".as_ref(),
         _ => path.extension().unwrap_or_default(),
     };
-    // SPIR-V has a number from LLVM 23 on.
-    if extension == "spv" && llvm_tool::toolchain()?.driver_version() < Some(23) {
-        return Ok(0);
+    if extension == "spv"
+        && llvm_tool::toolchain()?.driver_version() < Some(FIRST_LLVM_WITH_SPIRV_NUMBER)
+    {
+        return Ok(NO_KIND);
     }
-    Ok(EXTENSIONS.iter().position(|known| extension == *known).unwrap_or(0) as u16)
+    Ok(EXTENSIONS
+        .iter()
+        .position(|known| extension == *known)
+        .map_or(NO_KIND, |index| index as u16))
 }
 
 /// The wrappers of LLVM 19 and 20 silently skip the later number for HIP, and later ones misread theirs.
@@ -152,7 +169,7 @@ fn kind_number(kind: OffloadKind, image: &[u8]) -> Result<u16> {
     let version = llvm_tool::toolchain()?
         .driver_version()
         .or_else(|| Bitcode::parse(image).ok()?.llvm_version());
-    Ok(if version.is_some_and(|version| version < 21) {
+    Ok(if version.is_some_and(|version| version < FIRST_LLVM_WITH_NEW_HIP_NUMBER) {
         OffloadKind::OLD_HIP_NUMBER
     } else {
         kind.number()
@@ -160,21 +177,20 @@ fn kind_number(kind: OffloadKind, image: &[u8]) -> Result<u16> {
 }
 
 fn extract(input: &Path, requests: &[Keys], line: &ToolLine) -> Result<()> {
-    let found: Vec<_> = parts(input, files::read(input)?)?
-        .into_par_iter()
-        .with_min_len(64)
-        .map(images_in)
-        .collect();
-    let found: Vec<Found> =
-        found.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let members = file_or_members(input, files::read(input)?)?;
+    let by_member: Vec<_> = members.par_iter().with_min_len(64).map(images_in).collect();
+    let mut found = Vec::new();
+    for (member, images) in members.iter().zip(by_member) {
+        found.extend(images.map_err(in_file(member.origin.as_str()))?);
+    }
     let mut outputs: IndexMap<PathBuf, Chunks> = IndexMap::new();
     for keys in requests {
-        let matches: Vec<&Found> = found.iter().filter(|found| keys.accept(found)).collect();
+        let matches: Vec<&PackedImage> = found.iter().filter(|found| keys.accept(found)).collect();
         let Some(last) = matches.last() else { continue };
         match (keys.get("file").map(|path| PathBuf::from(os(path))), line.has("archive")) {
             (None, true) => return Err(Diagnostic::new("Image must have a 'file' argument.")),
             (Some(path), true) => {
-                let member = |found: &&Found| {
+                let member = |found: &&PackedImage| {
                     let name = found.member.unwrap_or(input.as_os_str().as_bytes());
                     archive::NewMember::new(name.into(), found.bytes)
                 };
@@ -190,38 +206,33 @@ fn extract(input: &Path, requests: &[Keys], line: &ToolLine) -> Result<()> {
                 outputs.insert(path, last.bytes.into());
             }
             (None, false) => {
-                let named = matches.iter().enumerate().map(|(number, found)| {
-                    (made_up_name(input, found, number), found.bytes.into())
-                });
-                outputs.extend(named);
+                for (number, found) in matches.iter().enumerate() {
+                    outputs.insert(made_up_name(input, found, number), found.bytes.into());
+                }
             }
         }
     }
     files::replace_all(outputs.iter().map(|(path, contents)| (path.as_path(), contents)))
 }
 
-fn images_in(part: Part) -> Result<Vec<Found>> {
-    let read = || {
-        let containers =
-            containers::find(part.bytes.clone().map_err(offlink_formats::Error)?, &keep)?;
-        let mut found = Vec::new();
-        for container in
-            containers.iter().filter(|container| container.format == Format::OffloadBinary)
-        {
-            let images = offload_binary::read_raw(container.bytes)?.into_iter();
-            found.extend(images.map(|(description, bytes)| Found {
-                member: part.member,
-                description,
-                bytes,
-            }));
+fn images_in(input: &FileOrMember) -> std::result::Result<Vec<PackedImage>, Problem> {
+    let mut found = Vec::new();
+    for container in containers::find(input.bytes.clone()?, &keep)? {
+        if container.format == Format::OffloadBinary {
+            for (description, bytes) in offload_binary::read_raw(container.bytes)? {
+                found.push(PackedImage { member: input.member, description, bytes });
+            }
         }
-        offlink_formats::Result::Ok(found)
-    };
-    read().map_err(in_file(&part.origin))
+    }
+    Ok(found)
 }
 
-/// `STEM-TRIPLE-ARCH.NUMBER.EXTENSION`, in the current folder whatever the input's strings say.
-fn made_up_name(input: &Path, Found { description, .. }: &Found, number: usize) -> PathBuf {
+/// `STEM-TRIPLE-ARCH.NUMBER.EXTENSION`, in the current directory whatever the input's strings say.
+fn made_up_name(
+    input: &Path,
+    PackedImage { description, .. }: &PackedImage,
+    number: usize,
+) -> PathBuf {
     let stem = input.file_stem().unwrap_or_default().as_bytes();
     let extension = EXTENSIONS.get(usize::from(description.image_kind)).unwrap_or(&"");
     let start = [stem, description.value("triple"), description.value("arch")].join(&b'-');

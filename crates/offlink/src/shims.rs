@@ -1,4 +1,4 @@
-//! `offlink shims`: a folder in which clang finds offlink under the names of LLVM's tools.
+//! `offlink shims`: a directory in which clang finds offlink under the names of LLVM's tools.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -33,21 +33,25 @@ impl Role {
     /// The role of a program of this name, which may have a triple before it and a version behind.
     pub fn of(program: &Path) -> Option<Self> {
         let name = program.file_name()?.to_string_lossy();
-        let is_linker = name.split('-').any(|part| LINKERS.contains(&part));
-        NAMES
-            .iter()
-            .find(|known| name.contains(known.0))
-            .map(|known| known.1)
-            .or(is_linker.then_some(Self::Linker))
+        if let Some(&(_, role)) = NAMES.iter().find(|(known, _)| name.contains(known)) {
+            Some(role)
+        } else if name.split('-').any(|part| LINKERS.contains(&part)) {
+            Some(Self::Linker)
+        } else {
+            None
+        }
     }
 }
 
-pub fn install(folder: &Path, as_linker: bool) -> Result<()> {
+pub fn install(directory: &Path, as_linker: bool) -> Result<()> {
     let offlink = std::env::current_exe().map_err(Error::io("cannot find", "offlink itself"))?;
+    let mut names = Vec::from(NAMES.map(|(name, _)| name));
+    if as_linker {
+        names.extend(LINKERS);
+    }
     let mut missing = Vec::new();
-    let linkers = LINKERS.into_iter().filter(|_| as_linker);
-    for shim in NAMES.into_iter().map(|known| known.0).chain(linkers).map(|name| folder.join(name))
-    {
+    for name in names {
+        let shim = directory.join(name);
         match fs::read_link(&shim) {
             Ok(target) if target == offlink => {}
             Ok(target) if target.ends_with("offlink") => missing.push(shim),
@@ -61,12 +65,12 @@ pub fn install(folder: &Path, as_linker: bool) -> Result<()> {
             }
         }
     }
-    let module = folder.join(CMAKE_MODULE);
+    let module = directory.join(CMAKE_MODULE);
     if as_linker && fs::read(&module).is_ok_and(|old| !old.starts_with(CMAKE_MODULE_START)) {
         let error = Diagnostic::new(format!("{} exists and is not offlink's", module.display()));
         return Err(error.help("rename it, or give the shims a directory of their own"));
     }
-    fs::create_dir_all(folder).map_err(Error::io("cannot make the folder", folder))?;
+    fs::create_dir_all(directory).map_err(Error::io("cannot make the folder", directory))?;
     for shim in missing {
         fs::remove_file(&shim).ok();
         std::os::unix::fs::symlink(&offlink, &shim).map_err(Error::io("cannot make", &shim))?;

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use super::constants::Values;
-use crate::bits::BitReader;
+use crate::bits::{BitReader, slice};
 use crate::codes::*;
 use crate::stream::{Cursor, Record};
-use crate::{Error, Result, slice};
+use crate::{Error, Result};
 
 // Nodes under the names that offlink asks for are shorter than this, as are their strings.
 const MAX_OPERANDS: usize = 32;

@@ -9,13 +9,16 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use offlink_formats::SymbolState;
 
+use super::resolver::Resolver;
 use super::symbols::{Mention, SymbolId};
-use super::{Resolver, Taken, Why};
+use super::taken::{Taken, Why};
 use crate::Flavor;
-use crate::inputs::{Event, UnitId};
+use crate::inputs::Event;
+use crate::unit::UnitId;
 
+/// What the linker knows of a symbol so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum Status {
     Unseen,
     WeaklyUndefined,
     Undefined,
@@ -34,10 +37,10 @@ struct Offer {
     previous: Option<u32>,
 }
 
-struct Link<'a> {
+struct Model<'a> {
     resolver: &'a Resolver<'a>,
     is_bfd: bool,
-    states: Vec<State>,
+    statuses: Vec<Status>,
     /// Whether an object has a hidden reference, which no shared library can satisfy.
     hidden: Vec<bool>,
     offers: Vec<Offer>,
@@ -56,10 +59,10 @@ struct Link<'a> {
 
 pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken) -> Taken {
     let (inputs, count) = (resolver.inputs, resolver.symbols.count());
-    let mut link = Link {
+    let mut model = Model {
         resolver,
         is_bfd: resolver.flavor == Flavor::Bfd,
-        states: vec![State::Unseen; count],
+        statuses: vec![Status::Unseen; count],
         hidden: vec![false; count],
         referred: vec![false; count],
         offers: Vec::new(),
@@ -75,36 +78,40 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
             for &symbol in resolver.symbols.of_unit(unit).iter().filter(|symbol| symbol.provides())
             {
                 let previous =
-                    link.last_offer[symbol.id as usize].replace(link.offers.len() as u32);
-                link.offers.push(Offer { pool, unit, symbol, previous });
+                    model.last_offer[symbol.id as usize].replace(model.offers.len() as u32);
+                model.offers.push(Offer { pool, unit, symbol, previous });
             }
         }
     }
-    undefined.iter().chain(&resolver.entry).for_each(|&symbol| link.refer(symbol, false));
-    if !link.is_bfd {
-        resolver.assignment_references().for_each(|symbol| link.refer(symbol, false));
+    for &symbol in undefined.iter().chain(&resolver.entry) {
+        model.refer(symbol, false);
+    }
+    if !model.is_bfd {
+        for symbol in resolver.assignment_references() {
+            model.refer(symbol, false);
+        }
     }
 
     let mut groups = Vec::new();
     for (position, event) in inputs.events.iter().enumerate() {
         match event {
-            Event::StartGroup => groups.push((position, link.progress)),
+            Event::StartGroup => groups.push((position, model.progress)),
             Event::EndGroup => {
                 if let Some((start, progress)) = groups.pop() {
-                    link.exhaust(&inputs.events[start..position], progress);
+                    model.exhaust(&inputs.events[start..position], progress);
                 }
             }
-            _ => link.visit(event),
+            _ => model.visit(event),
         }
     }
     // GNU ld closes a group that the line leaves open.
     if let Some(&(start, progress)) = groups.first() {
-        link.exhaust(&inputs.events[start..], progress);
+        model.exhaust(&inputs.events[start..], progress);
     }
-    link.taken
+    model.taken
 }
 
-impl Link<'_> {
+impl Model<'_> {
     fn visit(&mut self, event: &Event) {
         match event {
             &Event::Object(unit) => self.take(unit, Why::Named),
@@ -116,7 +123,7 @@ impl Link<'_> {
                     self.refer(self.redirected(symbol), false);
                 }
                 if let Some(symbol) = symbols.id(&assignment.name) {
-                    self.states[symbol as usize] = State::Defined;
+                    self.statuses[symbol as usize] = Status::Defined;
                 }
             }
             _ => {}
@@ -127,8 +134,11 @@ impl Link<'_> {
     fn exhaust(&mut self, group: &[Event], mut progress: usize) {
         let libraries: Vec<_> =
             group.iter().filter(|e| matches!(e, Event::Pool(_) | Event::Shared { .. })).collect();
-        while std::mem::replace(&mut progress, self.progress) != self.progress {
-            libraries.iter().for_each(|event| self.visit(event));
+        while progress != self.progress {
+            progress = self.progress;
+            for event in &libraries {
+                self.visit(event);
+            }
         }
     }
 
@@ -140,9 +150,9 @@ impl Link<'_> {
             queue.remove(&next);
             cursor = next;
             let Offer { unit, symbol, .. } = self.offers[next as usize];
-            let wanted = match self.states[symbol.id as usize] {
-                State::Undefined => true,
-                State::Common => {
+            let wanted = match self.statuses[symbol.id as usize] {
+                Status::Undefined => true,
+                Status::Common => {
                     self.is_bfd
                         && symbol.state == SymbolState::Defined
                         && !symbol.weak
@@ -157,47 +167,60 @@ impl Link<'_> {
     }
 
     fn take(&mut self, unit: UnitId, why: Why) {
-        if !self.taken.add(unit, why) {
+        if self.taken.has(unit) {
             return;
         }
-        self.progress += usize::from(self.is_bfd);
+        self.taken.add(unit, why);
+        if self.is_bfd {
+            self.progress += 1;
+        }
         for symbol in self.resolver.symbols.of_unit(unit) {
-            let state = self.states[symbol.id as usize];
-            match symbol.state {
-                SymbolState::Undefined => {
-                    let id = self.redirected(symbol.id);
-                    if symbol.hidden && self.is_bfd {
-                        self.hidden[id as usize] = true;
-                        if self.states[id as usize] == State::Shared {
-                            self.states[id as usize] = State::Unseen;
-                        }
-                    }
-                    self.refer(id, symbol.weak);
-                    let is_new = !std::mem::replace(&mut self.referred[id as usize], true);
-                    let is_open = matches!(
-                        self.states[id as usize],
-                        State::Undefined | State::WeaklyUndefined
-                    );
-                    self.progress += usize::from(is_new && is_open);
-                }
-                _ if state == State::Defined => {}
-                SymbolState::Common => self.want(symbol.id, State::Common),
-                _ if symbol.weak && state == State::Common => {}
-                _ => {
-                    self.states[symbol.id as usize] =
-                        if symbol.weak { State::Weak } else { State::Defined }
-                }
+            if symbol.provides() {
+                self.define(symbol);
+            } else {
+                self.refer_from_object(symbol);
             }
         }
+    }
+
+    fn define(&mut self, symbol: &Mention) {
+        let status = &mut self.statuses[symbol.id as usize];
+        if *status == Status::Defined {
+            return;
+        }
+        if symbol.state == SymbolState::Common {
+            self.want(symbol.id, Status::Common);
+        } else if !symbol.weak {
+            *status = Status::Defined;
+        } else if *status != Status::Common {
+            *status = Status::Weak;
+        }
+    }
+
+    fn refer_from_object(&mut self, symbol: &Mention) {
+        let id = self.redirected(symbol.id);
+        let at = id as usize;
+        if symbol.hidden && self.is_bfd {
+            self.hidden[at] = true;
+            if self.statuses[at] == Status::Shared {
+                self.statuses[at] = Status::Unseen;
+            }
+        }
+        self.refer(id, symbol.weak);
+        let is_open = matches!(self.statuses[at], Status::Undefined | Status::WeaklyUndefined);
+        if is_open && !self.referred[at] {
+            self.progress += 1;
+        }
+        self.referred[at] = true;
     }
 
     fn load_library(&mut self, library: usize, as_needed: bool) {
         let symbols = self.resolver.symbols.of_library(library);
         let satisfies =
-            |link: &Self, symbol: &Mention| symbol.provides() && !link.hidden[symbol.id as usize];
+            |model: &Self, symbol: &Mention| symbol.provides() && !model.hidden[symbol.id as usize];
         let is_needed = |symbol: &Mention| {
             satisfies(self, symbol)
-                && matches!(self.states[symbol.id as usize], State::Undefined | State::Common)
+                && matches!(self.statuses[symbol.id as usize], Status::Undefined | Status::Common)
         };
         // GNU ld forgets an as-needed library that nothing needs yet; gold keeps its symbols.
         if self.loaded_libraries[library]
@@ -206,34 +229,37 @@ impl Link<'_> {
             return;
         }
         self.loaded_libraries[library] = true;
-        self.progress += usize::from(self.is_bfd);
+        if self.is_bfd {
+            self.progress += 1;
+        }
         for symbol in symbols {
-            match self.states[symbol.id as usize] {
-                _ if !symbol.provides() => {
-                    self.refer(self.redirected(symbol.id), symbol.weak);
-                }
-                State::Unseen | State::WeaklyUndefined | State::Undefined
-                    if satisfies(self, symbol) =>
-                {
-                    self.states[symbol.id as usize] = State::Shared;
-                }
-                _ => {}
+            let is_open = matches!(
+                self.statuses[symbol.id as usize],
+                Status::Unseen | Status::WeaklyUndefined | Status::Undefined
+            );
+            if !symbol.provides() {
+                self.refer(self.redirected(symbol.id), symbol.weak);
+            } else if is_open && satisfies(self, symbol) {
+                self.statuses[symbol.id as usize] = Status::Shared;
             }
         }
     }
 
     fn refer(&mut self, symbol: SymbolId, weak: bool) {
-        match self.states[symbol as usize] {
-            State::Unseen if weak => self.states[symbol as usize] = State::WeaklyUndefined,
-            State::Unseen | State::WeaklyUndefined if !weak => self.want(symbol, State::Undefined),
+        match self.statuses[symbol as usize] {
+            Status::Unseen if weak => self.statuses[symbol as usize] = Status::WeaklyUndefined,
+            Status::Unseen | Status::WeaklyUndefined if !weak => {
+                self.want(symbol, Status::Undefined)
+            }
             _ => {}
         }
     }
 
-    fn want(&mut self, symbol: SymbolId, state: State) {
-        if std::mem::replace(&mut self.states[symbol as usize], state) == state {
+    fn want(&mut self, symbol: SymbolId, status: Status) {
+        if self.statuses[symbol as usize] == status {
             return;
         }
+        self.statuses[symbol as usize] = status;
         let mut next = self.last_offer[symbol as usize];
         while let Some(position) = next {
             let offer = &self.offers[position as usize];

@@ -4,23 +4,26 @@ use std::collections::VecDeque;
 
 use offlink_formats::SymbolState;
 
+use super::resolver::Resolver;
 use super::symbols::{Mention, SymbolId};
-use super::{Resolver, Taken, Why};
-use crate::inputs::{Event, UnitId};
+use super::taken::{Taken, Why};
+use crate::inputs::Event;
+use crate::unit::UnitId;
 
+/// What the linker knows of a symbol so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum Status {
     Unseen,
     WeaklyUndefined,
     Undefined,
-    Offered(u32),
+    Offered(UnitId),
     Shared,
     Defined,
 }
 
-struct Link<'a> {
+struct Model<'a> {
     resolver: &'a Resolver<'a>,
-    states: Vec<State>,
+    statuses: Vec<Status>,
     /// Whether an object has made it hidden, so that no shared library can define it.
     hidden: Vec<bool>,
     /// Whether some reference to it is weak, while none is strong.
@@ -33,46 +36,52 @@ struct Link<'a> {
 
 pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken) -> Taken {
     let count = resolver.symbols.count();
-    let mut link = Link {
+    let mut model = Model {
         resolver,
-        states: vec![State::Unseen; count],
+        statuses: vec![Status::Unseen; count],
         hidden: vec![false; count],
         weak: vec![None; count],
         events: resolver.inputs.events.iter().collect(),
         loaded_libraries: vec![false; resolver.inputs.libraries.len()],
         taken,
     };
-    undefined.iter().for_each(|&symbol| link.need(symbol));
-    link.read_inputs();
+    for &symbol in undefined {
+        model.need(symbol);
+    }
+    model.read_inputs();
     let late = resolver
         .assignment_references()
         .chain(resolver.entry)
         .chain(resolver.matched.iter().copied());
-    late.for_each(|symbol| link.need(symbol));
+    for symbol in late {
+        model.need(symbol);
+    }
     // Wrapping comes after resolution, so a wrapped symbol's own member has been taken already.
     for wrap in &resolver.wraps {
-        if link.states[wrap.name as usize] != State::Unseen {
-            if link.weak[wrap.name as usize] != Some(true) {
-                link.need(wrap.wrapper);
+        if model.statuses[wrap.name as usize] != Status::Unseen {
+            if model.weak[wrap.name as usize] != Some(true) {
+                model.need(wrap.wrapper);
             }
-            if link.states[wrap.real as usize] != State::Unseen
-                && link.weak[wrap.name as usize] != Some(true)
+            if model.statuses[wrap.real as usize] != Status::Unseen
+                && model.weak[wrap.name as usize] != Some(true)
             {
-                link.need(wrap.name);
+                model.need(wrap.name);
             }
         }
     }
-    link.read_inputs();
-    link.taken
+    model.read_inputs();
+    model.taken
 }
 
-impl<'a> Link<'a> {
+impl<'a> Model<'a> {
     fn read_inputs(&mut self) {
         while let Some(event) = self.events.pop_front() {
             match *event {
                 Event::Object(unit) => self.take(unit, Why::Named),
                 Event::Pool(pool) => {
-                    self.resolver.inputs.pools[pool].iter().for_each(|&unit| self.offer(unit))
+                    for &unit in &self.resolver.inputs.pools[pool] {
+                        self.offer(unit);
+                    }
                 }
                 Event::Shared { library, .. } => self.load_library(library),
                 _ => {}
@@ -83,35 +92,38 @@ impl<'a> Link<'a> {
     fn offer(&mut self, unit: UnitId) {
         for symbol in self.resolver.symbols.of_unit(unit).iter().filter(|symbol| symbol.provides())
         {
-            match self.states[symbol.id as usize] {
-                _ if self.taken.has(unit) => return,
-                State::Unseen | State::WeaklyUndefined => {
-                    self.states[symbol.id as usize] = State::Offered(unit as u32)
+            if self.taken.has(unit) {
+                return;
+            }
+            match self.statuses[symbol.id as usize] {
+                Status::Unseen | Status::WeaklyUndefined => {
+                    self.statuses[symbol.id as usize] = Status::Offered(unit)
                 }
-                State::Undefined => self.take(unit, self.resolver.why(symbol.id)),
+                Status::Undefined => self.take(unit, self.resolver.why(symbol.id)),
                 _ => {}
             }
         }
     }
 
     fn load_library(&mut self, library: usize) {
-        if std::mem::replace(&mut self.loaded_libraries[library], true) {
+        if self.loaded_libraries[library] {
             return;
         }
+        self.loaded_libraries[library] = true;
         for symbol in self.resolver.symbols.of_library(library) {
             let at = symbol.id as usize;
             if !symbol.provides() {
                 // A library's reference never changes the binding that objects have given.
-                match self.states[at] {
-                    State::Unseen => {
-                        self.states[at] =
-                            if symbol.weak { State::WeaklyUndefined } else { State::Undefined }
+                match self.statuses[at] {
+                    Status::Unseen => {
+                        self.statuses[at] =
+                            if symbol.weak { Status::WeaklyUndefined } else { Status::Undefined }
                     }
-                    State::Offered(_) if !symbol.weak => self.need(symbol.id),
+                    Status::Offered(_) if !symbol.weak => self.need(symbol.id),
                     _ => {}
                 }
-            } else if self.states[at] != State::Defined && !self.hidden[at] {
-                self.states[at] = State::Shared;
+            } else if self.statuses[at] != Status::Defined && !self.hidden[at] {
+                self.statuses[at] = Status::Shared;
             }
         }
     }
@@ -127,12 +139,13 @@ impl<'a> Link<'a> {
         let at = symbol as usize;
         let only_weak = weak && self.weak[at] != Some(false);
         self.weak[at] = Some(only_weak);
-        match self.states[at] {
-            State::Offered(unit) if !weak => return Some(unit as UnitId),
-            State::Shared if !self.hidden[at] => {}
-            State::Offered(_) | State::Defined => {}
+        match self.statuses[at] {
+            Status::Offered(unit) if !weak => return Some(unit),
+            Status::Shared if !self.hidden[at] => {}
+            Status::Offered(_) | Status::Defined => {}
             _ => {
-                self.states[at] = if only_weak { State::WeaklyUndefined } else { State::Undefined }
+                self.statuses[at] =
+                    if only_weak { Status::WeaklyUndefined } else { Status::Undefined }
             }
         }
         None
@@ -156,13 +169,16 @@ impl<'a> Link<'a> {
 
     /// Enters the definitions of `unit`, and returns its symbols if it is new.
     fn define(&mut self, unit: UnitId, why: Why) -> Option<std::slice::Iter<'a, Mention>> {
-        if !self.taken.add(unit, why) {
+        if self.taken.has(unit) {
             return None;
         }
-        self.events.extend(self.resolver.inputs.dependencies.get(&unit).into_iter().flatten());
+        self.taken.add(unit, why);
+        if let Some(events) = self.resolver.inputs.dependencies.get(&unit) {
+            self.events.extend(events);
+        }
         let symbols = self.resolver.symbols.of_unit(unit);
         for symbol in symbols.iter().filter(|symbol| symbol.provides()) {
-            self.states[symbol.id as usize] = State::Defined;
+            self.statuses[symbol.id as usize] = Status::Defined;
         }
         Some(symbols.iter())
     }

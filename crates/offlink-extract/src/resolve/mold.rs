@@ -1,10 +1,14 @@
 //! mold: every definition is ranked first, and then members are taken for the winners in use.
 
+use std::collections::VecDeque;
+
 use offlink_formats::SymbolState;
 
+use super::resolver::Resolver;
 use super::symbols::{Mention, SymbolId};
-use super::{Resolver, Taken, Why};
-use crate::inputs::{Event, UnitId};
+use super::taken::{Taken, Why};
+use crate::inputs::Event;
+use crate::unit::UnitId;
 
 /// A definition's rank; the least wins, and among equals the earliest file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,19 +43,23 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Ta
             }
         }
     };
-    let mut live = Vec::new();
+    let mut live = VecDeque::new();
     for event in &inputs.events {
         match *event {
             Event::Object(unit) => {
                 rank(File::Unit(unit), false);
-                live.push((File::Unit(unit), Why::Named));
+                live.push_back((File::Unit(unit), Why::Named));
             }
             Event::Pool(pool) => {
-                inputs.pools[pool].iter().for_each(|&unit| rank(File::Unit(unit), true))
+                for &unit in &inputs.pools[pool] {
+                    rank(File::Unit(unit), true);
+                }
             }
             Event::Shared { library, as_needed } => {
                 rank(File::Shared(library), true);
-                live.extend((!as_needed).then_some((File::Shared(library), Why::Named)));
+                if !as_needed {
+                    live.push_back((File::Shared(library), Why::Named));
+                }
             }
             _ => {}
         }
@@ -63,13 +71,13 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Ta
     live.extend(roots.chain(resolver.matched.iter().copied()).filter_map(winner));
     let redirections = resolver.redirections();
     let mut live_libraries = vec![false; inputs.libraries.len()];
-    let mut live = std::collections::VecDeque::from(live);
     while let Some((file, why)) = live.pop_front() {
-        let is_new = match file {
-            File::Unit(unit) => taken.add(unit, why),
-            File::Shared(library) => !std::mem::replace(&mut live_libraries[library], true),
-        };
-        for symbol in mentions(file).iter().filter(|_| is_new) {
+        match file {
+            File::Unit(unit) if !taken.has(unit) => taken.add(unit, why),
+            File::Shared(library) if !live_libraries[library] => live_libraries[library] = true,
+            _ => continue,
+        }
+        for symbol in mentions(file) {
             let needed = match (symbol.state, file) {
                 (SymbolState::Undefined, _) if symbol.weak => continue,
                 (SymbolState::Undefined, File::Unit(_)) => {

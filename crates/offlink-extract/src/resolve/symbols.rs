@@ -9,7 +9,11 @@ use offlink_files::keep;
 use offlink_formats::{Symbol, SymbolState, read_symbols};
 use rayon::prelude::*;
 
-use crate::inputs::{Inputs, UnitId};
+use crate::inputs::Inputs;
+use crate::unit::{ByUnit, UnitId};
+
+/// How many files are read while those before them are numbered.
+const BATCH_SIZE: usize = 128;
 
 pub(super) type SymbolId = u32;
 
@@ -35,7 +39,7 @@ pub(super) struct Symbols {
     /// Each id with part of its name's hash, so that most probes never touch a name.
     ids: HashTable<(SymbolId, u32)>,
     definitions: Vec<u32>,
-    units: Vec<Vec<Mention>>,
+    units: ByUnit<Vec<Mention>>,
     libraries: Vec<Vec<Mention>>,
 }
 
@@ -48,41 +52,47 @@ impl Symbols {
         let mut lists = Vec::with_capacity(files.len());
         // Numbering is serial, so the next batch is read and hashed meanwhile.
         let mut ready: Vec<Vec<(Symbol<'static>, u32)>> = Vec::new();
-        for batch in files.chunks(128).chain([&[][..]]) {
-            let number = || lists.extend(ready.iter().map(|list| symbols.number(list)));
-            ready = rayon::join(number, || {
-                batch.par_iter().map(|bytes| hashed_symbols(bytes)).collect()
-            })
-            .1;
+        for batch in files.chunks(BATCH_SIZE).chain([&[][..]]) {
+            let number_ready = || {
+                for list in &ready {
+                    lists.push(symbols.number(list));
+                }
+            };
+            let read_batch = || batch.par_iter().map(|bytes| hashed_symbols(bytes)).collect();
+            ((), ready) = rayon::join(number_ready, read_batch);
         }
         symbols.libraries = lists.split_off(inputs.units.len());
-        symbols.units = lists;
+        symbols.units.extend(lists);
         symbols
     }
 
     fn number(&mut self, list: &[(Symbol<'static>, u32)]) -> Vec<Mention> {
-        let mention = |&(Symbol { name, state, weak, hidden, function, .. }, hash)| {
+        let mut mentions = Vec::with_capacity(list.len());
+        for &(Symbol { name, state, weak, hidden, function, .. }, hash) in list {
             let id = self.insert(name, hash);
-            self.definitions[id as usize] += u32::from(state != SymbolState::Undefined);
-            Mention { id, state, weak, hidden, function }
-        };
-        list.iter().map(mention).collect()
+            if state != SymbolState::Undefined {
+                self.definitions[id as usize] += 1;
+            }
+            mentions.push(Mention { id, state, weak, hidden, function });
+        }
+        mentions
     }
 
     fn insert(&mut self, name: &'static [u8], hash: u32) -> SymbolId {
-        self.find(name, hash).unwrap_or_else(|| {
-            let id = self.names.len() as SymbolId;
-            self.names.push(name);
-            self.definitions.push(0);
-            self.ids.insert_unique(widen(hash), (id, hash), |slot| widen(slot.1));
-            id
-        })
+        if let Some(id) = self.find(name, hash) {
+            return id;
+        }
+        let id = self.names.len() as SymbolId;
+        self.names.push(name);
+        self.definitions.push(0);
+        self.ids.insert_unique(widen(hash), (id, hash), |&(_, hash)| widen(hash));
+        id
     }
 
     fn find(&self, name: &[u8], hash: u32) -> Option<SymbolId> {
         self.ids
-            .find(widen(hash), |slot| slot.1 == hash && self.name(slot.0) == name)
-            .map(|slot| slot.0)
+            .find(widen(hash), |&(id, own_hash)| own_hash == hash && self.name(id) == name)
+            .map(|&(id, _)| id)
     }
 
     pub fn add_name(&mut self, name: Vec<u8>) -> SymbolId {

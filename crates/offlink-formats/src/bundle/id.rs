@@ -63,16 +63,17 @@ impl Id {
     /// Its kind and target; `None` unless it is a device's.
     pub fn device(&self) -> Result<Option<(OffloadKind, Target)>> {
         let triple = self.triple.trim_end_matches("-unknown").trim_end_matches('-');
-        let with_target = |kind| Ok((kind, Target::parse(triple, &self.target_id)?));
-        self.offload_kind().map(with_target).transpose()
+        let Some(kind) = self.offload_kind() else { return Ok(None) };
+        Ok(Some((kind, Target::parse(triple, &self.target_id)?)))
     }
 
     /// The text that is stored. LLVM 21 and later write `unknown` for an empty part of a triple.
     pub fn stored(&self, fills_triple: bool) -> String {
         let mut parts = self.parts();
-        if parts[2] == "amdhsa" {
+        let [_, _, os, environment] = &mut parts;
+        if *os == "amdhsa" {
             // AMD's runtime compares the text.
-            parts[3] = "";
+            *environment = "";
         } else if fills_triple {
             parts = parts.map(|part| if part.is_empty() { "unknown" } else { part });
         }
@@ -108,9 +109,10 @@ impl Id {
         self.target_id.split(':').skip(1)
     }
 
+    /// The architecture, the vendor, the system and the environment.
     fn parts(&self) -> [&str; 4] {
         let mut parts = self.triple.splitn(4, '-');
-        [(); 4].map(|()| parts.next().unwrap_or_default())
+        std::array::from_fn(|_| parts.next().unwrap_or_default())
     }
 
     /// The triple, without what differs between spellings of it.

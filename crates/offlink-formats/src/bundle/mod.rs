@@ -6,19 +6,25 @@ pub mod sections;
 pub mod text;
 
 pub use self::id::Id;
-use crate::bytes::{Fields, for_each_container};
+use crate::bytes::{Field, Fields, for_each_container};
 use crate::compress::{self, Compressed};
-use crate::{Chunks, Image, Keep, Result, Target};
+use crate::{Chunks, Image, Keep, Result, Target, magic};
 
 /// The start of a bundle, and of the name of each section of a bundled object.
-pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub const MAGIC: &[u8] = magic::BUNDLE;
 /// The section of the bundles that the HIP runtime is given.
 pub const HIP_SECTION: &str = ".hip_fatbin";
 /// The HIP runtime uses code objects where they lie, so they start on a page.
 pub const HIP_ALIGNMENT: u64 = 4096;
 
-const HEADER_SIZE: u64 = 32;
-const ENTRY_SIZE: u64 = 24;
+// The header, after the magic string.
+const ENTRY_COUNT: Field = Field::u64(MAGIC.len() as u64);
+const HEADER_SIZE: u64 = ENTRY_COUNT.end();
+// An entry. Its id follows.
+const CONTENTS_OFFSET: Field = Field::u64(0);
+const CONTENTS_SIZE: Field = Field::u64(8);
+const ID_SIZE: Field = Field::u64(16);
+const ENTRY_SIZE: u64 = ID_SIZE.end();
 
 /// One part of a bundle.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,23 +60,22 @@ pub fn write<'data>(entries: &[Entry<'data>], alignment: u64) -> Chunks<'data> {
 pub fn write_hip<'data>(images: &[(&Target, &'data [u8])]) -> Chunks<'data> {
     // The host's entry is empty, and has this name on every host.
     let mut entries = vec![Entry { id: "host-x86_64-unknown-linux-gnu-".into(), bytes: &[] }];
-    entries.extend(images.iter().map(|&(Target { triple, arch }, bytes)| Entry {
-        id: format!("hip-{triple}--{arch}").into(),
-        bytes,
-    }));
+    for &(Target { triple, arch }, bytes) in images {
+        entries.push(Entry { id: format!("hip-{triple}--{arch}").into(), bytes });
+    }
     write(&entries, HIP_ALIGNMENT)
 }
 
 /// The entries of the uncompressed bundle at the start of `data`, and its size.
 pub fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     let bundle = Fields { data, format: "an offload bundle" };
-    if bundle.bytes(0, MAGIC.len() as u64)? != MAGIC {
-        return Err(bundle.error("has the wrong magic number"));
-    }
-    let (mut entries, mut at, mut end) = (Vec::new(), HEADER_SIZE, HEADER_SIZE);
-    for _ in 0..bundle.number(24, 8)? {
-        let (offset, size) = (bundle.number(at, 8)?, bundle.number(at + 8, 8)?);
-        let id = bundle.bytes(at + ENTRY_SIZE, bundle.number(at + 16, 8)?)?;
+    bundle.check_magic(MAGIC, "has the wrong magic number")?;
+    let mut entries = Vec::new();
+    let (mut at, mut end) = (HEADER_SIZE, HEADER_SIZE);
+    for _ in 0..bundle.number(ENTRY_COUNT)? {
+        let offset = bundle.number(CONTENTS_OFFSET.at(at))?;
+        let size = bundle.number(CONTENTS_SIZE.at(at))?;
+        let id = bundle.bytes(at + ENTRY_SIZE, bundle.number(ID_SIZE.at(at))?)?;
         entries.push(Entry { id: id.to_vec(), bytes: bundle.bytes(offset, size)? });
         at += ENTRY_SIZE + id.len() as u64;
         end = end.max(at).max(offset + size);
@@ -84,7 +89,8 @@ pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Entry
     for_each_container(data, |data| {
         let (entries, size) = if data.starts_with(compress::MAGIC) {
             let compressed = Compressed::parse(data)?;
-            (read(keep(compressed.decompress()?))?.0, compressed.total_size)
+            let (entries, _) = read(keep(compressed.decompress()?))?;
+            (entries, compressed.total_size)
         } else {
             read(data)?
         };
@@ -98,9 +104,9 @@ pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Entry
 pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
     let mut images = Vec::new();
     for Entry { id, bytes } in read_all(data, keep)? {
-        images.extend(
-            Id::parse(&id).device()?.map(|(kind, target)| Image::new(Some(kind), target, bytes)),
-        );
+        if let Some((kind, target)) = Id::parse(&id).device()? {
+            images.push(Image::new(Some(kind), target, bytes));
+        }
     }
     Ok(images)
 }

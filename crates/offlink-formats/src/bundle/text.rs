@@ -23,15 +23,16 @@ pub fn write<'data>(entries: &[Entry<'data>], comment: &str) -> Chunks<'data> {
 
 /// The entries of `text`; none if it is no bundle.
 pub fn read<'data>(mut text: &'data [u8], comment: &str) -> Result<Vec<Entry<'data>>> {
-    let ([start, end], mut entries) = (marks(comment), Vec::new());
+    let [start, end] = marks(comment);
+    let mut entries = Vec::new();
     while let Some((_, rest)) = text.split_once_str(&start) {
         let (line, rest) = rest.split_once_str("\n").unwrap_or((rest, b""));
         let id = line.trim_ascii_end();
-        let cut_short =
-            || Error(format!("the bundle is cut short: {:.200} has no end", id.to_str_lossy()));
-        let (bytes, rest) = rest.split_once_str(&end).ok_or_else(cut_short)?;
+        let Some((bytes, rest)) = rest.split_once_str(&end) else {
+            return Err(Error::UnendedBundleEntry { id: id.to_str_lossy().into() });
+        };
         // If the marks' lines end in CRLF, so does the one before the end mark.
-        let bytes = bytes.strip_suffix(&line[id.len()..]).unwrap_or(bytes);
+        let bytes = bytes.trim_suffix(&line[id.len()..]);
         entries.push(Entry { id: id.into(), bytes });
         text = rest;
     }

@@ -9,10 +9,12 @@ use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, SectionHeader};
 
 use super::Elf;
 use crate::strings::StringTable;
-use crate::{Chunks, Error, Result};
+use crate::{Chunks, Result};
 
 /// No reader needs more of an offset in the file, whatever a section asks of its address.
 const MAX_ALIGNMENT: u64 = 1 << 16;
+/// From here on, a symbol's section number has a special meaning.
+const SHN_LORESERVE: u16 = 0xff00;
 
 /// A section of an [`Editor`].
 pub struct EditedSection<'data> {
@@ -27,8 +29,10 @@ pub struct EditedSection<'data> {
 impl EditedSection<'_> {
     /// Leaves an empty section that linkers drop. Removing it would renumber all that follow.
     pub fn discard(&mut self) {
-        (self.name, self.contents) = (b".offlink.discarded".into(), Chunks::default());
-        (self.header.sh_type, self.header.sh_flags) = (elf::SHT_PROGBITS, elf::SHF_EXCLUDE);
+        self.name = b".offlink.discarded".into();
+        self.contents = Chunks::default();
+        self.header.sh_type = elf::SHT_PROGBITS;
+        self.header.sh_flags = elf::SHF_EXCLUDE;
     }
 }
 
@@ -39,8 +43,12 @@ pub struct Editor<'data> {
     pub sections: Vec<EditedSection<'data>>,
     /// The symbols, with their names.
     pub symbols: Vec<(Cow<'data, [u8]>, Sym64<LE>)>,
-    /// The numbers of the sections with the sections' names, the symbols, and their names.
-    tables: [usize; 3],
+    /// The number of the section with the sections' names.
+    shstrtab: usize,
+    /// That of the symbol table, or 0.
+    symtab: usize,
+    /// That of the symbols' names, or 0.
+    strtab: usize,
 }
 
 impl<'data> Editor<'data> {
@@ -55,60 +63,79 @@ impl<'data> Editor<'data> {
         let table = file.symbols(elf::SHT_SYMTAB)?;
         let symbols =
             table.iter().map(|symbol| Ok((table.symbol_name(LE, symbol)?.into(), *symbol)));
-        let names = file.header.shstrndx(LE, file.data)? as usize;
+        let shstrtab = file.header.shstrndx(LE, file.data)? as usize;
         Ok(Self {
             header: FileHeader::from_raw(LE, file.header),
             sections,
             symbols: symbols.collect::<Result<_>>()?,
-            tables: [names, table.section().0, table.string_section().0],
+            shstrtab,
+            symtab: table.section().0,
+            strtab: table.string_section().0,
         })
     }
 
     /// Removes the sections that `unwanted` accepts.
     pub fn remove_sections(&mut self, unwanted: impl Fn(&EditedSection) -> bool) {
         let of_symbols = self.symbols.iter().map(|(_, symbol)| symbol.st_shndx.get(LE).0);
-        let last_in_use = of_symbols.filter(|&number| number < 0xff00).max().unwrap_or(0);
+        let last_in_use = of_symbols.filter(|&number| number < SHN_LORESERVE).max().unwrap_or(0);
         while self.sections.len() > last_in_use.into()
             && self.sections.last().is_some_and(&unwanted)
         {
             self.sections.pop();
         }
-        self.sections
-            .iter_mut()
-            .filter(|section| unwanted(section))
-            .for_each(EditedSection::discard);
+        for section in &mut self.sections {
+            if unwanted(section) {
+                section.discard();
+            }
+        }
     }
 
     /// The edited file.
-    pub fn finish(self) -> Result<Chunks<'data>> {
-        let Self { header, sections, symbols, tables: [names, symbol_table, symbol_names] } = self;
-        let (section_names, mut sections): (Vec<_>, Vec<_>) =
-            sections.into_iter().map(|s| (s.name, (s.header, s.contents))).unzip();
-        let mut set = |number: usize, bytes: Vec<u8>| {
-            if let Some(section) = number.checked_sub(1).and_then(|at| sections.get_mut(at)) {
-                section.1 = bytes.into();
-            }
-        };
+    pub fn finish(mut self) -> Result<Chunks<'data>> {
         // LLVM keeps both kinds of name in one table, and GNU in two.
-        let table = |number| {
-            let of_sections = section_names.iter().filter(|_| number == names);
-            let of_symbols =
-                symbols.iter().map(|symbol| &symbol.0).filter(|_| number == symbol_names);
-            StringTable::new(of_sections.chain(of_symbols).map(AsRef::as_ref))
+        let has_one_table = self.strtab == self.shstrtab;
+        let of_sections = self.sections.iter().map(|section| &*section.name);
+        let of_symbols = self.symbols.iter().map(|(name, _)| &**name);
+        let (section_names, separate_symbol_names) = if has_one_table {
+            (StringTable::new(of_sections.chain(of_symbols)), None)
+        } else {
+            (StringTable::new(of_sections), Some(StringTable::new(of_symbols)))
         };
-        let (first, second) = (table(names), (symbol_names != names).then(|| table(symbol_names)));
-        let renamed = symbols.iter().map(|(name, symbol)| {
+        let symbol_names = separate_symbol_names.as_ref().unwrap_or(&section_names);
+
+        let mut symbols = Vec::with_capacity(self.symbols.len());
+        for (name, symbol) in &self.symbols {
             let mut symbol = *symbol;
-            symbol.st_name.set(LE, second.as_ref().unwrap_or(&first).offset(name) as u32);
-            symbol
-        });
-        set(symbol_table, object::pod::bytes_of_slice(&Vec::from_iter(renamed)).into());
-        set(symbol_names, second.map(|table| table.bytes).unwrap_or_default());
-        set(names, first.bytes.clone());
-        for (name, (header, _)) in section_names.iter().zip(&mut sections) {
-            header.sh_name = first.offset(name) as u32;
+            symbol.st_name.set(LE, symbol_names.offset(name) as u32);
+            symbols.push(symbol);
         }
-        lay_out(&header, sections, names as u32)
+        let name_offsets: Vec<_> = self
+            .sections
+            .iter()
+            .map(|section| section_names.offset(&section.name) as u32)
+            .collect();
+        let separate_symbol_names = separate_symbol_names.map(|table| table.bytes);
+        let section_names = section_names.bytes;
+
+        self.set_contents(self.symtab, object::pod::bytes_of_slice(&symbols).into());
+        if let Some(bytes) = separate_symbol_names {
+            self.set_contents(self.strtab, bytes);
+        }
+        self.set_contents(self.shstrtab, section_names);
+        let mut sections = Vec::with_capacity(self.sections.len());
+        for (section, sh_name) in self.sections.into_iter().zip(name_offsets) {
+            sections.push((SectionHeader { sh_name, ..section.header }, section.contents));
+        }
+        lay_out(&self.header, sections, self.shstrtab as u32)
+    }
+
+    /// Replaces the contents of the section with this number, if there is one.
+    fn set_contents(&mut self, number: usize, bytes: Vec<u8>) {
+        if number > 0
+            && let Some(section) = self.sections.get_mut(number - 1)
+        {
+            section.contents = bytes.into();
+        }
     }
 }
 
@@ -121,8 +148,9 @@ pub fn lay_out<'data>(
 ) -> Result<Chunks<'data>> {
     let encoder = Encoder::new(LE, true, header.e_machine);
     let mut in_file_order = Vec::from_iter(&mut sections);
-    in_file_order.sort_by_key(|section| section.0.sh_offset);
-    let (mut body, start) = (Chunks::default(), encoder.file_header_size());
+    in_file_order.sort_by_key(|(section, _)| section.sh_offset);
+    let mut body = Chunks::default();
+    let start = encoder.file_header_size();
     for (section, contents) in in_file_order {
         let end = start + body.size();
         section.sh_offset = end.next_multiple_of(section.sh_addralign.clamp(1, MAX_ALIGNMENT));
@@ -142,9 +170,11 @@ pub fn lay_out<'data>(
         ..Default::default()
     };
     let (mut head, mut headers) = (Vec::new(), Vec::new());
-    encoder.file_header(&mut head, header, &layout).map_err(|error| Error(error.to_string()))?;
+    encoder.file_header(&mut head, header, &layout)?;
     encoder.null_section_header(&mut headers, &layout);
-    sections.iter().for_each(|(section, _)| encoder.section_header(&mut headers, section));
+    for (section, _) in &sections {
+        encoder.section_header(&mut headers, section);
+    }
     let mut file = Chunks::from(head);
     file.append(body);
     file.push(headers);

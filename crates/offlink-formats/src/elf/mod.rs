@@ -51,6 +51,12 @@ impl<'data> Elf<'data> {
         Ok(section.data(LE, self.data)?)
     }
 
+    /// The contents of the first section of this name, if it can be read.
+    pub fn contents_by_name(&self, name: &str) -> Option<&'data [u8]> {
+        let (_, section) = self.sections.section_by_name(LE, name.as_bytes())?;
+        self.contents(section).ok()
+    }
+
     /// The name that a shared library records for itself.
     pub fn soname(&self) -> Option<&'data [u8]> {
         let table = self.sections.dynamic_table(LE, self.data).ok()?;
@@ -87,13 +93,23 @@ impl Identity {
 
     /// `None` if `data` is not ELF.
     pub fn of(data: &[u8]) -> Option<Self> {
-        let start = data.first_chunk::<20>().filter(|start| start.starts_with(&elf::ELFMAG))?;
-        let little = start[5] == elf::ELFDATA2LSB.0;
+        // Where these fields are does not depend on the class.
+        const EI_CLASS: usize = 4;
+        const EI_DATA: usize = 5;
+        const E_TYPE: usize = 16;
+        const E_MACHINE: usize = 18;
+
+        let start = data.first_chunk::<{ E_MACHINE + 2 }>()?;
+        if !start.starts_with(&elf::ELFMAG) {
+            return None;
+        }
+        let little = start[EI_DATA] == elf::ELFDATA2LSB.0;
         let decode = if little { u16::from_le_bytes } else { u16::from_be_bytes };
+        let half_word = |at: usize| decode([start[at], start[at + 1]]);
         Some(Self {
-            is_64_little: little && start[4] == elf::ELFCLASS64.0,
-            is_shared: decode([start[16], start[17]]) == elf::ET_DYN.0,
-            machine: elf::Machine(decode([start[18], start[19]])),
+            is_64_little: little && start[EI_CLASS] == elf::ELFCLASS64.0,
+            is_shared: half_word(E_TYPE) == elf::ET_DYN.0,
+            machine: elf::Machine(half_word(E_MACHINE)),
         })
     }
 }

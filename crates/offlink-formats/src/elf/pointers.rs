@@ -33,17 +33,22 @@ impl<'file, 'data> Pointers<'file, 'data> {
             }
         };
         for table in file.sections.iter() {
-            let applies = match file.is_relocatable() {
-                true => table.info_link(LE) == index,
-                false => is_allocated(table),
+            let applies = if file.is_relocatable() {
+                table.info_link(LE) == index
+            } else {
+                is_allocated(table)
             };
-            if applies && table.sh_type(LE) == elf::SHT_RELA {
+            if !applies {
+                continue;
+            }
+            if table.sh_type(LE) == elf::SHT_RELA {
                 for rela in table.data_as_array::<Rela64<LE>, _>(LE, file.data)? {
                     add(rela.r_offset(LE), rela.r_sym(LE, false), rela.r_addend(LE));
                 }
-            } else if applies && let Some((compact, _)) = table.crel(LE, file.data)? {
+            } else if let Some((compact, _)) = table.crel(LE, file.data)? {
                 for crel in compact {
-                    crel.map(|crel| add(crel.r_offset, crel.r_sym, crel.r_addend))?;
+                    let crel = crel?;
+                    add(crel.r_offset, crel.r_sym, crel.r_addend);
                 }
             }
         }
@@ -57,14 +62,15 @@ impl<'file, 'data> Pointers<'file, 'data> {
 
     /// What the pointer at `offset`, whose bytes are `stored`, leads to, up to its section's end.
     pub fn follow(&self, offset: u64, stored: u64) -> Result<&'data [u8]> {
-        let (mut address, mut home) = (stored, None);
+        let mut address = stored;
+        let mut section_index = None;
         if let Some(&Relocation { symbol, addend }) = self.relocations.get(&offset) {
             address = addend as u64;
             if symbol != 0 {
                 let index = object::read::SymbolIndex(symbol);
                 let symbol = self.symbols.symbol(index)?;
                 address = address.wrapping_add(symbol.st_value(LE));
-                home = self.symbols.symbol_section(LE, symbol, index)?;
+                section_index = self.symbols.symbol_section(LE, symbol, index)?;
             }
         }
         let holds = |s: &&Section| {
@@ -72,14 +78,13 @@ impl<'file, 'data> Pointers<'file, 'data> {
                 && s.sh_type(LE) != elf::SHT_NOBITS
                 && address.wrapping_sub(s.sh_addr(LE)) < s.sh_size(LE)
         };
-        let section = match home {
+        let section = match section_index {
             Some(index) => Some(self.file.sections.section(index)?),
             None if self.file.is_relocatable() => None,
             None => self.file.sections.iter().find(holds),
         };
-        let outside = || Error("a pointer leads outside the file".into());
-        let section = section.ok_or_else(outside)?;
+        let section = section.ok_or(Error::PointerOutsideFile)?;
         let offset = address.wrapping_sub(section.sh_addr(LE));
-        self.file.contents(section)?.get(offset as usize..).ok_or_else(outside)
+        self.file.contents(section)?.get(offset as usize..).ok_or(Error::PointerOutsideFile)
     }
 }

@@ -22,19 +22,17 @@ pub struct Compression {
 impl Compression {
     /// An option wins over a variable.
     pub fn new(line: &ToolLine) -> Result<Self> {
-        let is_on = |name| variable(name, |_: &String| true).is_some_and(|value| value == "1");
-        let level = line
-            .number("compression-level")?
-            .or_else(|| variable("OFFLOAD_BUNDLER_COMPRESSION_LEVEL", |_| true));
-        Ok(Self {
-            wanted: line.switch("compress").unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_COMPRESS")),
-            level: level.unwrap_or(compress::DEFAULT_LEVEL),
-            version: variable("COMPRESSED_BUNDLE_FORMAT_VERSION", |version| {
-                matches!(version, 2 | 3)
-            })
-            .unwrap_or(compress::DEFAULT_VERSION),
-            verbose: line.switch("verbose").unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_VERBOSE")),
-        })
+        let level = match line.number("compression-level")? {
+            Some(level) => level,
+            None => variable("OFFLOAD_BUNDLER_COMPRESSION_LEVEL", |_| true)
+                .unwrap_or(compress::DEFAULT_LEVEL),
+        };
+        let wanted = line.switch("compress").unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_COMPRESS"));
+        let is_written = |version: &u16| matches!(version, 2 | 3);
+        let version = variable("COMPRESSED_BUNDLE_FORMAT_VERSION", is_written)
+            .unwrap_or(compress::DEFAULT_VERSION);
+        let verbose = line.switch("verbose").unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_VERBOSE"));
+        Ok(Self { wanted, level, version, verbose })
     }
 
     pub fn apply<'data>(&self, bundle: Chunks<'data>) -> Result<Chunks<'data>> {
@@ -44,7 +42,8 @@ impl Compression {
         let start = Instant::now();
         let compressed = compress::compress(&bundle, self.level, self.version, release)?;
         if self.verbose {
-            let (duration, bytes) = (start.elapsed(), compressed.to_vec());
+            let duration = start.elapsed();
+            let bytes = compressed.to_vec();
             let header = Compressed::parse(&bytes)?;
             let Compressed { version, method, total_size, plain_size, hash, packed } = header;
             let [total, plain, packed] =
@@ -65,9 +64,11 @@ impl Compression {
 
     /// What the compressed bundles at the start of `stored` hold, or else `stored`.
     pub fn undo(&self, stored: &'static [u8]) -> offlink_formats::Result<&'static [u8]> {
-        let (mut rest, mut all) = (stored, None::<Vec<u8>>);
+        let mut rest = stored;
+        let mut all: Option<Vec<u8>> = None;
         while rest.starts_with(compress::MAGIC) {
-            let (start, header) = (Instant::now(), Compressed::parse(rest)?);
+            let start = Instant::now();
+            let header = Compressed::parse(rest)?;
             let plain = header.decompress()?;
             if self.verbose {
                 report_decompression(&header, &plain, start.elapsed());
@@ -79,10 +80,9 @@ impl Compression {
             rest = &rest[header.total_size as usize..];
             rest = &rest[rest.iter().take_while(|&&byte| byte == 0).count()..];
         }
-        Ok(all.map_or(stored, |mut all| {
-            all.extend(rest);
-            keep(all)
-        }))
+        let Some(mut all) = all else { return Ok(stored) };
+        all.extend(rest);
+        Ok(keep(all))
     }
 }
 
@@ -102,7 +102,7 @@ fn report_decompression(header: &Compressed, plain: &[u8], duration: Duration) {
 
 fn rates(header: &Compressed, work: &str, duration: Duration) -> String {
     let rate = header.plain_size as f64 / header.packed.len() as f64;
-    let speed = header.plain_size as f64 / f64::from(1 << 20) / duration.as_secs_f64();
+    let speed = header.plain_size as f64 / bytesize::MIB as f64 / duration.as_secs_f64();
     format!(
         "Compression rate: {rate:.2}\nCompression ratio: {:.2}%\n{work} speed: {speed:.2} MB/s\n",
         100.0 / rate
@@ -117,10 +117,16 @@ fn with_commas(number: u64) -> String {
     }
 }
 
+fn is_on(name: &str) -> bool {
+    variable(name, |_: &String| true).is_some_and(|value| value == "1")
+}
+
 /// A bad value is left out with a warning.
 fn variable<Value: FromStr>(name: &str, is_valid: impl Fn(&Value) -> bool) -> Option<Value> {
-    let ignored = env::var_os("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_some_and(|value| value == "1");
-    let text = env::var_os(name).filter(|_| !ignored)?;
+    if env::var_os("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_some_and(|value| value == "1") {
+        return None;
+    }
+    let text = env::var_os(name)?;
     let value = text.to_string_lossy().parse().ok().filter(is_valid);
     if value.is_none() {
         warn(format!("Invalid value for {name}: {}. Ignoring it.", text.display()));

@@ -10,7 +10,7 @@ use offlink_link::diagnostic::{Diagnostic, Result, ending};
 use offlink_link::files;
 use offlink_run::{Capture, Invocation, WorkDirectory, signals};
 
-use super::Request;
+use super::request::Request;
 use crate::llvm_tool;
 use crate::terminal::print_messages;
 
@@ -40,22 +40,18 @@ pub fn remove(bundle: &[u8], request: &Request) -> Result<Chunks<'static>> {
         "--regex".into(),
         format!("--remove-section={}.*", String::from_utf8_lossy(MAGIC)).into(),
     ];
-    run(
-        args,
-        [if request.only_print { &request.inputs[0] } else { &copy }, &copy],
-        request,
-        &folder,
-    )?;
+    let input = if request.only_print { &request.inputs[0] } else { &copy };
+    run(args, [input, &copy], request, &folder)?;
     Ok(files::read(&copy)?.into())
 }
 
 fn run(
     mut args: Vec<OsString>,
-    files: [&Path; 2],
+    [input, output]: [&Path; 2],
     request: &Request,
     folder: &WorkDirectory,
 ) -> Result<()> {
-    args.extend(["--".into(), files[0].into(), files[1].into()]);
+    args.extend(["--".into(), input.into(), output.into()]);
     let program = llvm_tool::toolchain()?.find_program(TOOL);
     if request.only_print {
         let command = Invocation::new(program.unwrap_or(TOOL.into()), args);
@@ -67,8 +63,8 @@ fn run(
         Capture::Messages,
         folder,
     )?;
-    match finished.status.success() {
-        true => Ok(()),
-        false => Err(Diagnostic::new(ending(TOOL, finished.status)).quote(&finished.messages)),
+    if !finished.status.success() {
+        return Err(Diagnostic::new(ending(TOOL, finished.status)).quote(&finished.messages));
     }
+    Ok(())
 }

@@ -13,6 +13,9 @@ use super::compression::Compression;
 use crate::llvm_tool;
 use crate::terminal::warn;
 
+/// The first LLVM that writes `unknown` for an empty part of a triple.
+const FIRST_TO_FILL_TRIPLES: u32 = 21;
+
 pub const USAGE: &str = "Puts the files of one compilation for several targets into one, or takes them out.\n\n\
     Usage: offlink bundle --type=TYPE --targets=ID,ID --input=FILE --input=FILE --output=FILE\n       \
     offlink bundle --unbundle --type=TYPE --targets=ID,ID --input=FILE --output=FILE --output=FILE\n       \
@@ -62,7 +65,7 @@ pub enum Form {
     Archive,
 }
 
-pub struct Target {
+pub struct RequestedTarget {
     pub id: Id,
     /// As a bundle spells it.
     pub stored: String,
@@ -71,7 +74,7 @@ pub struct Target {
 pub struct Request {
     pub action: Action,
     pub form: Form,
-    pub targets: Vec<Target>,
+    pub targets: Vec<RequestedTarget>,
     pub inputs: Vec<PathBuf>,
     pub outputs: Vec<PathBuf>,
     pub alignment: u64,
@@ -84,10 +87,10 @@ pub struct Request {
 
 impl Request {
     pub fn new(line: &ToolLine) -> Result<Self> {
-        if let Some(word) = line.operands.first() {
+        if let Some(argument) = line.operands.first() {
             return Err(Diagnostic::new(format!(
                 "'{}' is no option; name files with --input and --output",
-                word.display()
+                argument.display()
             )));
         }
         let form = match line.required("type")?.as_bytes() {
@@ -127,79 +130,89 @@ impl Request {
             check_members: line.has("check-input-archive"),
             only_print: line.has("###"),
         };
-        if let Some(problem) = request.miscount(line.items("targets").count()) {
-            return Err(Diagnostic::new(problem));
-        }
+        request.check_counts(line.items("targets").count())?;
         if action != Action::List {
             request.targets = targets(line, &request)?;
         }
         Ok(request)
     }
 
-    fn miscount(&self, targets: usize) -> Option<&'static str> {
+    /// Fails on the first rule that the numbers of inputs, outputs and targets break.
+    fn check_counts(&self, targets: usize) -> Result<()> {
         let (inputs, outputs) = (self.inputs.len(), self.outputs.len());
-        Some(match self.action {
-            Action::List if inputs != 1 => "only one input file supported for -list",
-            Action::List if outputs > 0 => "-outputs option is invalid for -list",
-            Action::List if targets > 0 => "-targets option is invalid for -list",
-            Action::List => return None,
-            _ if self.check_members && self.action != Action::Unbundle => {
-                "-check-input-archive cannot be used while bundling"
-            }
-            _ if self.check_members && self.form != Form::Archive => {
-                "-check-input-archive can only be used for unbundling archives (-type=a)"
-            }
-            _ if outputs == 0 => "no output file specified!",
-            _ if targets == 0 => "for the --targets option: must be specified at least once!",
-            Action::Unbundle if inputs != 1 => "only one input file supported in unbundling mode",
-            Action::Unbundle if outputs != targets => {
-                "number of output files and targets should match in unbundling mode"
-            }
-            Action::Bundle if self.form == Form::Archive => {
-                "Archive files are only supported for unbundling"
-            }
-            Action::Bundle if outputs != 1 => "only one output file supported in bundling mode",
-            Action::Bundle if inputs != targets => {
-                "number of input files and targets should match in bundling mode"
-            }
-            _ => return None,
-        })
+        if self.action == Action::List {
+            require(inputs == 1, "only one input file supported for -list")?;
+            require(outputs == 0, "-outputs option is invalid for -list")?;
+            return require(targets == 0, "-targets option is invalid for -list");
+        }
+        if self.check_members {
+            require(
+                self.action == Action::Unbundle,
+                "-check-input-archive cannot be used while bundling",
+            )?;
+            require(
+                self.form == Form::Archive,
+                "-check-input-archive can only be used for unbundling archives (-type=a)",
+            )?;
+        }
+        require(outputs > 0, "no output file specified!")?;
+        require(targets > 0, "for the --targets option: must be specified at least once!")?;
+        if self.action == Action::Unbundle {
+            require(inputs == 1, "only one input file supported in unbundling mode")?;
+            require(
+                outputs == targets,
+                "number of output files and targets should match in unbundling mode",
+            )
+        } else {
+            require(self.form != Form::Archive, "Archive files are only supported for unbundling")?;
+            require(outputs == 1, "only one output file supported in bundling mode")?;
+            require(
+                inputs == targets,
+                "number of input files and targets should match in bundling mode",
+            )
+        }
     }
+}
+
+fn require(holds: bool, message: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Diagnostic::new(message)) }
 }
 
 /// The files of `--NAME`, or of `--NAMEs`.
 fn paths(line: &ToolLine, name: &str) -> Result<Vec<PathBuf>> {
     let paths: Vec<PathBuf> = line.values(name).map(Into::into).collect();
     let listed: Vec<PathBuf> = line.items(&format!("{name}s")).map(Into::into).collect();
-    match (paths.is_empty(), listed.is_empty()) {
-        (_, true) => Ok(paths),
-        (true, false) => {
-            warn(format!("-{name}s is deprecated, use -{name} instead"));
-            Ok(listed)
-        }
-        (false, false) => Err(Diagnostic::new(format!(
-            "-{name}s and -{name} cannot be used together, use only -{name} instead"
-        ))),
+    if listed.is_empty() {
+        return Ok(paths);
     }
+    if !paths.is_empty() {
+        return Err(Diagnostic::new(format!(
+            "-{name}s and -{name} cannot be used together, use only -{name} instead"
+        )));
+    }
+    warn(format!("-{name}s is deprecated, use -{name} instead"));
+    Ok(listed)
 }
 
-fn targets(line: &ToolLine, request: &Request) -> Result<Vec<Target>> {
-    let mut targets: Vec<Target> = Vec::new();
+fn targets(line: &ToolLine, request: &Request) -> Result<Vec<RequestedTarget>> {
+    let mut targets: Vec<RequestedTarget> = Vec::new();
     for text in line.items("targets") {
         let id = Id::parse(text.as_bytes());
         check_id(&id, &text.to_string_lossy())?;
         // Few ids are spelled otherwise from LLVM 21 on, so few have to ask which clang this is.
         let [old, new] = [false, true].map(|fills_triple| id.stored(fills_triple));
         let is_old = old == new
-            || llvm_tool::toolchain()?.driver_version().is_some_and(|version| version < 21);
+            || llvm_tool::toolchain()?
+                .driver_version()
+                .is_some_and(|version| version < FIRST_TO_FILL_TRIPLES);
         let stored = if is_old { old } else { new };
         if targets.iter().any(|other| other.stored == stored) {
             return Err(Diagnostic::new("Duplicate targets are not allowed"));
         }
-        if let Some(other) = targets
-            .iter()
-            .find(|other| other.id.kind == id.kind && other.id.conflicts_with(&id))
-            .filter(|_| request.action == Action::Bundle)
+        let conflicts =
+            |other: &&RequestedTarget| other.id.kind == id.kind && other.id.conflicts_with(&id);
+        if request.action == Action::Bundle
+            && let Some(other) = targets.iter().find(conflicts)
         {
             let mut pair = [&other.stored, &stored];
             pair.sort();
@@ -208,7 +221,7 @@ fn targets(line: &ToolLine, request: &Request) -> Result<Vec<Target>> {
                 pair[0], pair[1]
             )));
         }
-        targets.push(Target { id, stored });
+        targets.push(RequestedTarget { id, stored });
     }
     let hosts = targets.iter().filter(|target| target.id.is_host()).count();
     let all_hip = targets.iter().all(|target| target.id.offload_kind() == Some(OffloadKind::Hip));

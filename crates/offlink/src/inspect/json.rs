@@ -1,40 +1,93 @@
-//! The report for scripts.
+//! The report for scripts. `docs/json.md` describes it.
+
+use std::borrow::Cow;
 
 use bstr::ByteSlice;
-use offlink_formats::{Kernel, OffloadKind};
+use offlink_formats::OffloadKind;
 use offlink_link::names::readable;
 use rayon::prelude::*;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::{Found, Report};
+use super::report::{ListedImage, Report};
 
-pub fn of(reports: &[Report]) -> String {
-    let file = |report: &Report| {
-        json!({
-            "file": report.path.to_string_lossy(), "bytes": report.size, "device_bytes": report.device_size(),
-            "images": report.images.par_iter().with_min_len(16).map(image).collect::<Vec<_>>(),
-        })
-    };
-    format!("{:#}\n", Value::from_iter(reports.iter().map(file)))
+#[derive(Serialize)]
+pub struct File<'a> {
+    bytes: u64,
+    device_bytes: u64,
+    file: Cow<'a, str>,
+    images: Vec<Image<'a>>,
 }
 
-fn image(found: &Found) -> Value {
-    let Found { number, member, container, image, stored_size, kernels } = found;
-    json!({
-        "number": number, "member": member.map(ByteSlice::to_str_lossy), "section": container.section.to_str_lossy(),
-        "container": found.container_name(), "linked": container.is_linked,
-        "kind": image.kind.map(OffloadKind::name), "triple": image.target.triple.as_str(),
-        "arch": image.target.arch.to_string(), "content": found.content()[0], "producer": image.producer(),
-        "bytes": image.size(), "stored_bytes": stored_size,
-        "kernels": kernels.as_ref().map(|kernels| Value::from_iter(kernels.iter().map(kernel))),
-    })
+#[derive(Serialize)]
+struct Image<'a> {
+    arch: String,
+    bytes: u64,
+    container: &'static str,
+    content: &'static str,
+    kernels: Option<Vec<Kernel<'a>>>,
+    kind: Option<&'static str>,
+    linked: bool,
+    member: Option<Cow<'a, str>>,
+    number: usize,
+    producer: Option<String>,
+    section: Cow<'a, str>,
+    stored_bytes: u64,
+    triple: &'a str,
 }
 
-fn kernel(
-    Kernel { name, code_size, registers, scalar_registers, shared, scratch }: &Kernel,
-) -> Value {
-    json!({
-        "symbol": name.to_str_lossy(), "name": readable(name), "code_bytes": code_size, "registers": registers,
-        "scalar_registers": scalar_registers, "shared_bytes": shared, "scratch_bytes": scratch,
-    })
+#[derive(Serialize)]
+struct Kernel<'a> {
+    code_bytes: Option<u64>,
+    name: String,
+    registers: Option<u64>,
+    scalar_registers: Option<u64>,
+    scratch_bytes: Option<u64>,
+    shared_bytes: Option<u64>,
+    symbol: Cow<'a, str>,
+}
+
+impl<'a> File<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        Self {
+            bytes: report.size,
+            device_bytes: report.device_size(),
+            file: report.path.to_string_lossy(),
+            images: report.images.par_iter().with_min_len(16).map(Image::of).collect(),
+        }
+    }
+}
+
+impl<'a> Image<'a> {
+    fn of(listed: &'a ListedImage) -> Self {
+        let ListedImage { number, member, container, image, stored_size, kernels } = listed;
+        Self {
+            arch: image.target.arch.to_string(),
+            bytes: image.size(),
+            container: listed.container_name(),
+            content: listed.content().name,
+            kernels: kernels.as_ref().map(|kernels| kernels.iter().map(Kernel::of).collect()),
+            kind: image.kind.map(OffloadKind::name),
+            linked: container.is_linked,
+            member: member.map(ByteSlice::to_str_lossy),
+            number: *number,
+            producer: image.producer(),
+            section: container.section.to_str_lossy(),
+            stored_bytes: *stored_size,
+            triple: image.target.triple.as_str(),
+        }
+    }
+}
+
+impl<'a> Kernel<'a> {
+    fn of(kernel: &offlink_formats::Kernel<'a>) -> Self {
+        Self {
+            code_bytes: kernel.code_size,
+            name: readable(kernel.name),
+            registers: kernel.registers,
+            scalar_registers: kernel.scalar_registers,
+            scratch_bytes: kernel.scratch,
+            shared_bytes: kernel.shared,
+            symbol: kernel.name.to_str_lossy(),
+        }
+    }
 }

@@ -11,7 +11,8 @@ use offlink_link::diagnostic::printable;
 use offlink_link::names::readable;
 use rayon::prelude::*;
 
-use super::{Found, Options, Report};
+use super::options::Options;
+use super::report::{ListedImage, Report};
 
 /// How many members or kernels `--sizes` lists.
 const LARGEST: usize = 20;
@@ -34,7 +35,7 @@ pub fn of(report: &Report, options: &Options) -> String {
     )];
     if options.sizes {
         parts.push(totals(report, "TARGET", usize::MAX, |found| {
-            Some(format!("{} {}", found.image.target, found.content()[0]))
+            Some(format!("{} {}", found.image.target, found.content().name))
         }));
         parts.push(totals(report, "MEMBER", LARGEST, |found| {
             Some(found.member?.to_str_lossy().into())
@@ -56,12 +57,12 @@ pub fn of(report: &Report, options: &Options) -> String {
 }
 
 fn images(report: &Report) -> String {
-    let row = |found: &Found| {
+    let row = |found: &ListedImage| {
         [
             found.number.to_string(),
             found.image.kind.map_or("-".into(), |kind| kind.to_string()),
             found.image.target.to_string(),
-            found.content()[0].into(),
+            found.content().name.into(),
             found.image.producer().unwrap_or("-".into()),
             ByteSize(found.image.size()).to_string(),
             ByteSize(found.stored_size).to_string(),
@@ -74,18 +75,17 @@ fn images(report: &Report) -> String {
     )
 }
 
-fn kernels(found: &Found, kernels: &[Kernel]) -> String {
+fn kernels(found: &ListedImage, kernels: &[Kernel]) -> String {
     let row = |kernel: &Kernel| {
-        let figures = [
-            kernel.registers,
-            kernel.scalar_registers,
-            kernel.shared,
-            kernel.scratch,
-            kernel.code_size,
-        ];
-        let [a, b, c, d, e] =
-            figures.map(|figure| figure.map_or("-".into(), |figure| figure.to_string()));
-        [a, b, c, d, e, readable(kernel.name)]
+        let cell = |figure: Option<u64>| figure.map_or("-".into(), |figure| figure.to_string());
+        [
+            cell(kernel.registers),
+            cell(kernel.scalar_registers),
+            cell(kernel.shared),
+            cell(kernel.scratch),
+            cell(kernel.code_size),
+            readable(kernel.name),
+        ]
     };
     let table = aligned(
         [">REGISTERS", ">SCALAR", ">SHARED", ">SCRATCH", ">CODE", "KERNEL"],
@@ -102,10 +102,10 @@ fn totals(
     report: &Report,
     heading: &str,
     limit: usize,
-    group: impl Fn(&Found) -> Option<String>,
+    group: impl Fn(&ListedImage) -> Option<String>,
 ) -> String {
     let sizes = report.images.iter().filter_map(|found| Some((group(found)?, found.stored_size)));
-    let row = |(name, (size, count)): (String, (u64, usize))| {
+    let row = |(name, Total { size, count })| {
         [ByteSize(size).to_string(), share(size, report), count.to_string(), name]
     };
     aligned([">IN FILE", ">SHARE", ">IMAGES", heading], largest(sizes).take(limit).map(row))
@@ -114,22 +114,29 @@ fn totals(
 fn largest_kernels(report: &Report) -> String {
     let kernels = report.images.iter().flat_map(|found| found.kernels.iter().flatten());
     let sizes = kernels.filter_map(|kernel| Some((kernel.name, kernel.code_size?)));
-    let row = |(name, (size, count)): (_, (u64, usize))| {
+    let row = |(name, Total { size, count })| {
         [ByteSize(size).to_string(), count.to_string(), readable(name)]
     };
     aligned([">CODE", ">IMAGES", "KERNEL"], largest(sizes).take(LARGEST).map(row))
 }
 
+#[derive(Default)]
+struct Total {
+    size: u64,
+    count: usize,
+}
+
 /// Each name with the sum and the number of its sizes, the largest first.
 fn largest<Name: Hash + Eq>(
     sizes: impl Iterator<Item = (Name, u64)>,
-) -> impl Iterator<Item = (Name, (u64, usize))> {
-    let mut totals: IndexMap<Name, (u64, usize)> = IndexMap::new();
+) -> impl Iterator<Item = (Name, Total)> {
+    let mut totals: IndexMap<Name, Total> = IndexMap::new();
     for (name, size) in sizes {
         let total = totals.entry(name).or_default();
-        *total = (total.0.saturating_add(size), total.1 + 1);
+        total.size = total.size.saturating_add(size);
+        total.count += 1;
     }
-    totals.sort_by_key(|_, total| Reverse(total.0));
+    totals.sort_by_key(|_, total| Reverse(total.size));
     totals.into_iter()
 }
 
@@ -139,20 +146,28 @@ fn share(size: u64, report: &Report) -> String {
 
 /// A table; nothing if it has no rows. A heading that starts with `>` is that of a column of numbers.
 fn aligned<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let first = headings.map(|heading| heading.trim_start_matches('>').to_owned());
+    let first = headings.map(|heading| heading.trim_prefix('>').to_owned());
     let rows: Vec<_> = [first].into_iter().chain(rows).collect();
+    if rows.len() == 1 {
+        return String::new();
+    }
     // The last column holds the user's names, which may be of any length.
     let widths: Vec<usize> = (0..N - 1)
         .map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0))
         .collect();
-    let line = |row: &[String; N]| {
-        let cells = widths.iter().zip(row).zip(headings).map(|((&width, cell), heading)| {
-            match heading.starts_with('>') {
-                true => format!("  {cell:>width$}"),
-                false => format!("  {cell:width$}"),
+    let mut table = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for ((&width, cell), heading) in widths.iter().zip(row).zip(headings) {
+            if heading.starts_with('>') {
+                line += &format!("  {cell:>width$}");
+            } else {
+                line += &format!("  {cell:width$}");
             }
-        });
-        printable(format!("{}  {}", cells.collect::<String>(), row[N - 1]).trim_end()) + "\n"
-    };
-    if rows.len() > 1 { rows.iter().map(line).collect() } else { String::new() }
+        }
+        line += &format!("  {}", row[N - 1]);
+        table += &printable(line.trim_end());
+        table.push('\n');
+    }
+    table
 }

@@ -8,8 +8,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use offlink_bitcode::Bitcode;
 
-use super::Content;
-use crate::{Error, Result, fatbin, offload_binary, ptx, spirv};
+use crate::{Content, Error, Result, fatbin, offload_binary, ptx, spirv};
 
 /// Bitcode and SPIR-V are streams of words of this size.
 const WORD_SIZE: usize = 4;
@@ -17,21 +16,22 @@ const WORD_SIZE: usize = 4;
 impl Content {
     /// Fails if `data`, which is of this kind, lacks a part that it says it has.
     pub fn check_complete(self, data: &[u8]) -> Result<()> {
-        let cut_off = |place: &str| Err(Error(format!("it ends in the middle of {place}")));
         match self {
             Self::Elf if FileHeader32::<Endianness>::parse(data).is_ok() => {
                 check_elf::<FileHeader32<Endianness>>(data)
             }
             Self::Elf => check_elf::<FileHeader64<Endianness>>(data),
             Self::Bitcode | Self::Spirv if !data.len().is_multiple_of(WORD_SIZE) => {
-                cut_off("a word")
+                Err(Error::EndsInside("a word"))
             }
             // The names are in the last block.
             Self::Bitcode => Ok(Bitcode::parse(data)?.modules().map(drop)?),
             Self::Spirv => spirv::symbols(data).map(drop),
             Self::Fatbin => fatbin::read_images(data, &|_| &[]).map(drop),
             Self::OffloadBinary => offload_binary::read_raw(data).map(drop),
-            Self::Ptx if !ptx::ends_between_statements(data) => cut_off("a statement"),
+            Self::Ptx if !ptx::ends_between_statements(data) => {
+                Err(Error::EndsInside("a statement"))
+            }
             _ => Ok(()),
         }
     }
@@ -52,7 +52,7 @@ fn check_elf<Header: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<()>
     }
     for segment in header.program_headers(endian, data)? {
         if segment.data(endian, data).is_err() {
-            return Err(Error("a segment lies beyond its end".into()));
+            return Err(Error::SegmentOutsideFile);
         }
     }
     Ok(())

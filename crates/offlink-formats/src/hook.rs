@@ -3,8 +3,7 @@
 
 use bstr::ByteSlice;
 
-use crate::entries::Entry;
-use crate::{DeviceCode, Image, OffloadKind, Result, SymbolState, read_symbols};
+use crate::{Result, read_symbols};
 
 const CUDA_MODULE: &str = "__cudaRegisterLinkedBinary";
 /// How clang starts the id of a module. nvcc makes it of a hash and the name of the source file.
@@ -51,6 +50,14 @@ impl<'data> Hook<'data> {
         self.name.strip_prefix(CUDA_MODULE.as_bytes())
     }
 
+    pub(crate) fn is_from_cuda_device_runtime(&self) -> bool {
+        self.module_id().is_some_and(|id| id.contains_str(DEVICE_RUNTIME_SOURCE))
+    }
+
+    pub(crate) fn is_from_nvcc(&self) -> bool {
+        self.module_id().is_some_and(|id| !id.starts_with(CLANG_MODULE_ID.as_bytes()))
+    }
+
     /// The symbol by which a linker finds the object of a CUDA module.
     pub fn module_record(&self) -> Option<Vec<u8>> {
         Some([b"__fatbinwrap", self.module_id()?].concat())
@@ -64,49 +71,5 @@ impl<'data> Hook<'data> {
             Some(Self { kind, name, is_required })
         });
         Ok(hooks.collect())
-    }
-}
-
-impl<'data> DeviceCode<'data> {
-    /// Whether the program will look up any kernel or variable on its behalf.
-    pub fn registers_anything(&self) -> bool {
-        // SYCL's runtime takes the names of the kernels from the image.
-        let has_sycl = || self.images.iter().any(|image| image.kind == Some(OffloadKind::Sycl));
-        !self.entries.is_empty() || !self.hooks.is_empty() || has_sycl()
-    }
-
-    /// Whether it is cudadevrt, which kernels need to launch kernels.
-    pub fn is_cuda_device_runtime(&self) -> bool {
-        self.hooks
-            .iter()
-            .filter_map(Hook::module_id)
-            .any(|id| id.contains_str(DEVICE_RUNTIME_SOURCE))
-    }
-
-    /// The hook of its first module, if nvcc compiled it.
-    pub fn nvcc_hook(&self) -> Option<&Hook<'data>> {
-        let is_nvcc_s = |id: &[u8]| !id.starts_with(CLANG_MODULE_ID.as_bytes());
-        self.hooks.iter().find(|hook| hook.module_id().is_some_and(is_nvcc_s))
-    }
-
-    /// Whether it has static constructors besides those that call its hooks.
-    pub fn has_own_constructors(&self) -> bool {
-        self.constructors > self.hooks.len() as u64
-    }
-
-    /// The kernels and variables that it registers by its own calls, as one of its images shows them.
-    pub fn self_registered(&self, image: &Image<'data>) -> Result<Vec<Entry<'data>>> {
-        let is_sycl = image.kind == Some(OffloadKind::Sycl);
-        if !is_sycl && (self.hooks.is_empty() || !image.is_foreign) {
-            return Ok(Vec::new());
-        }
-        let entry = |name, is_kernel| Entry { name, kind: image.kind, is_kernel: Some(is_kernel) };
-        let variables = image.symbols()?.iter().filter(|symbol| {
-            !is_sycl
-                && symbol.state == SymbolState::Defined
-                && !(symbol.function || symbol.hidden || symbol.weak)
-        });
-        let kernels = image.kernels()?.into_iter().map(|kernel| entry(kernel.name, true));
-        Ok(kernels.chain(variables.map(|symbol| entry(symbol.name, false))).collect())
     }
 }
