@@ -67,8 +67,11 @@ fn ptxas_is_launched_and_its_results_are_cached() {
     sandbox.compile("k.cu", &heavy("k", 400), "-foffload-lto");
     let link = "offlink --linker-path=ld -shared k.o";
     sandbox.ok(&format!("OFFLINK_CACHE=off {link} -o local"));
-    sandbox
-        .script("launch", "grep -aoE '/(clang-nvlink-wrapper|ptxas)' $3 >> launches; exec \"$@\"");
+    // The first path in a request is that of its tool.
+    sandbox.script(
+        "launch",
+        "grep -aoE '/(clang-nvlink-wrapper|ptxas)' $3 | head -1 >> launches; exec \"$@\"",
+    );
     for _ in 0..2 {
         sandbox.ok(&format!("OFFLINK_LAUNCHER=./launch {link} -o remote"));
         assert_eq!(sandbox.ok("cat launches"), "/clang-nvlink-wrapper\n/ptxas\n");
