@@ -41,7 +41,7 @@ pub fn parse(text: &[u8]) -> Vec<Command> {
     while let Some(token) = tokens.next() {
         let word = match token {
             Token::Word(word) => word,
-            Token::Mark(b";") => continue,
+            Token::Mark(b";" | b",") => continue,
             Token::Quoted(_) | Token::Mark(_) => b"",
         };
         match word {
