@@ -25,7 +25,7 @@ fn other_words_reach_the_linker_unchanged_and_in_order() {
 /// Whether nothing of these arguments reaches the host linker.
 fn is_consumed(arguments: &str) -> bool {
     let arguments = Vec::from_iter(arguments.split(' ').map(Into::into));
-    offlink_args::CommandLine::parse(&arguments).is_ok_and(|line| line.host.words.is_empty())
+    offlink_args::CommandLine::parse(&arguments).is_ok_and(|line| line.host.arguments.is_empty())
 }
 
 #[test]

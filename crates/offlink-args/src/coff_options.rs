@@ -14,11 +14,11 @@ pub(crate) fn parse(argument: &OsStr) -> Parsed<'_> {
     let body = bytes.strip_prefix(b"/").or(bytes.strip_prefix(b"-"));
     let (name, value) =
         body.map_or((&b""[..], bytes), |body| body.split_once_str(":").unwrap_or((body, b"")));
+    // A path from the root looks like an option, but its first part is followed by a slash.
+    if body.is_none() || bytes[0] == b'/' && name.find_byteset("/.").is_some() {
+        return Parsed { meaning: Meaning::File, value: Some(argument), length: 1 };
+    }
     let (meaning, value) = match &name.to_ascii_lowercase()[..] {
-        // A path from the root looks like an option, but its first part is followed by a slash.
-        _ if body.is_none() || bytes[0] == b'/' && name.find_byteset("/.").is_some() => {
-            (Meaning::File, bytes)
-        }
         b"out" => (Meaning::Output, value),
         b"libpath" => (Meaning::SearchDirectory, value),
         b"defaultlib" => (Meaning::Library, value),

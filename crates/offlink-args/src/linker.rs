@@ -15,7 +15,7 @@ use crate::{Error, coff_options, script};
 #[derive(Clone, Debug, Default)]
 pub struct LinkerLine {
     /// Every argument, as given.
-    pub words: Vec<OsString>,
+    pub arguments: Vec<OsString>,
     /// The inputs, in order.
     pub items: Vec<Item>,
     /// Whether it is a line for `lld-link`.
@@ -52,8 +52,8 @@ impl LinkerLine {
         } else {
             linker_options::parse(arguments)
         };
-        let span = self.words.len()..self.words.len() + parsed.length;
-        self.words.extend_from_slice(&arguments[..parsed.length]);
+        let span = self.arguments.len()..self.arguments.len() + parsed.length;
+        self.arguments.extend_from_slice(&arguments[..parsed.length]);
         let meaning = parsed.meaning;
         let value = match parsed.value {
             Some(value) => value,
@@ -125,7 +125,7 @@ impl LinkerLine {
 
     /// Each option or operand with its arguments.
     pub fn options(&self) -> impl Iterator<Item = (Meaning, &[OsString])> {
-        self.options.iter().map(|option| (option.meaning, &self.words[option.span.clone()]))
+        self.options.iter().map(|option| (option.meaning, &self.arguments[option.span.clone()]))
     }
 
     /// The named inputs, without brackets.
@@ -162,13 +162,13 @@ impl LinkerLine {
         use Meaning::*;
         if self.is_coff {
             // lld-link finds symbols in any order, and may name the output after the first input.
-            return [&self.words, extra].concat();
+            return [&self.arguments, extra].concat();
         }
         let mut options = self.options.iter();
         let first = options
             .find(|option| matches!(option.meaning, File | Library | Script | StartLib | Format));
         let (before, after) =
-            self.words.split_at(first.map_or(self.words.len(), |option| option.span.start));
+            self.arguments.split_at(first.map_or(self.arguments.len(), |option| option.span.start));
         [before, extra, after].concat()
     }
 }

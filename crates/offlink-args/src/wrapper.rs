@@ -278,7 +278,7 @@ mod tests {
         fn the_linker_gets_its_own_arguments_in_order(options in vec(select([OURS, THEIRS].concat()), 0..12)) {
             let theirs: Vec<_> = options.iter().copied().filter(|option| THEIRS.contains(option)).collect();
             let line = CommandLine::parse(&split(options.join(" ").as_bytes()))?;
-            prop_assert_eq!(line.host.words, split(theirs.join(" ").as_bytes()));
+            prop_assert_eq!(line.host.arguments, split(theirs.join(" ").as_bytes()));
             prop_assert_eq!(line.wrapper.dry_run, options.contains(&"--dry-run"));
             prop_assert!(!line.wrapper.save_temps);
         }

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use object::{File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Section};
 
-use crate::entries::{self, Entry, SectionName, Table};
+use crate::entries::{self, OffloadEntry, SectionName, Table};
 use crate::{Error, Result, Symbol, SymbolState};
 
 /// The name of the section that a linker joins this one into: `NAME$SUFFIX` goes into `NAME`.
@@ -45,7 +45,7 @@ pub(crate) fn default_libraries<'data>(file: &File<'data>) -> Vec<&'data [u8]> {
 }
 
 /// The tables of kernels in an object or a program.
-pub(crate) fn tables<'data>(file: &File<'data>) -> Result<Vec<(Table, Vec<Entry<'data>>)>> {
+pub(crate) fn tables<'data>(file: &File<'data>) -> Result<Vec<(Table, Vec<OffloadEntry<'data>>)>> {
     let mut tables = Vec::new();
     for section in file.sections().filter(|section| section.size() > 0) {
         let Some(name) = SectionName::in_coff(section_name(&section)?) else { continue };

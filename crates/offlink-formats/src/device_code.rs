@@ -1,6 +1,6 @@
 //! The device code of one host object, and what its host code registers.
 
-use crate::entries::{Entry, Layout, Table};
+use crate::entries::{Layout, OffloadEntry, Table};
 use crate::{Hook, Image, OffloadKind, Result, SymbolState};
 
 /// The device code of one object, and what its host code registers.
@@ -9,7 +9,7 @@ pub struct DeviceCode<'data> {
     /// The images that are still to be linked.
     pub images: Vec<Image<'data>>,
     /// The kernels and variables that it lists for registration.
-    pub entries: Vec<Entry<'data>>,
+    pub entries: Vec<OffloadEntry<'data>>,
     /// The sections that list them.
     pub tables: Vec<Table>,
     /// The global symbols in those sections, by which they can be kept from garbage collection.
@@ -109,12 +109,13 @@ impl<'data> DeviceCode<'data> {
     }
 
     /// The kernels and variables that it registers by its own calls, as one of its images shows them.
-    pub fn self_registered(&self, image: &Image<'data>) -> Result<Vec<Entry<'data>>> {
+    pub fn self_registered(&self, image: &Image<'data>) -> Result<Vec<OffloadEntry<'data>>> {
         let is_sycl = image.kind == Some(OffloadKind::Sycl);
         if !is_sycl && (self.hooks.is_empty() || !image.is_foreign) {
             return Ok(Vec::new());
         }
-        let entry = |name, is_kernel| Entry { name, kind: image.kind, is_kernel: Some(is_kernel) };
+        let entry =
+            |name, is_kernel| OffloadEntry { name, kind: image.kind, is_kernel: Some(is_kernel) };
         let symbols = image.symbols()?;
         let mut entries = Vec::new();
         for kernel in image.kernels()? {

@@ -140,7 +140,7 @@ impl SectionName {
 
 /// A kernel or variable that the program will ask the runtime to find in an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Entry<'data> {
+pub struct OffloadEntry<'data> {
     /// Its name on the device.
     pub name: &'data [u8],
     /// The runtime that is asked. Host bitcode from LLVM 21 on does not show it cheaply.
@@ -149,7 +149,7 @@ pub struct Entry<'data> {
     pub is_kernel: Option<bool>,
 }
 
-impl Entry<'_> {
+impl OffloadEntry<'_> {
     /// What to call it in a message.
     pub fn noun(&self) -> &'static str {
         match self.is_kernel {
@@ -170,7 +170,7 @@ pub(crate) fn read<'data>(
     file: &Elf<'data>,
     index: SectionIndex,
     name: SectionName,
-) -> Result<(Table, Vec<Entry<'data>>)> {
+) -> Result<(Table, Vec<OffloadEntry<'data>>)> {
     let section = file.sections.section(index)?;
     let pointers = Pointers::of(file, index, section)?;
     let is_relocated = |at| pointers.is_relocated(at);
@@ -184,7 +184,7 @@ pub(crate) fn parse<'data>(
     name: SectionName,
     is_relocated: impl Fn(u64) -> bool,
     follow: impl Fn(u64, u64) -> Result<&'data [u8]>,
-) -> Result<(Table, Vec<Entry<'data>>)> {
+) -> Result<(Table, Vec<OffloadEntry<'data>>)> {
     let bytes = Fields { data, format: "the table of kernels" };
     // Where a short entry has the address of its name, a long one has the version number 1.
     let is_long = !is_relocated(SHORT_NAME.offset)
@@ -202,7 +202,7 @@ pub(crate) fn parse<'data>(
     for at in (0..bytes.data.len() as u64).step_by(size as usize) {
         let fields = bytes.part(at, size)?;
         let name = follow(at + name_field.offset, fields.number(name_field)?)?;
-        let entry = Entry {
+        let entry = OffloadEntry {
             name: Fields { data: name, format: "the name of a kernel" }.c_string(0)?,
             kind: table.kind().or(OffloadKind::from_number(fields.number(LONG_KIND)?)),
             is_kernel: Some(fields.number(size_field)? == 0),

@@ -66,10 +66,9 @@ pub fn join<'data>(parts: &[&'data [u8]]) -> Result<Chunks<'data>> {
 /// The images of all fat binaries in `data`. None is decompressed until it is used.
 pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
     let mut images = Vec::new();
-    let mut module = 0;
+    let mut number = 0;
     for_each_container(data, |data| {
         let (start, entries) = split(data)?;
-        module += 1;
         let mut at = 0;
         while at < entries.data.len() as u64 {
             let header = entries.part(at, entries.number(ENTRY_HEADER_SIZE.at(at))?)?;
@@ -78,9 +77,10 @@ pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Im
             let payload = entries.part(at, header.number(PAYLOAD_SIZE)?)?;
             at += payload.data.len() as u64;
             let mut image = read_entry(header, payload, keep)?;
-            image.module = module;
+            image.fat_binary = Some(number);
             images.push(image);
         }
+        number += 1;
         Ok(start.len() as u64 + at)
     })?;
     Ok(images)

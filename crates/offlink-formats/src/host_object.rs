@@ -8,7 +8,7 @@ use offlink_bitcode::Bitcode;
 
 use crate::containers::{self, Container, Format, LARGE_INDEX};
 use crate::elf::{Elf, Identity};
-use crate::entries::{self, Entry, SYMBOL_PREFIX, SectionName};
+use crate::entries::{self, OffloadEntry, SYMBOL_PREFIX, SectionName};
 use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
 use crate::{Content, DeviceCode, Error, Hook, Keep, ManagedVariable, Result, coff};
 
@@ -173,7 +173,7 @@ impl<'data> HostObject<'data> {
                     code.tables.push(table);
                 }
                 if let Some(name) = global.name.strip_prefix(SYMBOL_PREFIX) {
-                    let entry = Entry { name, kind: table.kind(), is_kernel: None };
+                    let entry = OffloadEntry { name, kind: table.kind(), is_kernel: None };
                     if entry.names_a_symbol() {
                         code.entries.push(entry);
                     }

@@ -28,8 +28,8 @@ pub struct Image<'data> {
     pub ptxas_options: &'data [u8],
     /// Whether it is from nvcc or clang's old driver, and so in no offload binary.
     pub is_foreign: bool,
-    /// Which of a section's fat binaries it is in, from 1. Those of one are alternatives.
-    pub module: usize,
+    /// Which of a section's CUDA fat binaries it is in, if any. The images of one are alternatives.
+    pub fat_binary: Option<usize>,
     /// The bytes in the container.
     pub stored: &'data [u8],
     /// What the container says that they are, if that can be trusted.
@@ -63,7 +63,7 @@ impl<'data> Image<'data> {
             features: b"",
             ptxas_options: b"",
             is_foreign: false,
-            module: 0,
+            fat_binary: None,
             stored: bytes,
             declared: None,
             packing: None,

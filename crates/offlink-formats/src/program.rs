@@ -2,16 +2,16 @@
 
 use crate::containers;
 use crate::elf::{Elf, Identity};
-use crate::entries::{self, Entry, SectionName};
+use crate::entries::{self, OffloadEntry, SectionName};
 use crate::{Image, Keep, Result, coff, magic};
 
 /// The entries of a linked file.
 #[derive(Debug, Default)]
 pub struct Registered<'data> {
     /// Those that the file's own link had to register.
-    pub own: Vec<Entry<'data>>,
+    pub own: Vec<OffloadEntry<'data>>,
     /// Those that an earlier relocatable link registered.
-    pub sealed: Vec<Entry<'data>>,
+    pub sealed: Vec<OffloadEntry<'data>>,
 }
 
 /// What the tables of `data` list; `None` if it is no ELF or Windows file with sections.

@@ -2,7 +2,7 @@
 //! must be in at least one of the images that its runtime is given.
 
 use indexmap::IndexMap;
-use offlink_formats::entries::Entry;
+use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Exports, Image, OffloadKind, Target};
 
 /// What the runtimes can find, in the order of the images.
@@ -40,24 +40,24 @@ impl<'a> Contents<'a> {
     }
 
     /// Whether any image of its runtime has `entry`.
-    pub fn hold(&self, entry: &Entry) -> bool {
+    pub fn hold(&self, entry: &OffloadEntry) -> bool {
         self.0.iter().any(|contents| contents.serves(entry) && contents.holds(entry))
     }
 
     /// Whether an image for `target` has `entry`.
-    pub fn hold_for(&self, target: &Target, entry: &Entry) -> bool {
+    pub fn hold_for(&self, target: &Target, entry: &OffloadEntry) -> bool {
         self.0.iter().any(|contents| contents.target == target && contents.holds(entry))
     }
 }
 
 impl TargetContents<'_> {
     /// Whether this runtime looks `entry` up.
-    pub fn serves(&self, entry: &Entry) -> bool {
+    pub fn serves(&self, entry: &OffloadEntry) -> bool {
         entry.kind.is_none() || entry.kind == self.kind
     }
 
     /// Whether it would find it.
-    pub fn holds(&self, entry: &Entry) -> bool {
+    pub fn holds(&self, entry: &OffloadEntry) -> bool {
         self.exports.iter().any(|exports| exports.may_hold(entry.name))
     }
 }

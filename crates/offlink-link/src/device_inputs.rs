@@ -88,7 +88,7 @@ impl DeviceInputs {
             });
             for path in own {
                 settings.options.linker = LinkerLine::parse(
-                    &[&settings.options.linker.words[..], &[path.into()]].concat(),
+                    &[&settings.options.linker.arguments[..], &[path.into()]].concat(),
                 )?;
             }
             if settings.options.linker.has(Meaning::File)

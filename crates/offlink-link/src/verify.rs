@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use offlink_extract::Unit;
-use offlink_formats::entries::Entry;
+use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Image, SymbolState, program};
 use offlink_plan::Job;
 
@@ -96,7 +96,7 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
 fn add_cause(
     diagnostic: Diagnostic,
     unit: &Unit,
-    entry: &Entry,
+    entry: &OffloadEntry,
     selection: &Selection,
 ) -> Diagnostic {
     let origin = unit.origin.as_str();
@@ -162,7 +162,7 @@ pub fn output(link: &Link, selection: &Selection, linked: &Linked) -> Result<Out
     Ok(OutputCheck { registered, mismatch })
 }
 
-fn without_image(entries: &[Entry], contents: &Contents) -> Option<Diagnostic> {
+fn without_image(entries: &[OffloadEntry], contents: &Contents) -> Option<Diagnostic> {
     let entry = entries.iter().find(|entry| !contents.hold(entry))?;
     let diagnostic = Diagnostic::new(format!("{} is in no device image", describe(entry)))
         .note("the host linker took it from an input that offlink could not find, such as a pipe")
@@ -186,6 +186,6 @@ fn dropped(selection: &Selection, registered: &HashSet<&[u8]>) -> Option<Diagnos
     )
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &OffloadEntry) -> String {
     format!("{} {}", entry.noun(), readable(entry.name))
 }

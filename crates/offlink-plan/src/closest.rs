@@ -38,7 +38,7 @@ pub(crate) fn closest_images<'link>(
     job: &Target,
 ) -> Result<Vec<&'link Image<'static>>, Error> {
     let mut chosen = Vec::new();
-    for images in source.code.images.chunk_by(|a, b| a.module == b.module) {
+    for images in source.code.images.chunk_by(|a, b| a.fat_binary == b.fat_binary) {
         let fitting: Vec<_> = images.iter().filter(|image| image.fits(job)).collect();
         if fitting.is_empty() {
             // These narrow the job. What a named object sets for this processor has done so already.
@@ -46,7 +46,7 @@ pub(crate) fn closest_images<'link>(
                 image.target.could_fit(job)
                     && (source.role != Role::Named || image.target.is_for_other_gpu(job))
             }));
-        } else if images[0].module > 0 {
+        } else if images[0].fat_binary.is_some() {
             let rank = |image: &&Image| {
                 let form = FAT_BINARY_FORMS.iter().position(|&form| form == image.content());
                 (form, Closeness::of(image, job))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use offlink_formats::amdgpu::TargetId;
-use offlink_formats::entries::Entry;
+use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Arch, Content, Image, OffloadKind, Symbol, Target};
 
 use crate::error::{Error, ImageProblem};
@@ -42,12 +42,12 @@ impl<'link> JobInput<'link> {
     }
 
     /// The kernels and variables that its source registers.
-    pub fn registered(&self) -> Result<Vec<Entry<'static>>, Error> {
+    pub fn registered(&self) -> Result<Vec<OffloadEntry<'static>>, Error> {
         Ok([&self.source.code.entries[..], &self.self_registered()?].concat())
     }
 
     /// Those of them that are in no table.
-    pub fn self_registered(&self) -> Result<Vec<Entry<'static>>, Error> {
+    pub fn self_registered(&self) -> Result<Vec<OffloadEntry<'static>>, Error> {
         self.source.code.self_registered(self.image).map_err(|error| self.unusable(error))
     }
 

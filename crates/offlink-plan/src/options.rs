@@ -205,8 +205,8 @@ mod tests {
     fn a_triple_selects_and_any_other_prefix_is_part_of_the_value() {
         let line =
             "--device-linker=a=b --device-linker=amdgcn-amd-amdhsa=-z=c --device-linker=nvptx64=-d";
-        assert_eq!(options(line, "amdgcn").linker.words, ["a=b", "-z=c"]);
-        assert_eq!(options(line, "nvptx64-nvidia-cuda").linker.words, ["a=b", "-d"]);
+        assert_eq!(options(line, "amdgcn").linker.arguments, ["a=b", "-z=c"]);
+        assert_eq!(options(line, "nvptx64-nvidia-cuda").linker.arguments, ["a=b", "-d"]);
     }
 
     #[test]

@@ -85,8 +85,8 @@ fn is_requested(image: &Image, requested: &[String]) -> bool {
 fn deciding_images<'link>(
     source: &Source<'link>,
 ) -> impl Iterator<Item = &'link Image<'static>> + use<'link> {
-    source.code.images.chunk_by(|a, b| a.module == b.module).flat_map(|images| {
-        let is_fat_binary = images[0].module > 0;
+    source.code.images.chunk_by(|a, b| a.fat_binary == b.fat_binary).flat_map(|images| {
+        let is_fat_binary = images[0].fat_binary.is_some();
         let has_cubin = is_fat_binary && images.iter().any(|image| image.content() == Content::Elf);
         images.iter().filter(move |image| !has_cubin || image.content() == Content::Elf)
     })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use offlink_formats::entries::Entry;
+use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Arch, DeviceCode, Image, OffloadKind, Target};
 use offlink_plan::{Job, Role, Source, plan_jobs};
 use proptest::collection::vec;
@@ -17,7 +17,7 @@ fn source(name: &str, role: Role, archs: &[impl AsRef<str>], text: &str) -> Sour
         let bytes = format!(".version 8.0\n{text}").leak().as_bytes();
         Image::new(Some(OffloadKind::Hip), Target::parse(triple, arch).unwrap(), bytes)
     };
-    let entries = vec![Entry { name: b"k", kind: None, is_kernel: None }];
+    let entries = vec![OffloadEntry { name: b"k", kind: None, is_kernel: None }];
     let code = DeviceCode {
         images: archs.iter().map(|arch| image(arch.as_ref())).collect(),
         entries,

@@ -1,7 +1,7 @@
 // The code that announces device images to a runtime at start-up, and withdraws them at exit.
 //
 // `cargo xtask stencils` compiles this once per host and runtime. offlink copies the result into
-// the registration object and defines `offlink_unit` there; src/unit.rs writes the same layout.
+// the registration object and defines `offlink_unit` there; src/builder.rs writes the same layout.
 
 typedef unsigned char u8;
 typedef unsigned short u16;

@@ -50,7 +50,7 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
         && line.host.has(Meaning::CollectGarbage)
         && survey(&line, &settings)? == Evidence::Found;
     let words = match (line.has_wrapper_options, has_read_a_stream) {
-        (true, _) => line.host.words,
+        (true, _) => line.host.arguments,
         (_, true) => expanded,
         _ => words,
     };

@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use indexmap::IndexSet;
 use offlink_files::{keep, map_file};
 use offlink_formats::elf::Elf;
-use offlink_formats::entries::Entry;
+use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Image, OffloadKind, Target, program};
 use offlink_link::diagnostic::{Diagnostic, MAX_LISTED, Result, printable};
 use offlink_link::files::in_file;
@@ -23,16 +23,16 @@ use crate::terminal::{print, print_json};
 struct Verdict {
     entries: usize,
     targets: Vec<TargetVerdict>,
-    nowhere: Vec<Entry<'static>>,
+    nowhere: Vec<OffloadEntry<'static>>,
 }
 
 struct TargetVerdict {
     kind: Option<OffloadKind>,
     target: Target,
     registered: usize,
-    missing: Vec<Entry<'static>>,
+    missing: Vec<OffloadEntry<'static>>,
     /// Those of them that its GPU would find in an older or generic image, if this one were not there.
-    hidden: Vec<Entry<'static>>,
+    hidden: Vec<OffloadEntry<'static>>,
 }
 
 impl Verdict {
@@ -93,13 +93,14 @@ fn judge(path: &Path) -> Result<Verdict> {
 /// The `entries` that are not in the image `own`, but in another that runs on its GPU.
 fn hidden_by(
     own: &TargetContents,
-    entries: &[Entry<'static>],
+    entries: &[OffloadEntry<'static>],
     contents: &Contents,
     images: &[Image],
-) -> Vec<Entry<'static>> {
+) -> Vec<OffloadEntry<'static>> {
     let &TargetContents { kind, target, .. } = own;
     let entries = entries.iter().filter(|entry| own.serves(entry));
-    let (present, mut missing): (Vec<Entry>, Vec<_>) = entries.partition(|entry| own.holds(entry));
+    let (present, mut missing): (Vec<OffloadEntry>, Vec<_>) =
+        entries.partition(|entry| own.holds(entry));
     // An image with only other kernels is from another device link, and is registered by itself.
     let has_kernels = |image: &Image| image.kernels().is_ok_and(|kernels| !kernels.is_empty());
     if present.is_empty()
@@ -117,7 +118,7 @@ fn hidden_by(
 }
 
 fn to_text(file: &Path, verdict: &Verdict) -> String {
-    let list = |lines: &mut Vec<String>, what: &str, entries: &[Entry]| {
+    let list = |lines: &mut Vec<String>, what: &str, entries: &[OffloadEntry]| {
         for entry in entries.iter().take(MAX_LISTED) {
             lines.push(format!("{what}: {} {}", entry.noun(), readable(entry.name)));
         }
@@ -198,7 +199,7 @@ impl<'a> TargetJson<'a> {
 }
 
 impl EntryJson {
-    fn of(entry: &Entry<'static>) -> Self {
+    fn of(entry: &OffloadEntry<'static>) -> Self {
         Self { name: readable(entry.name), symbol: entry.name.to_str_lossy(), r#type: entry.noun() }
     }
 }

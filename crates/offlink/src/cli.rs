@@ -9,7 +9,7 @@ use offlink_args::{CommandLine, Meaning, response};
 use offlink_link::diagnostic::{Diagnostic, Result};
 
 use crate::settings;
-use crate::shims::Role;
+use crate::shims::ProgramRole;
 use crate::terminal::{SPEAKER, print};
 use crate::{
     as_linker, bundler, cache, check, device_link, doctor, inspect, link, packager, shims,
@@ -109,22 +109,22 @@ enum CacheCommand {
 /// `arguments` starts with the program's name.
 pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let program = PathBuf::from(arguments.first().cloned().unwrap_or_default());
-    let mut role = Role::of(&program);
+    let mut role = ProgramRole::of(&program);
     if role.is_none() && is_link(arguments.get(1..).unwrap_or_default()) {
-        role = Some(Role::Wrapper);
+        role = Some(ProgramRole::Wrapper);
     }
     let Some(role) = role else {
         return run_command(&program, Cli::parse_from(arguments).command);
     };
     arguments.remove(0);
-    if matches!(role, Role::Bundler | Role::Packager) {
+    if matches!(role, ProgramRole::Bundler | ProgramRole::Packager) {
         SPEAKER.set(program.to_string_lossy().into()).ok();
     }
     match role {
-        Role::Wrapper => run_wrapper(&program, arguments)?,
-        Role::Linker => as_linker::run(&program, arguments)?,
-        Role::Bundler => bundler::run(arguments)?,
-        Role::Packager => packager::run(arguments)?,
+        ProgramRole::Wrapper => run_wrapper(&program, arguments)?,
+        ProgramRole::Linker => as_linker::run(&program, arguments)?,
+        ProgramRole::Bundler => bundler::run(arguments)?,
+        ProgramRole::Packager => packager::run(arguments)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -201,7 +201,7 @@ fn run_wrapper(program: &Path, arguments: Vec<OsString>) -> Result<()> {
     // With a host linker, such questions are a build system's, and meant for that linker.
     let asks = |names: &[&str]| {
         line.wrapper.linker_path.is_none()
-            && line.host.words.iter().any(|argument| names.iter().any(|name| argument == name))
+            && line.host.arguments.iter().any(|argument| names.iter().any(|name| argument == name))
     };
     if line.wrapper.help || asks(&["--help", "-help"]) {
         print(Cli::command().render_help().to_string());

@@ -24,7 +24,7 @@ Inputs are objects, archives, -L and -l. -dlto asks for LTO, as it does of nvcc.
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let mut line = CommandLine::parse(&response::expand(words)?)?;
-    if line.host.has(Meaning::Query) || line.host.words == ["-h"] {
+    if line.host.has(Meaning::Query) || line.host.arguments == ["-h"] {
         print(HELP);
         return Ok(());
     }

@@ -10,18 +10,18 @@ use offlink_run::Error;
 
 /// Whose job offlink does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ProgramRole {
     Wrapper,
     Bundler,
     Packager,
     Linker,
 }
 
-const NAMES: [(&str, Role); 4] = [
-    ("clang-linker-wrapper", Role::Wrapper),
-    ("clang-offload-bundler", Role::Bundler),
-    ("clang-offload-packager", Role::Packager),
-    ("llvm-offload-binary", Role::Packager),
+const NAMES: [(&str, ProgramRole); 4] = [
+    ("clang-linker-wrapper", ProgramRole::Wrapper),
+    ("clang-offload-bundler", ProgramRole::Bundler),
+    ("clang-offload-packager", ProgramRole::Packager),
+    ("llvm-offload-binary", ProgramRole::Packager),
 ];
 
 const LINKERS: [&str; 6] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold", collect2::NAME];
@@ -29,7 +29,7 @@ const CMAKE_MODULE: &str = "offlink.cmake";
 /// How that module starts, in every version.
 const CMAKE_MODULE_START: &[u8] = b"# Has offlink do the device link";
 
-impl Role {
+impl ProgramRole {
     /// The role of a program of this name, which may have a triple before it and a version behind.
     pub fn of(program: &Path) -> Option<Self> {
         let name = program.file_name()?.to_string_lossy();

@@ -28,7 +28,7 @@ const ENTRY_SIZE: u64 = ID_SIZE.end();
 
 /// One part of a bundle.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry<'data> {
+pub struct BundleEntry<'data> {
     /// What it is for, such as `hip-amdgcn-amd-amdhsa--gfx90a`.
     pub id: Vec<u8>,
     /// Its contents.
@@ -36,11 +36,11 @@ pub struct Entry<'data> {
 }
 
 /// A bundle of `entries`, each at a multiple of `alignment`.
-pub fn write<'data>(entries: &[Entry<'data>], alignment: u64) -> Chunks<'data> {
+pub fn write<'data>(entries: &[BundleEntry<'data>], alignment: u64) -> Chunks<'data> {
     let mut head = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
     let mut offset =
         HEADER_SIZE + entries.iter().map(|e| ENTRY_SIZE + e.id.len() as u64).sum::<u64>();
-    for Entry { id, bytes } in entries {
+    for BundleEntry { id, bytes } in entries {
         offset = offset.next_multiple_of(alignment);
         head.extend(
             [offset, bytes.len() as u64, id.len() as u64].map(u64::to_le_bytes).as_flattened(),
@@ -59,15 +59,15 @@ pub fn write<'data>(entries: &[Entry<'data>], alignment: u64) -> Chunks<'data> {
 /// The fat binary that the HIP runtime is given.
 pub fn write_hip<'data>(images: &[(&Target, &'data [u8])]) -> Chunks<'data> {
     // The host's entry is empty, and has this name on every host.
-    let mut entries = vec![Entry { id: "host-x86_64-unknown-linux-gnu-".into(), bytes: &[] }];
+    let mut entries = vec![BundleEntry { id: "host-x86_64-unknown-linux-gnu-".into(), bytes: &[] }];
     for &(Target { triple, arch }, bytes) in images {
-        entries.push(Entry { id: format!("hip-{triple}--{arch}").into(), bytes });
+        entries.push(BundleEntry { id: format!("hip-{triple}--{arch}").into(), bytes });
     }
     write(&entries, HIP_ALIGNMENT)
 }
 
 /// The entries of the uncompressed bundle at the start of `data`, and its size.
-pub fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
+pub fn read(data: &[u8]) -> Result<(Vec<BundleEntry<'_>>, u64)> {
     let bundle = Fields { data, format: "an offload bundle" };
     bundle.check_magic(MAGIC, "has the wrong magic number")?;
     let mut entries = Vec::new();
@@ -76,7 +76,7 @@ pub fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
         let offset = bundle.number(CONTENTS_OFFSET.at(at))?;
         let size = bundle.number(CONTENTS_SIZE.at(at))?;
         let id = bundle.bytes(at + ENTRY_SIZE, bundle.number(ID_SIZE.at(at))?)?;
-        entries.push(Entry { id: id.to_vec(), bytes: bundle.bytes(offset, size)? });
+        entries.push(BundleEntry { id: id.to_vec(), bytes: bundle.bytes(offset, size)? });
         at += ENTRY_SIZE + id.len() as u64;
         end = end.max(at).max(offset + size);
     }
@@ -84,7 +84,7 @@ pub fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
 }
 
 /// The entries of all bundles in `data`, compressed or not.
-pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Entry<'data>>> {
+pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<BundleEntry<'data>>> {
     let mut all = Vec::new();
     for_each_container(data, |data| {
         let (entries, size) = if data.starts_with(compress::MAGIC) {
@@ -103,7 +103,7 @@ pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Entry
 /// The device images among those.
 pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
     let mut images = Vec::new();
-    for Entry { id, bytes } in read_all(data, keep)? {
+    for BundleEntry { id, bytes } in read_all(data, keep)? {
         if let Some((kind, target)) = Id::parse(&id).device()? {
             images.push(Image::new(Some(kind), target, bytes));
         }
@@ -127,7 +127,7 @@ mod tests {
             parts in vec((vec(any::<u8>(), 0..9), vec(any::<u8>(), 0..50)), 0..4),
             alignment in 1..70u64,
         ) {
-            let entries: Vec<_> = parts.iter().map(|(id, bytes)| Entry { id: id.clone(), bytes }).collect();
+            let entries: Vec<_> = parts.iter().map(|(id, bytes)| BundleEntry { id: id.clone(), bytes }).collect();
             let written = write(&entries, alignment).to_vec();
             prop_assert_eq!(read(&written)?, (entries, written.len() as u64));
         }

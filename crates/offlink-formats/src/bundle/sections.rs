@@ -3,7 +3,7 @@
 use object::write::elf::SectionHeader;
 use object::{Object, ObjectSection, elf};
 
-use super::{Entry, Id, MAGIC};
+use super::{BundleEntry, Id, MAGIC};
 use crate::elf::{EditedSection, Editor, Elf};
 use crate::{Chunks, Result};
 
@@ -21,20 +21,20 @@ pub fn is_editable(data: &[u8]) -> bool {
 }
 
 /// The entries of an object file.
-pub fn read(data: &[u8]) -> Result<Vec<Entry<'_>>> {
+pub fn read(data: &[u8]) -> Result<Vec<BundleEntry<'_>>> {
     let mut entries = Vec::new();
     for section in object::File::parse(data)?.sections() {
         if let Some(id) = section.name_bytes()?.strip_prefix(MAGIC) {
-            entries.push(Entry { id: id.into(), bytes: section.data()? });
+            entries.push(BundleEntry { id: id.into(), bytes: section.data()? });
         }
     }
     Ok(entries)
 }
 
 /// `host` with a section for each of `entries`.
-pub fn add<'data>(host: &'data [u8], entries: &[Entry<'data>]) -> Result<Chunks<'data>> {
+pub fn add<'data>(host: &'data [u8], entries: &[BundleEntry<'data>]) -> Result<Chunks<'data>> {
     let mut editor = Editor::new(&Elf::parse(host)?)?;
-    editor.sections.extend(entries.iter().map(|Entry { id, bytes }| EditedSection {
+    editor.sections.extend(entries.iter().map(|BundleEntry { id, bytes }| EditedSection {
         name: [MAGIC, id].concat().into(),
         header: SectionHeader {
             sh_type: elf::SHT_PROGBITS,

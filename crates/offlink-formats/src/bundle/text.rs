@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::Entry;
+use super::BundleEntry;
 use crate::{Chunks, Error, Result};
 
 fn marks(comment: &str) -> [String; 2] {
@@ -10,9 +10,9 @@ fn marks(comment: &str) -> [String; 2] {
 }
 
 /// A bundle of `entries`, in a language whose comments start with `comment`.
-pub fn write<'data>(entries: &[Entry<'data>], comment: &str) -> Chunks<'data> {
+pub fn write<'data>(entries: &[BundleEntry<'data>], comment: &str) -> Chunks<'data> {
     let mut chunks = Chunks::default();
-    for Entry { id, bytes } in entries {
+    for BundleEntry { id, bytes } in entries {
         let [start, end] = marks(comment).map(|mark| [mark.as_bytes(), id, b"\n"].concat());
         chunks.push(start);
         chunks.push(*bytes);
@@ -22,7 +22,7 @@ pub fn write<'data>(entries: &[Entry<'data>], comment: &str) -> Chunks<'data> {
 }
 
 /// The entries of `text`; none if it is no bundle.
-pub fn read<'data>(mut text: &'data [u8], comment: &str) -> Result<Vec<Entry<'data>>> {
+pub fn read<'data>(mut text: &'data [u8], comment: &str) -> Result<Vec<BundleEntry<'data>>> {
     let [start, end] = marks(comment);
     let mut entries = Vec::new();
     while let Some((_, rest)) = text.split_once_str(&start) {
@@ -33,7 +33,7 @@ pub fn read<'data>(mut text: &'data [u8], comment: &str) -> Result<Vec<Entry<'da
         };
         // If the marks' lines end in CRLF, so does the one before the end mark.
         let bytes = bytes.trim_suffix(&line[id.len()..]);
-        entries.push(Entry { id: id.into(), bytes });
+        entries.push(BundleEntry { id: id.into(), bytes });
         text = rest;
     }
     Ok(entries)
@@ -53,7 +53,7 @@ mod tests {
         #[test]
         fn text_reads_back(parts in vec(("[a-z:+-]{1,9}", "[a\\n\\r #_]{0,30}"), 0..4)) {
             let entries: Vec<_> =
-                parts.iter().map(|(id, text)| Entry { id: id.clone().into(), bytes: text.as_bytes() }).collect();
+                parts.iter().map(|(id, text)| BundleEntry { id: id.clone().into(), bytes: text.as_bytes() }).collect();
             let written = write(&entries, "#").to_vec();
             prop_assert_eq!(read(&written, "#")?, entries);
         }
@@ -61,8 +61,9 @@ mod tests {
 
     #[test]
     fn crlf_changes_only_the_line_ends() {
-        let text =
-            write(&[Entry { id: "a".into(), bytes: b"x\n" }], ";").to_vec().replace("\n", "\r\n");
-        assert_eq!(read(&text, ";"), Ok(vec![Entry { id: "a".into(), bytes: b"x\r\n" }]));
+        let text = write(&[BundleEntry { id: "a".into(), bytes: b"x\n" }], ";")
+            .to_vec()
+            .replace("\n", "\r\n");
+        assert_eq!(read(&text, ";"), Ok(vec![BundleEntry { id: "a".into(), bytes: b"x\r\n" }]));
     }
 }

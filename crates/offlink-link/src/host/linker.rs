@@ -60,7 +60,7 @@ impl HostLinker {
         // lld has other options for Windows, and no trace.
         let is_unknown = path.is_empty() || line.is_coff || host.is_some_and(Triple::is_windows);
         Self {
-            choice: collect2::choice(&line.words),
+            choice: collect2::choice(&line.arguments),
             path,
             machine: host.and_then(Host::of).map(|host| host.machine),
             flavor: if is_unknown { Flavor::Unknown.into() } else { OnceCell::new() },

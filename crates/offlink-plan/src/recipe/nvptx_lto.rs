@@ -36,8 +36,11 @@ pub(super) fn link(
     let mut command = compilation.begin_link(builder);
     // Other objects' kernels are not in the host information, so nvlink would take them for unused.
     command.args.extend(args!["-dlto", "--ignore-host-info"]);
-    let user_names_nvvm =
-        options.linker.words.iter().any(|argument| argument.as_bytes().contains_str("-nvvmpath"));
+    let user_names_nvvm = options
+        .linker
+        .arguments
+        .iter()
+        .any(|argument| argument.as_bytes().contains_str("-nvvmpath"));
     if !user_names_nvvm {
         let Some(nvvm) = &builder.environment.nvvm else {
             return Err(objects[0].unusable(ImageProblem::MissingNvvm));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use offlink_files::keep;
-use offlink_formats::bundle::{self, Entry, sections, text};
+use offlink_formats::bundle::{self, BundleEntry, sections, text};
 use offlink_formats::{Chunks, Content};
 use offlink_link::diagnostic::{Diagnostic, Result};
 use offlink_link::files::in_file;
@@ -15,7 +15,7 @@ use super::request::{Form, Request};
 pub struct Bundle {
     /// The whole of it, decompressed.
     pub bytes: &'static [u8],
-    pub entries: Vec<Entry<'static>>,
+    pub entries: Vec<BundleEntry<'static>>,
     is_object: bool,
 }
 
@@ -40,7 +40,7 @@ impl Bundle {
 
     pub fn contents(
         &self,
-        entry: &Entry<'static>,
+        entry: &BundleEntry<'static>,
         name: &Path,
         request: &Request,
     ) -> Result<Chunks<'static>> {

@@ -10,7 +10,7 @@ mod request;
 use std::ffi::OsString;
 
 use offlink_formats::Chunks;
-use offlink_formats::bundle::{self, Entry, Id, sections, text};
+use offlink_formats::bundle::{self, BundleEntry, Id, sections, text};
 use offlink_link::diagnostic::{Diagnostic, Result, printable};
 use offlink_link::files::{self, in_file};
 
@@ -35,7 +35,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<()> {
 fn list(request: &Request) -> Result<()> {
     let input = &request.inputs[0];
     let bundle = Bundle::read(files::read(input)?, input, request)?;
-    let line = |entry: &Entry| printable(&String::from_utf8_lossy(&entry.id)) + "\n";
+    let line = |entry: &BundleEntry| printable(&String::from_utf8_lossy(&entry.id)) + "\n";
     print(bundle.entries.iter().map(line).collect::<String>());
     Ok(())
 }
@@ -43,7 +43,7 @@ fn list(request: &Request) -> Result<()> {
 fn bundle(request: &Request) -> Result<()> {
     let mut entries = Vec::new();
     for (target, path) in request.targets.iter().zip(&request.inputs) {
-        entries.push(Entry { id: target.stored.clone().into(), bytes: files::read(path)? });
+        entries.push(BundleEntry { id: target.stored.clone().into(), bytes: files::read(path)? });
     }
     let host = request.targets.iter().position(|target| target.id.is_host());
     let contents = if request.form == Form::Object
@@ -88,9 +88,9 @@ fn unbundle(request: &Request) -> Result<()> {
 /// The entry for each target. As upstream has it, an entry answers one only, and a target that is
 /// left over is an error. But where it would get an empty file, and so no kernels, it shares one.
 fn answers<'a>(
-    entries: &'a [Entry<'static>],
+    entries: &'a [BundleEntry<'static>],
     request: &Request,
-) -> Vec<Option<&'a Entry<'static>>> {
+) -> Vec<Option<&'a BundleEntry<'static>>> {
     let mut answers = vec![None; request.targets.len()];
     let mut hand_out = |most_each: usize| {
         for entry in entries {

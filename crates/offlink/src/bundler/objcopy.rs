@@ -19,8 +19,8 @@ const TOOL: &str = "llvm-objcopy";
 /// Bundles the inputs, of which `host` is the object.
 pub fn add(request: &Request, host: usize) -> Result<()> {
     signals::watch()?;
-    let folder = WorkDirectory::temporary(None);
-    let placeholder = folder.write("host", |file| file.write_all(sections::HOST_PLACEHOLDER))?;
+    let directory = WorkDirectory::temporary(None);
+    let placeholder = directory.write("host", |file| file.write_all(sections::HOST_PLACEHOLDER))?;
     let mut args = Vec::new();
     for (index, (target, input)) in request.targets.iter().zip(&request.inputs).enumerate() {
         let section = format!("{}{}", String::from_utf8_lossy(MAGIC), target.stored);
@@ -28,20 +28,20 @@ pub fn add(request: &Request, host: usize) -> Result<()> {
         add.push(if index == host { &placeholder } else { input });
         args.extend([add, format!("--set-section-flags={section}=readonly,exclude").into()]);
     }
-    run(args, [&request.inputs[host], &request.outputs[0]], request, &folder)
+    run(args, [&request.inputs[host], &request.outputs[0]], request, &directory)
 }
 
 /// The host object inside `bundle`.
 pub fn remove(bundle: &[u8], request: &Request) -> Result<Chunks<'static>> {
     signals::watch()?;
-    let folder = WorkDirectory::temporary(None);
-    let copy = folder.write("host.o", |file| file.write_all(bundle))?;
+    let directory = WorkDirectory::temporary(None);
+    let copy = directory.write("host.o", |file| file.write_all(bundle))?;
     let args = vec![
         "--regex".into(),
         format!("--remove-section={}.*", String::from_utf8_lossy(MAGIC)).into(),
     ];
     let input = if request.only_print { &request.inputs[0] } else { &copy };
-    run(args, [input, &copy], request, &folder)?;
+    run(args, [input, &copy], request, &directory)?;
     Ok(files::read(&copy)?.into())
 }
 
@@ -49,7 +49,7 @@ fn run(
     mut args: Vec<OsString>,
     [input, output]: [&Path; 2],
     request: &Request,
-    folder: &WorkDirectory,
+    directory: &WorkDirectory,
 ) -> Result<()> {
     args.extend(["--".into(), input.into(), output.into()]);
     let program = llvm_tool::toolchain()?.find_program(TOOL);
@@ -61,7 +61,7 @@ fn run(
     let finished = Invocation::new(program.map_err(Diagnostic::from)?, args).run(
         TOOL,
         Capture::Messages,
-        folder,
+        directory,
     )?;
     if !finished.status.success() {
         return Err(Diagnostic::new(ending(TOOL, finished.status)).quote(&finished.messages));
