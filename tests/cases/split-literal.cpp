@@ -7,7 +7,7 @@
 //#prints 4 4
 //--- reader.omp -foffload-lto -O2
 #pragma omp begin declare target
-static const char *const NAMES = "red\0green\0blue\0";
+static const char *const NAMES = "red\0green\0blue\0black\0";
 static const char *cursor;
 void rewind_names() { cursor = NAMES; }
 void next_name() { while (*cursor++) {} }

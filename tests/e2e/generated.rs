@@ -14,6 +14,7 @@ fn programs_in_pieces_print_what_plain_cpp_does() {
     assert_eq!(outcomes.len(), SEEDS.len());
     for outcome in outcomes {
         let seed = outcome.seed;
+        assert!(!outcome.is_refused, "seed {seed} does not link");
         assert!(outcome.pieces > 1 || generator::stays_whole(seed), "seed {seed} was not cut");
     }
 }

@@ -50,6 +50,7 @@ fn show(outcome: &Outcome) {
     let (seed, language) = (outcome.seed, outcome.language.name());
     match (&outcome.failure, outcome.pieces) {
         (Some(failure), _) => println!("{failure}"),
+        _ if outcome.is_refused => println!("seed {seed}: {language}, refused by LLVM"),
         (None, 1) => println!("seed {seed}: {language}, right, whole"),
         (None, pieces) => println!("seed {seed}: {language}, right in {pieces} pieces"),
     }

@@ -258,6 +258,11 @@ impl<'data> Global<'data> {
             && (unnamed == Self::UNNAMED_ADDR || unnamed == Self::LOCAL_UNNAMED_ADDR && !writable)
     }
 
+    /// Whether it is a constant that may share its address with any equal one.
+    pub fn is_mergeable(&self) -> bool {
+        self.is_fixed() && self.get(Field::UnnamedAddress) == Self::UNNAMED_ADDR
+    }
+
     /// The index of its COMDAT group in the module.
     pub(crate) fn comdat(&self) -> Option<usize> {
         (self.get(Field::Comdat) as usize).checked_sub(1)

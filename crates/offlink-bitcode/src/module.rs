@@ -107,6 +107,12 @@ impl<'data> Module<'data> {
         self.blocks.iter().any(|block| block.id == GLOBALVAL_SUMMARY_BLOCK_ID)
     }
 
+    /// Whether it has a summary, for ThinLTO or for full LTO.
+    pub fn has_summary(&self) -> bool {
+        self.is_thin()
+            || self.blocks.iter().any(|block| block.id == FULL_LTO_GLOBALVAL_SUMMARY_BLOCK_ID)
+    }
+
     /// Whether assembly code, at the top or in a function, may have the assembler read a file.
     pub fn includes_a_file(&self) -> Result<bool> {
         let includes = |text: &[u8]| {

@@ -3,6 +3,9 @@
 //! A job has the images of everything that the host linker takes, and then the members that its
 //! device code needs: a runtime library, or a `__device__` function that no host code refers to.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use offlink_formats::{Family, OffloadKind, Target};
@@ -104,7 +107,10 @@ fn add_what_the_device_needs<'link>(
     let mut providers = None;
     let first_added = job.inputs.len();
     let mut next_input = 0;
-    let mut next_name = 0;
+    // As in a linker, the earliest candidate that is needed comes first. A later one, which may have a
+    // weak definition of the same name, must not settle that name before it.
+    let mut wanted = BinaryHeap::new();
+    let mut asked = 0;
     loop {
         for input in &job.inputs[next_input..] {
             for symbol in input.symbols()? {
@@ -118,14 +124,16 @@ fn add_what_the_device_needs<'link>(
         }
         next_input = job.inputs.len();
 
-        let Some(&name) = needed.get(next_name) else { break };
-        next_name += 1;
-        if defined.contains(name) {
-            continue;
+        for name in needed.drain(..).filter(|name| !defined.contains(name)) {
+            let providers = providers.get_or_insert_with(|| first_providers(candidates));
+            if let Some((&name, &position)) = providers.get_key_value(name) {
+                asked += 1;
+                wanted.push(Reverse((position, asked, name)));
+            }
         }
-        let providers = providers.get_or_insert_with(|| first_providers(candidates));
-        if let Some((&name, &candidate)) = providers.get_key_value(name) {
-            for &input in candidate {
+        let Some(Reverse((position, _, name))) = wanted.pop() else { break };
+        if !defined.contains(name) {
+            for &input in &candidates[position] {
                 job.inputs.push(JobInput { needed_for: Some(name), ..input });
             }
         }
@@ -134,16 +142,14 @@ fn add_what_the_device_needs<'link>(
     Ok(())
 }
 
-/// For each symbol, the first candidate that defines it. One that cannot be read defines nothing.
-fn first_providers<'a, 'link>(
-    candidates: &'a [Candidate<'link>],
-) -> HashMap<&'static [u8], &'a Candidate<'link>> {
+/// For each symbol, the position of the first candidate that defines it. One that cannot be read defines nothing.
+fn first_providers(candidates: &[Candidate]) -> HashMap<&'static [u8], usize> {
     candidates.par_iter().with_min_len(8).flatten().for_each(preload_symbols);
     let mut providers = HashMap::default();
-    for candidate in candidates {
+    for (position, candidate) in candidates.iter().enumerate() {
         for symbol in candidate.iter().flat_map(JobInput::readable_symbols) {
             if symbol.provides() {
-                providers.entry(symbol.name).or_insert(candidate);
+                providers.entry(symbol.name).or_insert(position);
             }
         }
     }

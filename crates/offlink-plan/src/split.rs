@@ -11,14 +11,14 @@ use offlink_split::{Input, Settings, StableName};
 
 use crate::environment::{Environment, HostRuntime, JobSettings};
 use crate::job::Job;
+use crate::recipe::CODE_OBJECT_VERSION;
 use crate::source::Role;
 
 /// A job with less bitcode than this is linked before its pieces would have started.
 const SMALLEST_JOB: u64 = 48 << 10;
 
 /// Any other option may change how symbols resolve or what LTO assumes, or ask for one report.
-const HARMLESS_OPTIONS: [&str; 3] =
-    ["lto-partitions=", "amdhsa-code-object-version=", "-no-undefined"];
+const HARMLESS_OPTIONS: [&str; 3] = ["lto-partitions=", CODE_OBJECT_VERSION, "-no-undefined"];
 
 /// How the archives start that hold the routines which code generators call. Their members override
 /// nothing and share no variable with a program.

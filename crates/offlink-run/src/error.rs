@@ -20,9 +20,6 @@ pub enum Error {
     /// The tool reported success. There is no `flaw` if it wrote nothing at all.
     #[error("a step's output is incomplete")]
     Incomplete { step: StepId, flaw: Option<Flaw> },
-    /// Only for a tentative [`Goal`](crate::Goal).
-    #[error("a step warned")]
-    Warning { output: Vec<u8> },
     #[error(
         "cannot run {}: {error}; a limit on processes, memory or open files is reached (see `ulimit -a`)",
         program.display()

@@ -39,6 +39,10 @@ impl<'link> Copies<'link> {
         if global.is_on_loan() {
             return true;
         }
+        // No object has it.
+        if global.is_annotation {
+            return true;
+        }
         // It lives for one work-group, and a kernel's whole call tree is in one piece.
         if self.program.is_group_memory(id) {
             return true;
@@ -62,7 +66,9 @@ impl<'link> Copies<'link> {
     /// piece has anyway, so that it does not depend on a further file.
     pub fn closest(&self, winner: GlobalId, near: impl Iterator<Item = ModuleId>) -> GlobalId {
         let Some(symbol) = self.program.symbol_of(winner) else { return winner };
-        if symbol.definitions.len() < 2 || !self.is_copyable(winner) {
+        // A constant's value is the same in an equal one, whichever piece stores it.
+        let is_constant = self.program.graph[winner].kind == Kind::Constant;
+        if symbol.definitions.len() < 2 || !is_constant && !self.is_copyable(winner) {
             return winner;
         }
         for module in near {
@@ -77,7 +83,7 @@ impl<'link> Copies<'link> {
 
     /// Whether two definitions of a name are the same to the last instruction and attribute, and so
     /// is all that they use. The one-definition rule is not trusted: flags and macros break it.
-    fn are_equal(&self, first: GlobalId, second: GlobalId) -> bool {
+    pub fn are_equal(&self, first: GlobalId, second: GlobalId) -> bool {
         let graph = self.program.graph;
         let (mut pending, mut seen) = (vec![(first, second)], HashSet::default());
         while let Some((first, second)) = pending.pop() {

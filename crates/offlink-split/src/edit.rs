@@ -89,19 +89,29 @@ impl Editor<'_> {
     /// The modules that the piece has any body or value from, in link order.
     pub fn modules(&self) -> BTreeSet<ModuleId> {
         let contents = &self.assigned().contents;
-        let shown = contents.borrowed.iter().filter(|&&id| self.is_shown(id));
+        let shown = contents.borrowed.values().filter(|&&id| self.is_shown(id));
         contents.kept.values().chain(shown).map(|id| id.module).collect()
     }
 
-    /// Whether `id` is another piece's constant whose value this one may see, so that it still folds.
-    /// It is the winner's value, and `available_externally` makes no second object.
+    /// Whether `id` has the value of another piece's constant, and this one may see it so that it still
+    /// folds. It is the winner's value, and `available_externally` makes no second object.
     fn is_shown(&self, id: GlobalId) -> bool {
-        let global = &self.program.graph[id];
+        let Some(target) = self.program.resolve(id) else { return false };
+        let winner = &self.program.graph[target];
+        if self.assigned().contents.borrowed.get(&target) != Some(&id)
+            || winner.kind != Kind::Constant
+        {
+            return false;
+        }
+        // The piece lacks what it points to.
+        let holds_pointers = !winner.body.uses.is_empty();
         // NVPTX's back end would define one that the optimiser has left.
-        self.program.settings.optimises
-            && self.assigned().contents.borrowed.contains(&id)
-            && global.kind == Kind::Constant
-            && global.body.uses.is_empty()
+        let would_stay = !self.program.settings.optimises;
+        // LLVM would merge the piece's own constants into it, and raise an alignment that the owner lacks.
+        let may_be_merged_into = winner.address_space == 0;
+        // The whole link does not fold it either, so the host may write it.
+        let is_replaceable = winner.linkage == Linkage::Weak && self.program.exports(target);
+        !(holds_pointers || would_stay || may_be_merged_into || is_replaceable)
     }
 
     /// `None` for a name that the job does not define.
@@ -129,6 +139,11 @@ impl Editor<'_> {
             becomes_ptx_kernel: self.program.settings.family == Family::Nvptx
                 && graph[target].kind == Kind::Kernel,
         };
+        // Its record still has the name and linkage that it had before it became one with its equals.
+        if graph[id].is_literal && !graph[id].linkage.is_local() {
+            edit.name = Some(graph[id].name.into());
+            edit.linkage = edit.linkage.or(Some(graph[id].linkage));
+        }
         let is_common = self.program.exports(target) || self.shared_names.contains_key(&target);
         let is_owner = self.assignment.owner(target) == Some(self.piece);
         if kept.is_some() && !(is_common && is_owner) {

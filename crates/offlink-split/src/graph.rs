@@ -5,14 +5,14 @@ use std::ops::Index;
 use offlink_bitcode::{Linkage, Node, Operand, Visibility};
 
 /// The modules of a job, in link order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Graph<'link> {
     /// One for each input.
     pub modules: Vec<Module<'link>>,
 }
 
 /// One file's code.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Module<'link> {
     /// The file as the user knows it.
     pub origin: &'link str,
@@ -24,6 +24,10 @@ pub struct Module<'link> {
     pub is_runtime: bool,
     /// Whether the whole link leaves it to the device linker to take it from an archive.
     pub is_from_device_library: bool,
+    /// Whether it has a summary for LTO.
+    pub has_summary: bool,
+    /// The words in its assembly statements.
+    pub assembly_words: Vec<Vec<u8>>,
     /// Its triple and data layout.
     pub layout: (Vec<u8>, Vec<u8>),
     /// Its module flags, with their values.
@@ -81,6 +85,10 @@ pub struct Global {
     pub is_definition: bool,
     /// Whether a linker may drop it although it is visible, as with an inline function.
     pub is_omittable: bool,
+    /// Whether it is a constant of its file's own that may be merged with any equal one.
+    pub is_literal: bool,
+    /// Whether it only holds the text of an annotation, which never reaches an object.
+    pub is_annotation: bool,
     /// A variable's address space.
     pub address_space: u64,
     /// The name of its COMDAT group.

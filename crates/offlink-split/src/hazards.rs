@@ -6,20 +6,23 @@ use foldhash::{HashMap, HashSet};
 use offlink_bitcode::Linkage;
 use offlink_formats::Family;
 
-use crate::graph::{GlobalId, Kind};
+use crate::copies::Copies;
+use crate::graph::{Global, GlobalId, Kind};
 use crate::program::{Program, Symbol};
 use crate::reason::WholeReason;
 
 type Verdict = Result<(), WholeReason>;
 
-pub(crate) fn check(program: &Program) -> Verdict {
+pub(crate) fn check(program: &Program, copies: &Copies) -> Verdict {
     check_layouts(program)?;
     for symbol in &program.symbols {
-        check_definitions(program, symbol)?;
+        check_definitions(program, copies, symbol)?;
     }
     check_comdats(program)?;
     check_undefined(program)?;
+    check_assembly(program)?;
     check_constructors(program)?;
+    check_order_of_constructors(program)?;
     if program.settings.family == Family::Nvptx {
         check_address_spaces(program)?;
     }
@@ -36,17 +39,22 @@ fn check_layouts(program: &Program) -> Verdict {
     Ok(())
 }
 
-fn check_definitions(program: &Program, symbol: &Symbol) -> Verdict {
+fn check_definitions(program: &Program, copies: &Copies, symbol: &Symbol) -> Verdict {
     let graph = program.graph;
     let Some(winner) = symbol.winner else { return Ok(()) };
     let name = || graph[winner].display_name();
-    let digest = |id: GlobalId| graph[id].body.fingerprint.as_ref().map(|print| print.digest);
     let mut losers = symbol.definitions.iter().copied().filter(|&id| id != winner);
-    let differs = |loser: GlobalId| digest(loser).is_none() || digest(loser) != digest(winner);
+    let differs = |loser: GlobalId| !copies.are_equal(loser, winner);
     match graph[winner].linkage {
         // The whole link reports it. In different pieces, two hidden ones would never meet.
         Linkage::External if losers.any(|id| graph[id].linkage == Linkage::External) => {
             Err(WholeReason::DefinedTwice(name()))
+        }
+        // Linkers differ on which of the two wins.
+        Linkage::External
+            if symbol.definitions.iter().any(|&id| graph[id].linkage == Linkage::Common) =>
+        {
+            Err(WholeReason::Common(name()))
         }
         Linkage::External => Ok(()),
         // The largest size and alignment would have to win.
@@ -96,6 +104,43 @@ fn check_undefined(program: &Program) -> Verdict {
         }
     }
     Ok(())
+}
+
+/// The graph lacks the uses in assembly code. A piece may rename or lack what such code names, or have a
+/// copy with another address. Only an exported variable is the same for all.
+fn check_assembly(program: &Program) -> Verdict {
+    let graph = program.graph;
+    if graph.modules.iter().all(|module| module.assembly_words.is_empty()) {
+        return Ok(());
+    }
+    let is_unsafe = |id: GlobalId| graph[id].is_code() || !program.exports(id);
+    let winners = program.symbols.iter().filter_map(|symbol| symbol.winner);
+    let of_job: HashSet<&[u8]> =
+        winners.filter(|&id| is_unsafe(id)).map(|id| graph[id].name).collect();
+    for module in graph.modules.iter().filter(|module| !module.assembly_words.is_empty()) {
+        let locals = module.globals.iter().filter(|global| global.linkage.is_local());
+        let of_module: HashSet<&[u8]> = locals.map(|global| global.name).collect();
+        for word in &module.assembly_words {
+            if of_job.contains(&word[..]) || of_module.contains(&word[..]) {
+                let word = String::from_utf8_lossy(word).into();
+                return Err(WholeReason::InlineAssembly { file: module.origin.into(), word });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// LTO joins the modules that have a summary after all others, and their constructors with them. In a
+/// piece, none has one.
+fn check_order_of_constructors(program: &Program) -> Verdict {
+    let modules = program.graph.modules.iter();
+    let mut with_lists =
+        modules.filter(|module| module.globals.iter().any(Global::lists_structors));
+    let Some(first) = with_lists.find(|module| module.has_summary) else { return Ok(()) };
+    match with_lists.find(|module| !module.has_summary) {
+        Some(later) => Err(WholeReason::ConstructorOrder(first.origin.into(), later.origin.into())),
+        None => Ok(()),
+    }
 }
 
 /// LLVM runs the constructors that it can at compile time, ahead of the rest, and in a piece it may

@@ -21,6 +21,7 @@ mod graph;
 mod group_memory;
 mod groups;
 mod hazards;
+mod literals;
 mod module_flags;
 mod openmp;
 mod owners;
@@ -67,7 +68,7 @@ pub struct Piece {
 pub fn cut(inputs: &[Input], settings: &Settings) -> Result<Cut, WholeReason> {
     let read: Vec<_> = inputs.par_iter().map(bitcode::read).collect();
     let (modules, parsed): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_, _>>()?;
-    let Partition { pieces, hidden, contract } = partition(&Graph { modules }, settings)?;
+    let Partition { pieces, hidden, contract } = partition(Graph { modules }, settings)?;
     let written: Vec<_> = pieces.into_par_iter().map(|piece| write_piece(piece, &parsed)).collect();
     Ok(Cut { pieces: written.into_iter().collect::<Result<_, _>>()?, hidden, contract })
 }

@@ -102,7 +102,7 @@ impl Assignment {
     /// The definitions that are not exports, and yet must be seen from outside their piece.
     pub fn shared(&self, program: &Program) -> impl Iterator<Item = GlobalId> {
         let contents = self.pieces.iter().map(|piece| &piece.contents);
-        let used = contents.flat_map(|contents| contents.borrowed.iter().chain(&contents.listed));
+        let used = contents.flat_map(|contents| contents.borrowed.keys().chain(&contents.listed));
         used.copied().filter(|&id| !program.exports(id))
     }
 

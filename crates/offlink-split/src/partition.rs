@@ -12,7 +12,7 @@ use crate::owners::Assignment;
 use crate::program::Program;
 use crate::reason::WholeReason;
 use crate::settings::{Settings, SplitMode};
-use crate::{group_memory, hazards};
+use crate::{group_memory, hazards, literals};
 
 /// The part of the work that the largest piece may have, if a cut is to pay.
 const MAX_LARGEST_PERCENT: u64 = 90;
@@ -44,12 +44,15 @@ pub struct PieceEdits {
 }
 
 /// Cuts a graph into pieces, or says why it stays whole.
-pub fn partition(graph: &Graph, settings: &Settings) -> Result<Partition, WholeReason> {
+pub fn partition(mut graph: Graph, settings: &Settings) -> Result<Partition, WholeReason> {
+    literals::name_by_contents(&mut graph);
+    let graph = &graph;
     let program = Program::resolve_symbols(graph, settings);
+    let copies = Copies::new(&program);
     let flags = ModuleFlags::new(graph)?;
-    hazards::check(&program)?;
+    hazards::check(&program, &copies)?;
     group_memory::check_dynamic(&program)?;
-    let assignment = assign(&program)?;
+    let assignment = assign(&program, &copies)?;
 
     let shared_names = edit::shared_names(&program, &assignment);
     let edit_piece = |index: usize| {
@@ -76,12 +79,12 @@ pub fn partition(graph: &Graph, settings: &Settings) -> Result<Partition, WholeR
 }
 
 /// The smallest pieces that do not repeat too much code.
-fn assign(program: &Program) -> Result<Assignment, WholeReason> {
-    let (copies, costs) = (Copies::new(program), Costs::new(program));
+fn assign(program: &Program, copies: &Copies) -> Result<Assignment, WholeReason> {
+    let costs = Costs::new(program);
     let mut piece_size = costs.smallest_piece;
     loop {
         let assignment =
-            Assignment::new(program, &copies, groups::group(program, costs, piece_size))?;
+            Assignment::new(program, copies, groups::group(program, costs, piece_size))?;
         if program.settings.mode == SplitMode::Max {
             return Ok(assignment);
         }

@@ -16,8 +16,8 @@ pub(crate) type Owners = HashMap<GlobalId, PieceId>;
 pub(crate) struct Contents {
     /// For each resolved definition that it has, the copy that it uses.
     pub kept: HashMap<GlobalId, GlobalId>,
-    /// The resolved definitions that it uses and another piece owns.
-    pub borrowed: HashSet<GlobalId>,
+    /// The resolved definitions that it uses and another piece owns, each with the nearest equal one.
+    pub borrowed: HashMap<GlobalId, GlobalId>,
     /// Those that it only names in a list.
     pub listed: HashSet<GlobalId>,
     /// The functions whose address it takes.
@@ -83,6 +83,8 @@ impl Reach<'_> {
     ) -> Option<GlobalId> {
         let graph = self.program.graph;
         let target = self.program.resolve(mention)?;
+        let closest =
+            || self.copies.closest(target, self.home.iter().copied().chain([mention.module]));
         let only_names = graph[user].only_names_its_entries();
         if !only_names && self.takes_address(user, target, how) {
             contents.addresses_taken.push(target);
@@ -94,14 +96,14 @@ impl Reach<'_> {
                 return None;
             }
             if !self.copies.is_copyable(target) {
-                contents.borrowed.insert(target);
+                contents.borrowed.entry(target).or_insert_with(closest);
                 return None;
             }
         }
         if contents.kept.contains_key(&target) {
             return None;
         }
-        let copy = self.copies.closest(target, self.home.iter().copied().chain([mention.module]));
+        let copy = closest();
         contents.kept.insert(target, copy);
         Some(copy)
     }

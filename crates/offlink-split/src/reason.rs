@@ -88,6 +88,8 @@ pub enum WholeReason {
     UndefinedPrintf,
     #[error("several constructors use {0}")]
     Constructors(String),
+    #[error("{0} and {1} have constructors, and only the first is compiled with -foffload-lto")]
+    ConstructorOrder(String, String),
     #[error("LLVM 19 may not tell {0} where its extern __shared__ memory is")]
     DynamicGroupMemory(String),
 }

@@ -48,7 +48,7 @@ fn outcome(input: &'static str) -> String {
         registered: &HashSet::default(),
         in_archives: case.in_archives,
     };
-    let Partition { pieces, contract, .. } = match partition(&case.graph, &settings) {
+    let Partition { pieces, contract, .. } = match partition(case.graph.clone(), &settings) {
         Ok(partition) => partition,
         Err(reason) => return format!("whole, because {reason}"),
     };

@@ -1,6 +1,5 @@
 // Recursion through two files, from kernels of both.
 //@ languages: hip cuda
-//@ stays whole: cuda, because nvlink warns of the stack, and pieces that warn are linked again
 #include "check.h"
 
 __device__ u32 down(u32);

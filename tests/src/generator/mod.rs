@@ -52,6 +52,8 @@ pub struct Outcome {
     pub language: Language,
     /// How many pieces its job was cut into, or 1.
     pub pieces: usize,
+    /// Whether LLVM's back end refuses it in upstream's link too, so that it tests nothing.
+    pub is_refused: bool,
     /// Which links went wrong and how, with the command that repeats it.
     pub failure: Option<String>,
 }
@@ -102,6 +104,8 @@ pub struct Tally {
     pub run: usize,
     /// Those in several pieces.
     pub cut: usize,
+    /// Those that upstream cannot link either.
+    pub refused: usize,
     /// Those that failed.
     pub wrong: usize,
 }
@@ -113,6 +117,7 @@ impl Tally {
         for outcome in outcomes {
             tally.run += 1;
             tally.cut += usize::from(outcome.pieces > 1);
+            tally.refused += usize::from(outcome.is_refused);
             tally.wrong += usize::from(outcome.failure.is_some());
         }
         tally
@@ -126,6 +131,7 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} run, {} cut, {} wrong", self.run, self.cut, self.wrong)
+        let Self { run, cut, refused, wrong } = self;
+        write!(formatter, "{run} run, {cut} cut, {refused} refused by LLVM, {wrong} wrong")
     }
 }

@@ -53,8 +53,13 @@ impl<'a> Workshop<'a> {
 
     pub fn check(&self, seed: u64) -> Outcome {
         let program = Program::new(&self.pool, seed);
-        let mut outcome =
-            Outcome { seed, language: self.pool.platform.language, pieces: 1, failure: None };
+        let mut outcome = Outcome {
+            seed,
+            language: self.pool.platform.language,
+            pieces: 1,
+            is_refused: false,
+            failure: None,
+        };
         let answer = match self.compile(&program).and_then(|()| self.answer(&program, seed)) {
             Ok(answer) => answer,
             Err(ran) => {
@@ -82,6 +87,13 @@ impl<'a> Workshop<'a> {
         };
 
         let split = link(Way::Split);
+        if !split.status.success()
+            && !upstream.status.success()
+            && !link(Way::Whole).status.success()
+        {
+            outcome.is_refused = true;
+            return outcome;
+        }
         if !split.messages.contains(FALL_BACK) {
             outcome.pieces = simulator::pieces(&split).first().copied().unwrap_or(1);
         }

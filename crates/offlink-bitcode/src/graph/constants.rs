@@ -109,6 +109,14 @@ impl Values {
         }
     }
 
+    /// The digest of a constant that has no parts, such as an array of numbers.
+    pub fn digest_of_data(&self, value: u64) -> Option<u128> {
+        match self.get(value)? {
+            Value::Constant(constant) if constant.parts.is_empty() => Some(constant.digest),
+            _ => None,
+        }
+    }
+
     /// Adds the globals that `value` is or holds to `uses`, and returns the one that it points into.
     /// That one is used as `how` says; any other has its address taken.
     #[inline]

@@ -20,6 +20,8 @@ pub enum Operand {
     Text(Vec<u8>),
     /// An integer, as bitcode has it.
     Integer(u64),
+    /// Other data, such as an array of numbers, by its digest.
+    Data(u128),
     /// The global with this index.
     Global(usize),
     /// Anything else.
@@ -119,8 +121,11 @@ impl<'data> MetadataTable<'data> {
             Some(&Entry::Value(value)) if values.is_global(value) => {
                 Operand::Global(value as usize)
             }
+            Some(&Entry::Value(value)) if let Some(number) = values.integer(value) => {
+                Operand::Integer(number)
+            }
             Some(&Entry::Value(value)) => {
-                values.integer(value).map_or(Operand::Other, Operand::Integer)
+                values.digest_of_data(value).map_or(Operand::Other, Operand::Data)
             }
             _ => Operand::Other,
         }

@@ -17,6 +17,8 @@ pub enum Failure {
     Run(Error),
     /// The objects of its pieces are not as planned.
     Contract(String),
+    /// A piece gives a warning that the whole link may not.
+    Warning(Vec<u8>),
     /// Its image has the wrong label, or lacks something.
     Image(Diagnostic),
     Panic(Panic),
@@ -28,7 +30,7 @@ impl Failure {
         let text = |output: &[u8]| output.trim_ascii().to_str_lossy().into_owned();
         match self {
             Self::Run(Error::Step { output, .. }) => format!("a step failed: {}", text(output)),
-            Self::Run(Error::Warning { output }) => format!("a step warned: {}", text(output)),
+            Self::Warning(output) => format!("a step warned: {}", text(output)),
             Self::Run(error) => error.to_string(),
             Self::Contract(problem) => problem.clone(),
             Self::Image(diagnostic) => diagnostic.message().into(),
@@ -39,7 +41,7 @@ impl Failure {
     /// Whether the inputs are to blame, and not the cache or the state of the machine.
     pub fn is_repeatable(&self, had_hits: bool) -> bool {
         match self {
-            Self::Run(Error::Warning { .. }) => true,
+            Self::Warning(_) => true,
             _ if had_hits => false,
             Self::Run(Error::Step { status, output, .. }) => {
                 let lacked_room =

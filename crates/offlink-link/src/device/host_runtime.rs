@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use offlink_args::{InputName, LinkerLine, Meaning};
-use offlink_plan::HostRuntime;
+use offlink_bitcode::Bitcode;
+use offlink_extract::{Inputs, Library, UnitId};
+use offlink_plan::{HostRuntime, Uncacheable};
 
 use crate::context::Link;
 use crate::device_inputs::why_uncacheable;
@@ -19,6 +21,12 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
         .filter(|library| library.shared && library.searched && library.soname().is_none());
     let (shared, archives): (Vec<_>, Vec<_>) =
         inputs.libraries.iter().partition(|library| library.shared);
+    let mut uncacheable = inputs.libraries.iter().find_map(why_uncacheable);
+    if uncacheable.is_none()
+        && archives.iter().any(|archive| any_member_includes_a_file(inputs, archive))
+    {
+        uncacheable = Some(Uncacheable::AssemblyInclude);
+    }
     HostRuntime {
         archives: archives.iter().map(|archive| (archive.path.clone(), archive.bytes)).collect(),
         shared_libraries: shared.iter().map(|library| library.bytes).collect(),
@@ -30,9 +38,17 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
         start_files,
         libraries: inputs.libraries.iter().map(|library| library.path.clone()).collect(),
         nameless: nameless.map(|library| library.path.clone()).collect(),
-        uncacheable: inputs.libraries.iter().find_map(why_uncacheable),
+        uncacheable,
         rpaths: line.values(Meaning::Rpath).map(Into::into).collect(),
     }
+}
+
+/// The linker compiles a member that is bitcode, and its assembly code may then read any file.
+fn any_member_includes_a_file(inputs: &Inputs, archive: &Library) -> bool {
+    UnitId::all_in(&archive.members).any(|member| {
+        let modules = Bitcode::parse(inputs.units[member].bytes).and_then(|file| file.modules());
+        modules.unwrap_or_default().iter().any(|module| module.includes_a_file().unwrap_or(true))
+    })
 }
 
 /// A program that is not position-independent has other start files, which lie beside these.

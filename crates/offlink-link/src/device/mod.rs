@@ -7,3 +7,4 @@ mod host_runtime;
 pub mod plan;
 mod run;
 mod splitting;
+mod warnings;

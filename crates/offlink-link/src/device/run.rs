@@ -16,10 +16,10 @@ use offlink_plan::{JobId, Plan, Strategy, WorkFileId};
 use offlink_run::{Error, Goal, Made, Output, UsedEntries};
 use typed_index_collections::{TiSlice, TiVec};
 
-use crate::device::explain;
 use crate::device::fallback::{Failure, plan_guarded};
 use crate::device::plan::DeviceLink;
 use crate::device::splitting::{self, Shortcuts};
+use crate::device::{explain, warnings};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::linked::Linked;
 use crate::verify;
@@ -66,9 +66,11 @@ impl DeviceLink<'_> {
         self.pack_overrides(&mut linked)?;
         verify::images(self.link, self.selection, &linked)?;
         for (id, job) in jobs.iter_enumerated() {
-            if let Some(done) = &job.done
-                && job.is_repeatable
-            {
+            let Some(done) = &job.done else { continue };
+            // Only the pieces' own entries can replay their warnings.
+            let has_warning_pieces =
+                matches!(job.strategy, Strategy::Cut(_)) && !done.warnings.is_empty();
+            if job.is_repeatable && !has_warning_pieces {
                 let duration = start.elapsed() / jobs.len() as u32;
                 shortcuts.store(self, id, done.file, !done.warnings.is_empty(), duration);
             }
@@ -135,7 +137,7 @@ impl DeviceLink<'_> {
             job.is_repeatable = failure.is_repeatable(entries.has_hits);
             match failure {
                 // They are right, and tell the next link at once that it has to be whole.
-                Failure::Run(Error::Warning { .. }) => {}
+                Failure::Warning(_) => {}
                 Failure::Run(_) => job.suspects = entries,
                 _ => self.discard(&entries),
             }
@@ -150,7 +152,9 @@ impl DeviceLink<'_> {
         Err(match failure {
             Failure::Run(error) => self.explain(error, plan),
             Failure::Image(diagnostic) => diagnostic,
-            Failure::Contract(_) | Failure::Panic(_) => Diagnostic::new(reason),
+            Failure::Contract(_) | Failure::Warning(_) | Failure::Panic(_) => {
+                Diagnostic::new(reason)
+            }
         })
     }
 
@@ -164,12 +168,17 @@ impl DeviceLink<'_> {
         let mut files = read(made.files).map_err(Failure::Run)?.into_iter();
         let file = files.next().unwrap_or_default();
         let fatbins = fatbins_of(plan, id).map(|(place, _)| place).zip(&mut files).collect();
+        let mut warnings = made.warnings;
         if let Strategy::Cut(cut) = strategy {
             splitting::check_contract(cut, files.as_slice())?;
+            if let Some(line) = warnings::first_in_doubt(&warnings) {
+                return Err(Failure::Warning(line.into()));
+            }
+            warnings = warnings::without_repeats(&warnings);
         }
         let images = self.images_in(id, file).map_err(Failure::Image)?;
         verify::job(self.job(id), &images).map_err(Failure::Image)?;
-        Ok(LinkedJob { file, images, fatbins, warnings: made.warnings })
+        Ok(LinkedJob { file, images, fatbins, warnings })
     }
 
     /// What the runtimes get of the file that was linked for a job.

@@ -15,7 +15,7 @@ use offlink_run::{Key, KeyField, UsedEntries};
 use crate::device::fallback::{Failure, guarded};
 use crate::device::plan::DeviceLink;
 
-/// Stands in the cache for the image of a job that warns. Only its steps' own entries can replay
+/// Stands in the cache for the image of a whole job that warns. Only its steps' own entries can replay
 /// the warnings with the present names of the files.
 const HAS_WARNINGS: &[u8] = b"whole";
 

@@ -42,11 +42,13 @@ pub(super) fn add_input_files(
         .with_min_len(4)
         .map(|input| prepare(builder, input, &machine_code_names))
         .collect();
+    let mut prepared = prepared.into_iter().collect::<Result<Vec<_>, _>>()?;
+    keep_order_of_constructors(inputs, &mut prepared)?;
 
     let mut files = Vec::new();
     let mut bitcode = BitcodeTraits::default();
     for (input, prepared) in inputs.iter().zip(prepared) {
-        let Prepared { contents, traits } = prepared?;
+        let Prepared { contents, traits, .. } = prepared;
         bitcode.uses_thin_lto |= traits.uses_thin_lto;
         bitcode.includes_a_file |= traits.includes_a_file;
         if let Some(contents) = contents {
@@ -57,6 +59,24 @@ pub(super) fn add_input_files(
         }
     }
     Ok((files, bitcode))
+}
+
+/// LTO joins the modules that have no summary first, and their constructors with them. An edit drops a
+/// module's summary, so if one with constructors is edited, all are.
+fn keep_order_of_constructors(inputs: &[JobInput], prepared: &mut [Prepared]) -> Result<(), Error> {
+    let is_edited = |file: &Prepared| matches!(file.contents, Some(Cow::Owned(_)));
+    if !prepared.iter().any(|file| file.has_constructors && is_edited(file)) {
+        return Ok(());
+    }
+    for (input, file) in inputs.iter().zip(prepared) {
+        if file.has_constructors
+            && let Some(Cow::Borrowed(bytes)) = file.contents
+        {
+            let copy = Bitcode::parse(bytes).and_then(|bitcode| bitcode.rewrite(|_| {}));
+            file.contents = Some(copy.map_err(|error| input.unusable(error))?.into());
+        }
+    }
+    Ok(())
 }
 
 /// Linkers other than nvlink search archives themselves, also for routines that only the code
@@ -98,6 +118,8 @@ struct Prepared {
     /// `None` if the image gets no work file.
     contents: Option<Cow<'static, [u8]>>,
     traits: BitcodeTraits,
+    /// Whether it has constructors or destructors.
+    has_constructors: bool,
 }
 
 /// This is the one place that parses the bitcode of `input`.
@@ -116,8 +138,11 @@ fn prepare(
         uses_thin_lto: family != Family::Nvptx && modules.iter().any(Module::is_thin),
         includes_a_file: modules.iter().any(|module| module.includes_a_file().unwrap_or(true)),
     };
+    let mut globals = modules.iter().flat_map(|module| &module.globals);
+    let has_constructors =
+        globals.any(|global| matches!(global.name, b"llvm.global_ctors" | b"llvm.global_dtors"));
     if !is_passed(input, family) || builder.is_nvidia_lto_input(input) {
-        return Ok(Prepared { contents: None, traits });
+        return Ok(Prepared { contents: None, traits, has_constructors });
     }
 
     let mut contents = Cow::Borrowed(bytes);
@@ -131,7 +156,7 @@ fn prepare(
             contents = Cow::Owned(edited.map_err(|error| input.unusable(error))?);
         }
     }
-    Ok(Prepared { contents: Some(contents), traits })
+    Ok(Prepared { contents: Some(contents), traits, has_constructors })
 }
 
 /// The changes without which LTO would lose something of one bitcode file.

@@ -25,6 +25,7 @@ use offlink_split::Cut;
 use typed_index_collections::{TiSlice, TiVec};
 
 use self::builder::JobBuilder;
+pub(crate) use self::user_options::CODE_OBJECT_VERSION;
 use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};

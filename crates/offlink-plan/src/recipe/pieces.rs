@@ -1,11 +1,16 @@
 //! The steps of a job that is cut: LTO for each piece, and then a link of their objects.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use bstr::ByteSlice;
 use offlink_formats::{Arch, Content, Family};
 use offlink_split::{Cut, Piece};
 
 use super::builder::JobBuilder;
 use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
 use super::nvidia_tools::{self, Compilation};
+use super::user_options::CODE_OBJECT_VERSION;
 use super::{amdgpu, cpu};
 use crate::error::Error;
 use crate::ids::WorkFileId;
@@ -99,6 +104,11 @@ fn compile_with_lld(
     let mut command = Command::new(Tool::Lld, args);
     command.weight = size;
     builder.add_lto_options(&mut command);
+    // A job with any other option that bears on code is not cut.
+    let for_code = |option: &&[OsString]| {
+        option.iter().any(|part| part.as_bytes().contains_str(CODE_OBJECT_VERSION))
+    };
+    command.add_user_options(builder.linker_options().into_iter().filter(for_code));
     match builder.job.target.arch {
         Arch::Amdgpu(_) => command.args.extend(amdgpu::code_generation(builder)),
         _ => command.args.extend(cpu::code_generation(builder)),

@@ -484,10 +484,6 @@ impl Dispatcher<'_> {
     fn finish(&mut self, id: StepId, messages: Vec<u8>) -> Result<(), Error> {
         let step = &self.steps[id];
         let messages = self.worker.files.with_user_names(step, &messages);
-        let is_tentative = self.live_goal(id).is_some_and(|goal| goal.is_tentative);
-        if is_tentative && step.job.is_some() && !messages.is_empty() {
-            return self.fail(id, Error::Warning { output: messages });
-        }
         self.states[id].messages = messages;
         self.stages[id] = Stage::Done;
         if self.states[id].is_hit || self.states[id].follows_hit {

@@ -12,8 +12,7 @@ use crate::work_files::Output;
 pub struct Goal {
     /// The files.
     pub files: Vec<WorkFileId>,
-    /// Whether the caller has another way to them. Then any failure ends only this goal, and so
-    /// does a warning from a step of a job.
+    /// Whether the caller has another way to them. Then any failure ends only this goal.
     pub is_tentative: bool,
     /// Whether results may come from the cache. They are stored either way.
     pub takes_hits: bool,

@@ -2,6 +2,8 @@
 
 mod unseen;
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 use offlink_bitcode::{Bitcode, GlobalKind, ListFilter, Operand};
 
@@ -64,8 +66,11 @@ pub(crate) fn read<'link>(
             flags.push((key.clone(), value.clone()));
         }
     }
+    let assembly_words = BTreeSet::from_iter(unseen::assembly_words(&graph));
+    let assembly_words = assembly_words.into_iter().map(Vec::from).collect();
     let mut globals = Vec::new();
     for (index, (global, body)) in module.globals.iter().zip(graph.nodes).enumerate() {
+        let section = module.section_of(global);
         globals.push(Global {
             name: global.name,
             kind: if annotated_kernels.contains(&index) { Kind::Kernel } else { kind_of(global) },
@@ -73,6 +78,8 @@ pub(crate) fn read<'link>(
             visibility: global.visibility(),
             is_definition: global.is_definition(),
             is_omittable: global.is_omittable(),
+            is_literal: global.is_mergeable() && global.linkage().is_local() && section.is_none(),
+            is_annotation: global.is_fixed() && section == Some(b"llvm.metadata"),
             address_space: global.address_space(),
             comdat: module.comdat_of(global),
             body,
@@ -84,6 +91,8 @@ pub(crate) fn read<'link>(
         llvm_version,
         is_runtime: !input.registers_anything && is_runtime(&globals),
         is_from_device_library: input.is_from_device_library,
+        has_summary: module.has_summary(),
+        assembly_words,
         layout: (module.triple, module.data_layout),
         flags,
         globals,

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use foldhash::HashSet;
 use offlink_bitcode::{Bitcode, Global, GlobalKind, Graph, Module, Operand};
 
 use crate::reason::WholeReason;
@@ -78,7 +77,10 @@ pub(super) fn check(origin: &str, module: &Module, graph: &Graph) -> Result<(), 
     if !module.assembly.is_empty() {
         return Err(WholeReason::ModuleAssembly(origin.into()));
     }
-    if let Some(word) = unsafe_word_in_assembly(module, graph) {
+    let is_directive = |word: &&[u8]| {
+        DIRECTIVES.iter().any(|directive| word.eq_ignore_ascii_case(directive.as_bytes()))
+    };
+    if let Some(word) = assembly_words(graph).find(is_directive) {
         let word = String::from_utf8_lossy(word).into();
         return Err(WholeReason::InlineAssembly { file: origin.into(), word });
     }
@@ -96,20 +98,11 @@ pub(super) fn check(origin: &str, module: &Module, graph: &Graph) -> Result<(), 
     module.globals.iter().try_for_each(|global| check_global(origin, module, global))
 }
 
-/// One of [`DIRECTIVES`], or the name of a `static`, which a piece may rename or lack. A use of any
-/// other name shows in the piece's object, where the contract finds it.
-fn unsafe_word_in_assembly<'graph>(module: &Module, graph: &'graph Graph) -> Option<&'graph [u8]> {
-    if graph.inline_assembly.is_empty() {
-        return None;
-    }
-    let locals = module.globals.iter().filter(|global| global.linkage().is_local());
-    let local_names: HashSet<&[u8]> = locals.map(|global| global.name).collect();
+/// The opcodes, directives and names in a module's assembly statements.
+pub(super) fn assembly_words(graph: &Graph) -> impl Iterator<Item = &[u8]> {
     let is_separator = |c: &u8| !c.is_ascii_alphanumeric() && !b"_.".contains(c);
-    let words = graph.inline_assembly.iter().flat_map(|text| text.split(is_separator));
-    words.filter(|word| !word.is_empty()).find(|word| {
-        local_names.contains(word)
-            || DIRECTIVES.iter().any(|directive| word.eq_ignore_ascii_case(directive.as_bytes()))
-    })
+    let words = graph.inline_assembly.iter().flat_map(move |text| text.split(is_separator));
+    words.filter(|word| !word.is_empty())
 }
 
 fn check_global(origin: &str, module: &Module, global: &Global) -> Result<(), WholeReason> {

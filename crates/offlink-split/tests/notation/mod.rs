@@ -77,6 +77,8 @@ fn module(origin: &'static str, properties: &[&str]) -> Module<'static> {
         match property.split_once('=').unwrap_or((property, "")) {
             ("runtime", _) => module.is_runtime = true,
             ("device-library", _) => module.is_from_device_library = true,
+            ("summary", _) => module.has_summary = true,
+            ("asm", word) => module.assembly_words.push(word.into()),
             ("llvm", version) => module.llvm_version = version.parse().unwrap(),
             ("layout", layout) => module.layout.1 = layout.into(),
             (flag, value) => module.flags.push((flag.into(), Operand::Text(value.into()))),
@@ -96,6 +98,8 @@ fn mention(module: &mut Module, name: &'static str) -> u32 {
             visibility: Visibility::Default,
             is_definition: false,
             is_omittable: false,
+            is_literal: false,
+            is_annotation: false,
             address_space: 0,
             comdat: None,
             body: Node::default(),
@@ -123,7 +127,7 @@ fn add_global(
         "constant" => Kind::Constant,
         _ => panic!("no such kind: {kind}"),
     };
-    global.address_space = if kind == "lds" { 3 } else { 0 };
+    global.address_space = if kind == "lds" { 3 } else { 1 };
     global.visibility = Visibility::Hidden;
     global.is_definition = true;
     global.body = body;
@@ -136,6 +140,8 @@ fn set_property(global: &mut Global, property: &'static str) {
     match property.split_once('=').unwrap_or((property, "")) {
         ("export", _) => global.visibility = Visibility::Protected,
         ("static", _) => global.linkage = Linkage::Internal,
+        ("literal", _) => (global.is_literal, global.linkage) = (true, Linkage::Private),
+        ("annotation", _) => global.is_annotation = true,
         ("weak", _) => global.linkage = Linkage::Weak,
         ("inline", _) => global.linkage = Linkage::LinkOnceOdr,
         ("common", _) => global.linkage = Linkage::Common,

@@ -1,0 +1,40 @@
+//! Makes one symbol of the equal literals of several files.
+//!
+//! The whole link merges them, and programs rely on it: with `inline constexpr const char *RED = "red"`
+//! in a header, each file has its own literal and expects one address. So they are named after their
+//! contents, and then resolved like an inline variable.
+
+use foldhash::HashMap;
+use offlink_bitcode::{Linkage, Visibility};
+
+use crate::graph::{Global, Graph};
+
+pub(crate) fn name_by_contents(graph: &mut Graph) {
+    let mut by_contents: HashMap<u128, Vec<(usize, usize)>> = HashMap::default();
+    for (module_index, module) in graph.modules.iter().enumerate() {
+        for (index, global) in module.globals.iter().enumerate() {
+            let Some(digest) = contents_of_literal(global) else { continue };
+            let equals = by_contents.entry(digest).or_default();
+            // A module can define a name only once.
+            if equals.last().is_none_or(|&(last_module, _)| last_module != module_index) {
+                equals.push((module_index, index));
+            }
+        }
+    }
+    for (digest, equals) in by_contents.into_iter().filter(|(_, equals)| equals.len() > 1) {
+        let name = format!("__offlink_literal_{digest:032x}").into_bytes().leak();
+        for (module_index, index) in equals {
+            let global = &mut graph.modules[module_index].globals[index];
+            global.name = name;
+            global.linkage = Linkage::LinkOnceOdr;
+            global.visibility = Visibility::Hidden;
+        }
+    }
+}
+
+fn contents_of_literal(global: &Global) -> Option<u128> {
+    if !global.is_literal || !global.body.uses.is_empty() {
+        return None;
+    }
+    Some(global.body.fingerprint.as_ref()?.digest)
+}
