@@ -9,7 +9,9 @@ use indexmap::{IndexMap, IndexSet};
 use offlink_args::{LinkerLine, Meaning, os, response};
 use offlink_extract::{Flavor, HostLinker, Inputs, Library, UnitId};
 use offlink_files::map_file;
-use offlink_formats::{Arch, Content, DeviceCode, Family, Image, Target, Triple, bundle, label};
+use offlink_formats::{
+    Arch, Content, DeviceCode, Family, Image, Origin, Target, Triple, bundle, label,
+};
 use offlink_plan::{DeviceOptions, JobSettings, Role, Source, Uncacheable};
 
 use crate::context::{Link, Purpose};
@@ -19,7 +21,7 @@ use crate::{openmp_runtime, tools};
 #[derive(Default)]
 pub struct DeviceInputs {
     settings: IndexMap<Triple, JobSettings>,
-    sources: Vec<(String, DeviceCode<'static>, Role)>,
+    sources: Vec<(Origin, DeviceCode<'static>, Role)>,
     /// For each triple, the files that were not found. That matters only if it has a job.
     missing: IndexMap<Triple, Vec<String>>,
 }
@@ -36,12 +38,16 @@ impl DeviceInputs {
                 ))
             };
             let (kind, target) = bundle::Id::parse(id).device()?.ok_or_else(bad)?;
-            loaded.add_source(path.display(), Image::new(Some(kind), target, bytes), Role::Named);
+            loaded.add_source(
+                Origin::file(path),
+                Image::new(Some(kind), target, bytes),
+                Role::Named,
+            );
         }
         for value in &link.options.builtin_bitcode {
             let (triple, path, bytes) = named_file("--builtin-bitcode", value)?;
             loaded.add_source(
-                path.display(),
+                Origin::file(path),
                 Image::new(None, Target::parse(&triple.to_str_lossy(), "")?, bytes),
                 Role::Taken,
             );
@@ -61,7 +67,7 @@ impl DeviceInputs {
                     .units
                     .into_vec()
             {
-                loaded.sources.push((unit.origin.to_string(), unit.code, Role::Available));
+                loaded.sources.push((unit.origin, unit.code, Role::Available));
             }
         }
         let codes = inputs
@@ -111,7 +117,7 @@ impl DeviceInputs {
     }
 
     pub fn sources(&self) -> impl Iterator<Item = Source<'_>> {
-        self.sources.iter().map(|(name, code, role)| Source { name, code, role: *role })
+        self.sources.iter().map(|(origin, code, role)| Source { origin, code, role: *role })
     }
 
     pub fn check_found(&self, triple: &Triple) -> Result<()> {
@@ -125,8 +131,8 @@ impl DeviceInputs {
         }
     }
 
-    fn add_source(&mut self, name: impl ToString, image: Image<'static>, role: Role) {
-        self.sources.push((name.to_string(), DeviceCode::of_image(image), role));
+    fn add_source(&mut self, origin: Origin, image: Image<'static>, role: Role) {
+        self.sources.push((origin, DeviceCode::of_image(image), role));
     }
 
     fn add_linker_inputs(
@@ -156,7 +162,7 @@ impl DeviceInputs {
             }
             if let Some(target) = target_of(unit.bytes, triple) {
                 let role = if unit.required { Role::Taken } else { Role::DeviceLibrary };
-                self.add_source(&unit.origin, Image::new(None, target, unit.bytes), role);
+                self.add_source(unit.origin.clone(), Image::new(None, target, unit.bytes), role);
                 is_device_code[id] = true;
             } else if unit.required
                 && !inputs.libraries.iter().any(|library| library.members.contains(&id))

@@ -151,7 +151,7 @@ impl<'link> Selection<'link> {
                 Some((_, Why::Defines(name))) if self.forced.contains(name) => Role::Forced,
                 Some(_) => Role::Taken,
             };
-            sources.push(Source { name: unit.origin.as_str(), code: &unit.code, role });
+            sources.push(Source { origin: &unit.origin, code: &unit.code, role });
         }
         sources.extend(device_inputs.sources());
         let roots = |target: &Target| {

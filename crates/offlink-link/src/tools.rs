@@ -50,7 +50,7 @@ pub fn find<'a>(
     label: &str,
     jobs: impl Iterator<Item = &'a Job<'a>>,
 ) -> Result<FoundTool> {
-    let version = |input: &'a JobInput| Some((input.image.llvm_version()?, input.source.name));
+    let version = |input: &'a JobInput| Some((input.image.llvm_version()?, input.source.name()));
     let newest = jobs.flat_map(|job| &job.inputs).filter_map(version).max_by_key(|found| found.0);
     let found = link.toolchain()?.find(tool, newest.map(|found| found.0));
     found.map_err(|problem| missing(tool, label, newest, &problem))

@@ -37,7 +37,7 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
                 let message = format!(
                     "{} of {} was lost in the device link for {}",
                     describe(entry),
-                    input.source.name,
+                    input.source.name(),
                     job.target
                 );
                 return Err(Diagnostic::new(message)

@@ -75,7 +75,7 @@ fn without_twins<'link>(
         return Ok(kept);
     }
     let symbols = |image: &'link Image<'static>| {
-        image.symbols().map_err(|error| Error::in_image(source.name, &image.target, error))
+        image.symbols().map_err(|error| Error::in_image(source.name(), &image.target, error))
     };
     for group in groups {
         let registered: HashSet<_> = source.code.entries.iter().map(|entry| entry.name).collect();
@@ -147,9 +147,9 @@ pub(crate) fn drop_superseded(inputs: &mut Vec<JobInput>, job: &Target) -> Resul
                 job: Box::new(job.clone()),
                 noun: lost.noun(),
                 symbol: String::from_utf8_lossy(lost.name).into(),
-                file: input.source.name.into(),
+                file: input.source.name().into(),
                 target: Box::new(input.image.target.clone()),
-                rival: rival.source.name.into(),
+                rival: rival.source.name().into(),
             });
         }
     }

@@ -52,7 +52,7 @@ impl<'link> JobInput<'link> {
     }
 
     pub(crate) fn unusable(&self, problem: impl Into<ImageProblem>) -> Error {
-        Error::in_image(self.source.name, &self.image.target, problem)
+        Error::in_image(self.source.name(), &self.image.target, problem)
     }
 
     /// Whether its object also has NVIDIA's LTO IR for `job`.
@@ -114,7 +114,7 @@ fn sources_by_symbol<'link>(
     let mut sources: IndexMap<_, Vec<_>> = IndexMap::new();
     for input in &job.inputs {
         for symbol in input.readable_symbols().iter().filter(|symbol| wanted(symbol)) {
-            sources.entry(symbol.name).or_default().push(input.source.name);
+            sources.entry(symbol.name).or_default().push(input.source.name());
         }
     }
     sources

@@ -1,16 +1,23 @@
 //! The files that device images come from.
 
-use offlink_formats::DeviceCode;
+use offlink_formats::{DeviceCode, Origin};
 
 /// Something that device images come from.
 #[derive(Clone, Copy, Debug)]
 pub struct Source<'link> {
-    /// Its name as the user knows it, such as `libk.a(k.o)`.
-    pub name: &'link str,
+    /// The file or the archive member that it is.
+    pub origin: &'link Origin,
     /// Its images, and what its host code registers.
     pub code: &'link DeviceCode<'static>,
     /// How it takes part in the link.
     pub role: Role,
+}
+
+impl<'link> Source<'link> {
+    /// Its name as the user knows it, such as `libk.a(k.o)`.
+    pub fn name(&self) -> &'link str {
+        self.origin.as_str()
+    }
 }
 
 /// How a source takes part in the link.

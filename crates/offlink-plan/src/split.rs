@@ -36,7 +36,7 @@ pub fn may_cut(
         return Err(WholeReason::Off);
     }
     if let Some(input) = job.inputs.iter().find(|input| input.image.content() != Content::Bitcode) {
-        return Err(WholeReason::MachineCode(input.source.name.into()));
+        return Err(WholeReason::MachineCode(input.source.name().into()));
     }
     check_options(settings, environment)?;
     let is_through_clang = match job.target.triple.family() {
@@ -102,7 +102,7 @@ pub fn cut(
     let mut inputs = Vec::new();
     for (input, name) in job.inputs.iter().zip(stable_names(job)) {
         inputs.push(Input {
-            origin: input.source.name,
+            origin: input.source.name(),
             name,
             bytes: input.image.bytes(),
             registers_anything: input.source.code.registers_anything(),
@@ -154,10 +154,8 @@ pub fn stable_names(job: &Job) -> Vec<StableName> {
     let file_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
     let (mut names, mut counts) = (Vec::new(), HashMap::default());
     for input in &job.inputs {
-        let origin = input.source.name;
-        let member = origin.strip_suffix(')').and_then(|member| member.rsplit_once('('));
-        let (archive, file) = member.unwrap_or(("", origin));
-        let (archive, file) = (file_name(archive), file_name(file));
+        let archive = input.source.origin.archive().map_or_default(file_name);
+        let file = file_name(input.source.origin.name());
         let number = counts.entry((archive.clone(), file.clone())).or_insert(0);
         *number += 1;
         names.push(StableName { archive, file, number: *number });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use offlink_formats::entries::OffloadEntry;
-use offlink_formats::{Arch, DeviceCode, Image, OffloadKind, Target};
+use offlink_formats::{Arch, DeviceCode, Image, OffloadKind, Origin, Target};
 use offlink_plan::{Job, Role, Source, plan_jobs};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -23,7 +23,11 @@ fn source(name: &str, role: Role, archs: &[impl AsRef<str>], text: &str) -> Sour
         entries,
         ..Default::default()
     };
-    Source { name: name.to_owned().leak(), code: Box::leak(Box::new(code)), role }
+    Source {
+        origin: Box::leak(Box::new(Origin::file(name))),
+        code: Box::leak(Box::new(code)),
+        role,
+    }
 }
 
 fn plan<'a>(sources: &[Source<'a>], requested: &[&str]) -> Vec<Job<'a>> {
@@ -34,8 +38,9 @@ fn plan<'a>(sources: &[Source<'a>], requested: &[&str]) -> Vec<Job<'a>> {
 }
 
 fn describe(jobs: &[Job]) -> String {
-    let names =
-        |job: &Job| job.inputs.iter().map(|input| input.source.name).collect::<Vec<_>>().join(" ");
+    let names = |job: &Job| {
+        job.inputs.iter().map(|input| input.source.name()).collect::<Vec<_>>().join(" ")
+    };
     jobs.iter().map(|job| format!("{}: {}", job.target, names(job))).collect::<Vec<_>>().join("; ")
 }
 
@@ -159,7 +164,7 @@ proptest! {
         prop_assert_eq!(shapes.len(), shapes.iter().map(|shape| &shape.0).collect::<BTreeSet<_>>().len());
 
         let contents = |jobs: &[Job]| -> BTreeSet<_> {
-            jobs.iter().flat_map(|job| job.inputs.iter().map(|input| (job.target.to_string(), input.source.name.to_owned()))).collect()
+            jobs.iter().flat_map(|job| job.inputs.iter().map(|input| (job.target.to_string(), input.source.name().to_owned()))).collect()
         };
         sources.rotate_left(turn % files.len());
         sources.reverse();

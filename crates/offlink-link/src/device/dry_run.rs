@@ -74,7 +74,7 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
     for (id, whole_because) in strategies.keys().zip(reasons) {
         let job = device.job(id);
         let input = |input: &JobInput| PlannedInput {
-            name: input.source.name.to_string(),
+            name: input.source.name().to_string(),
             reason: reason(input, selection),
         };
         jobs.push(PlannedJob {
@@ -104,7 +104,11 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
 fn files_of_pieces(job: &Job, strategy: &Strategy) -> Vec<Vec<String>> {
     let Strategy::Cut(cut) = strategy else { return Vec::new() };
     let files = |piece: &Piece| {
-        piece.modules.iter().map(|&(input, _)| job.inputs[input].source.name.to_string()).collect()
+        piece
+            .modules
+            .iter()
+            .map(|&(input, _)| job.inputs[input].source.name().to_string())
+            .collect()
     };
     cut.pieces.iter().map(files).collect()
 }

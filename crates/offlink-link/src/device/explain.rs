@@ -81,7 +81,7 @@ pub fn duplicate_symbols(job: &Job) -> Diagnostic {
 }
 
 pub fn linked_from(job: &Job) -> String {
-    format!("its inputs are {}", listed(job.inputs.iter().map(|input| input.source.name)))
+    format!("its inputs are {}", listed(job.inputs.iter().map(|input| input.source.name())))
 }
 
 /// Whether `text` has `name` as a whole word.
@@ -111,7 +111,7 @@ fn add_versions(diagnostic: Diagnostic, job: &Job) -> Diagnostic {
     let versions = job
         .inputs
         .iter()
-        .filter_map(|input| Some((input.image.llvm_version()?, input.source.name)));
+        .filter_map(|input| Some((input.image.llvm_version()?, input.source.name())));
     let versions: IndexMap<_, _> = versions.collect();
     if versions.len() < 2 {
         return diagnostic;

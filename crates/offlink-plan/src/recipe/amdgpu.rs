@@ -128,7 +128,7 @@ fn check_calls_across_wave_sizes(
     for &(input, size) in &sized {
         for symbol in input.symbols()? {
             if symbol.function && symbol.is_strong_definition() {
-                functions.insert(symbol.name, (input.source.name, size));
+                functions.insert(symbol.name, (input.source.name(), size));
             }
         }
     }
@@ -139,7 +139,7 @@ fn check_calls_across_wave_sizes(
             {
                 return Err(Error::CallAcrossWaveSizes {
                     job: Box::new(job.target.clone()),
-                    caller: input.source.name.into(),
+                    caller: input.source.name().into(),
                     caller_size: size,
                     function: String::from_utf8_lossy(symbol.name).into(),
                     callee: owner.into(),
@@ -159,7 +159,7 @@ fn wave_size_of_constructors(
     let mut sizes = inputs
         .iter()
         .filter(|(_, settings)| settings.has_constructors)
-        .filter_map(|(input, settings)| Some((input.source.name, settings.wave_size()?)));
+        .filter_map(|(input, settings)| Some((input.source.name(), settings.wave_size()?)));
     let Some((first, first_size)) = sizes.next() else { return Ok(None) };
     if let Some((other, other_size)) = sizes.find(|&(_, size)| size != first_size) {
         return Err(Error::ConstructorWaveSizes {

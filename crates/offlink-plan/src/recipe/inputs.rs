@@ -54,7 +54,7 @@ pub(super) fn add_input_files(
         if let Some(contents) = contents {
             let content = input.image.content();
             let suffix = format!("{}.{}", files.len(), extension(content, builder.family()));
-            let id = builder.add_file(&suffix, input.source.name, contents);
+            let id = builder.add_file(&suffix, input.source.name(), contents);
             files.push(InputFile { id, content, size: input.image.size() });
         }
     }

@@ -73,7 +73,7 @@ fn assemble_ptx_files(
 
 fn describe_lto_output(job: &Job) -> String {
     let mut sources = job.inputs.iter().filter(|input| input.image.content() == Content::Bitcode);
-    let first = sources.next().map_or_default(|input| input.source.name);
+    let first = sources.next().map_or_default(|input| input.source.name());
     match sources.count() {
         0 => first.into(),
         others => format!("LTO of {first} and {others} more"),

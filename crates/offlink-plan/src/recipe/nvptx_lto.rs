@@ -50,7 +50,7 @@ pub(super) fn link(
     }
     for (number, input) in objects.iter().enumerate() {
         let object = input.source.code.object.into();
-        let id = builder.add_file(&format!("{number}.lto.o"), input.source.name, object);
+        let id = builder.add_file(&format!("{number}.lto.o"), input.source.name(), object);
         command.push(Arg::Input(String::new(), id));
         command.weight += input.image.size();
     }
@@ -68,7 +68,7 @@ fn take_device_runtime(builder: &mut JobBuilder, cubins: &mut Vec<InputFile>) ->
     let runtime =
         sources.find(|source| source.role == Role::Forced && source.code.is_cuda_device_runtime());
     let position = runtime.and_then(|runtime| {
-        cubins.iter().position(|cubin| builder.steps.files[cubin.id].origin == runtime.name)
+        cubins.iter().position(|cubin| builder.steps.files[cubin.id].origin == runtime.name())
     });
     let cubin = match position {
         Some(position) => cubins.remove(position),

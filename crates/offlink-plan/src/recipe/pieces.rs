@@ -57,7 +57,7 @@ fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>)
     let mut modules = Vec::new();
     for (number, (input, bytes)) in piece.modules.iter().enumerate() {
         let suffix = format!("{}.{number}.bc", piece.name);
-        let origin = builder.job.inputs[*input].source.name;
+        let origin = builder.job.inputs[*input].source.name();
         let id = builder.add_file(&suffix, origin, bytes.clone().into());
         modules.push(InputFile { id, content: Content::Bitcode, size: bytes.len() as u64 });
     }
@@ -78,7 +78,7 @@ fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>)
 
 fn describe(job: &Job, piece: &Piece) -> String {
     let [first, others @ ..] = &piece.home[..] else { return "the constructors".into() };
-    let first = job.inputs[*first].source.name;
+    let first = job.inputs[*first].source.name();
     match others.len() {
         0 => first.into(),
         count => format!("{first} and {count} more"),
