@@ -14,7 +14,7 @@ fn files_built_for_some_gpus_only_are_shown_and_pass() {
         sandbox.upstream_link_line("-s -Wl,--compress"),
     ] {
         sandbox.ok(&format!("{line} -shared one.o two.o -o lib.so"));
-        let expected = "lib.so: ok, all that it registers (2) is in an image\n  \
+        let expected = "lib.so: ok: 2 of 2 kernels and variables found\n  \
             HIP gfx942: 2 of 2\n  HIP gfx90a: 1 of 2\n    missing: kernel two_kernel\n";
         assert_eq!(sandbox.ok("offlink check lib.so"), expected);
     }
@@ -65,7 +65,7 @@ fn other_files_get_a_clear_answer() {
     launcher(&sandbox, "one.hip", "");
     assert_eq!(
         sandbox.ok("offlink check /usr/bin/env"),
-        "/usr/bin/env: ok, it has no device code\n"
+        "/usr/bin/env: ok: it has no device code\n"
     );
     sandbox
         .run("offlink check one.o")

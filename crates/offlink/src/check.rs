@@ -128,12 +128,12 @@ fn to_text(file: &Path, verdict: &Verdict) -> String {
     };
     let summary = match (verdict.nowhere.len(), verdict.entries) {
         (0, _) if verdict.hidden() > 0 => {
-            "BROKEN, a GPU would load an image that lacks what an older or generic one has".into()
+            "BROKEN: a GPU would load an image that lacks what an older or generic one has".into()
         }
-        (0, 0) if verdict.targets.is_empty() => "ok, it has no device code".into(),
-        (0, 0) => "ok, but it has no table of kernels to check its images against".into(),
-        (0, all) => format!("ok, all that it registers ({all}) is in an image"),
-        (lost, all) => format!("BROKEN, of all that it registers ({all}), no image has {lost}"),
+        (0, 0) if verdict.targets.is_empty() => "ok: it has no device code".into(),
+        (0, 0) => "ok: nothing is checked, as it has no table of kernels".into(),
+        (0, all) => format!("ok: {all} of {all} kernels and variables found"),
+        (lost, all) => format!("BROKEN: {lost} of {all} kernels and variables are in no image"),
     };
     let mut lines = vec![format!("{}: {summary}", file.display())];
     for TargetVerdict { kind, target, registered, missing, hidden } in &verdict.targets {
