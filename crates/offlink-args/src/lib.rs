@@ -11,6 +11,7 @@ mod linker;
 mod linker_options;
 pub mod response;
 pub mod script;
+mod setting;
 mod tool;
 mod wrapper;
 
@@ -21,6 +22,7 @@ pub use error::{BadValue, Error, ResponseFileProblem, ToolOptionProblem};
 pub use input::{Assignment, Input, InputName, Item, State};
 pub use linker::LinkerLine;
 pub use linker_options::Meaning;
+pub use setting::{Setting, settings_help};
 pub use tool::{ToolLine, ToolOption};
 pub use wrapper::{CommandLine, WrapperOptions, options_help};
 

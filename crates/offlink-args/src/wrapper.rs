@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
+use crate::setting::Setting;
 use crate::{BadValue, Error, LinkerLine, os};
 
 /// A command line, split in two.
@@ -54,8 +55,8 @@ pub struct WrapperOptions {
     pub time_trace_granularity: Option<u64>,
     pub no_canonical_prefixes: bool,
     pub help: bool,
-    /// Offlink's settings, each by the name after `--offlink-`.
-    pub settings: Vec<(&'static str, OsString)>,
+    /// The settings that options have given, in their order.
+    pub settings: Vec<(Setting, OsString)>,
 }
 
 struct Row {
@@ -118,17 +119,7 @@ const ROWS: &[Row] = rows! { |o, v|
     "--whole-program", "No effect" => {};
     "--arch=ARCH", "No effect" => {};
     "--triple=TRIPLE", "No effect" => {};
-    "--wrapper-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
-    "--offlink-jobs=N", "As OFFLINK_JOBS" => o.settings.push(("jobs", v.into()));
-    "--offlink-clang=PATH", "As OFFLINK_CLANG" => o.settings.push(("clang", v.into()));
-    "--offlink-linker=PATH", "As OFFLINK_LINKER" => o.settings.push(("linker", v.into()));
-    "--offlink-launcher=COMMAND", "As OFFLINK_LAUNCHER" => o.settings.push(("launcher", v.into()));
-    "--offlink-launcher-jobs=N", "As OFFLINK_LAUNCHER_JOBS" => o.settings.push(("launcher-jobs", v.into()));
-    "--offlink-cache=MODE", "As OFFLINK_CACHE" => o.settings.push(("cache", v.into()));
-    "--offlink-cache-dir=DIR", "As OFFLINK_CACHE_DIR" => o.settings.push(("cache-dir", v.into()));
-    "--offlink-cache-size=SIZE", "As OFFLINK_CACHE_SIZE" => o.settings.push(("cache-size", v.into()));
-    "--offlink-split=MODE", "As OFFLINK_SPLIT" => o.settings.push(("split", v.into()));
-    "--offlink-log=FILTER", "As OFFLINK_LOG" => o.settings.push(("log", v.into()));
+    "--wrapper-jobs=N", "As OFFLINK_JOBS" => o.settings.push((Setting::JOBS, v.into()));
 };
 
 /// Clang 19 to 21 write the first three with one dash, which their own wrappers then fail to recognise.
@@ -164,6 +155,11 @@ impl CommandLine {
                 line.has_wrapper_options = true;
                 line.has_general_options |= !ONLY_FOR_CUDA.contains(&row.usage);
                 length
+            } else if let Some((setting, value)) = Setting::of_option(first) {
+                line.wrapper.settings.push((setting, value.into()));
+                line.has_wrapper_options = true;
+                line.has_general_options = true;
+                1
             } else if first == "--" && may_be_ours {
                 // Linkers reject it, or stop reading there.
                 1

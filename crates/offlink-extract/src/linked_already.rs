@@ -17,7 +17,7 @@ pub(crate) fn retire(units: &mut ByUnit<Unit>) -> Option<UnitId> {
     }
     let mut defined = HashSet::default();
     let mut registration = None;
-    for (id, unit) in units.enumerate().filter(|(_, unit)| unit.code.has_finished_code) {
+    for (id, unit) in units.iter_enumerated().filter(|(_, unit)| unit.code.has_finished_code) {
         for symbol in read_symbols(unit.bytes).ok().flatten().unwrap_or_default() {
             if symbol.provides() {
                 defined.insert(symbol.name);

@@ -77,13 +77,15 @@ impl Inputs {
         };
         let known = match opened {
             Opened::Script(_) => return None,
-            Opened::Object(unit) => Known::Object(self.units.extend([*unit]).start),
+            Opened::Object(unit) => Known::Object(self.units.push_and_get_key(*unit)),
             Opened::Shared(bytes) => {
-                add_library(bytes, true, self.units.end()..self.units.end());
+                add_library(bytes, true, self.units.next_key()..self.units.next_key());
                 Known::Shared(library)
             }
             Opened::Archive(bytes, units) => {
-                let members = self.units.extend(units);
+                let first = self.units.next_key();
+                self.units.extend(units);
+                let members = first..self.units.next_key();
                 self.pools.push(UnitId::all_in(&members).collect());
                 add_library(bytes, false, members);
                 Known::Archive { library, pool: self.pools.len() - 1 }
@@ -315,8 +317,8 @@ impl<'link> Loader<'link> {
 
     /// Finds the libraries that objects name, for the units that they bring as well.
     fn add_dependent_libraries(&mut self, state: State) -> Result<(), Error> {
-        let mut unit = UnitId::FIRST;
-        while unit < self.inputs.units.end() {
+        let mut unit = UnitId::from(0);
+        while unit < self.inputs.units.next_key() {
             let names = self.inputs.units[unit].dependent_libraries.clone();
             if !names.is_empty()
                 && !self.relocatable
@@ -331,7 +333,7 @@ impl<'link> Loader<'link> {
                 let added = std::mem::replace(&mut self.inputs.events, line_events);
                 self.inputs.dependencies.insert(unit, added);
             }
-            unit = unit.next();
+            unit = UnitId::from(usize::from(unit) + 1);
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ use offlink_formats::read_symbols;
 
 use crate::inode::Inode;
 use crate::inputs::Inputs;
-use crate::unit::{Place, Unit, UnitId};
+use crate::unit::{ByUnit, Place, Unit, UnitId};
 use crate::{Error, Flavor};
 
 /// What a linker reported.
@@ -114,12 +114,12 @@ impl Trace {
         is_in_output: impl Fn(&Unit) -> bool,
     ) -> Vec<(UnitId, bool)> {
         let mut namesakes: HashMap<&Place, Vec<UnitId>> = HashMap::default();
-        for (id, unit) in inputs.units.enumerate() {
+        for (id, unit) in inputs.units.iter_enumerated() {
             for place in unit.places.iter().filter(|place| self.counts.contains_key(place)) {
                 namesakes.entry(place).or_default().push(id);
             }
         }
-        let mut taken = inputs.units.filled(false);
+        let mut taken = ByUnit::from(vec![false; inputs.units.len()]);
         for (place, mut units) in namesakes {
             let mut count = self.counts[place];
             if units.len() > count {
@@ -134,7 +134,7 @@ impl Trace {
         }
         let was_asked = |unit: &Unit| !self.partial || !unit.required && witness(unit).is_some();
         let mut mispredictions = Vec::new();
-        for (id, unit) in inputs.units.enumerate() {
+        for (id, unit) in inputs.units.iter_enumerated() {
             if taken[id] != predicted(id) && unit.matters() && was_asked(unit) {
                 mispredictions.push((id, taken[id]));
             }

@@ -1,9 +1,10 @@
 //! The objects and archive members of a link, and tables with a value for each.
 
-use std::ops::{Deref, Index, IndexMut, Range};
+use std::ops::Range;
 
 use offlink_files::keep;
 use offlink_formats::{DeviceCode, HostObject, Origin};
+use typed_index_collections::TiVec;
 
 use crate::error::{Error, Problem};
 use crate::inode::Inode;
@@ -76,13 +77,19 @@ impl Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnitId(u32);
 
-impl UnitId {
-    pub(crate) const FIRST: Self = Self(0);
-
-    pub(crate) fn next(self) -> Self {
-        Self(self.0 + 1)
+impl From<usize> for UnitId {
+    fn from(index: usize) -> Self {
+        Self(index as u32)
     }
+}
 
+impl From<UnitId> for usize {
+    fn from(id: UnitId) -> Self {
+        id.0 as usize
+    }
+}
+
+impl UnitId {
     /// The ids in `range`.
     pub fn all_in(range: &Range<Self>) -> impl Iterator<Item = Self> + use<> {
         (range.start.0..range.end.0).map(Self)
@@ -90,75 +97,4 @@ impl UnitId {
 }
 
 /// A value for each unit.
-#[derive(Debug)]
-pub struct ByUnit<T>(Vec<T>);
-
-impl<T> ByUnit<T> {
-    /// Each value with its unit.
-    pub fn enumerate(&self) -> impl Iterator<Item = (UnitId, &T)> {
-        (0..).map(UnitId).zip(&self.0)
-    }
-
-    /// Another table for the same units, with `value` for each.
-    pub fn filled<U: Clone>(&self, value: U) -> ByUnit<U> {
-        ByUnit(vec![value; self.0.len()])
-    }
-
-    /// The values, in order.
-    pub fn into_vec(self) -> Vec<T> {
-        self.0
-    }
-
-    /// The id that the next value will get.
-    pub(crate) fn end(&self) -> UnitId {
-        UnitId(self.0.len() as u32)
-    }
-
-    /// Appends `values`, and returns their ids.
-    pub(crate) fn extend(&mut self, values: impl IntoIterator<Item = T>) -> Range<UnitId> {
-        let start = self.end();
-        self.0.extend(values);
-        start..self.end()
-    }
-
-    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.0.iter_mut()
-    }
-}
-
-impl<T> Default for ByUnit<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> Deref for ByUnit<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<T> Index<UnitId> for ByUnit<T> {
-    type Output = T;
-
-    fn index(&self, id: UnitId) -> &T {
-        &self.0[id.0 as usize]
-    }
-}
-
-impl<T> IndexMut<UnitId> for ByUnit<T> {
-    fn index_mut(&mut self, id: UnitId) -> &mut T {
-        &mut self.0[id.0 as usize]
-    }
-}
-
-impl<'a, T> IntoIterator for &'a ByUnit<T> {
-    type Item = &'a T;
-    type IntoIter = std::slice::Iter<'a, T>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.iter()
-    }
-}
+pub type ByUnit<T> = TiVec<UnitId, T>;

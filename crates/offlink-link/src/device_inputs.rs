@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use indexmap::{IndexMap, IndexSet};
 use offlink_args::{LinkerLine, Meaning, os, response};
-use offlink_extract::{Flavor, HostLinker, Inputs, Library, UnitId};
+use offlink_extract::{ByUnit, Flavor, HostLinker, Inputs, Library};
 use offlink_files::map_file;
 use offlink_formats::{
     Arch, Content, DeviceCode, Family, Image, Origin, Target, Triple, bundle, label,
@@ -63,9 +63,7 @@ impl DeviceInputs {
             runtimes.extract_if(.., |path| !path.ends_with(openmp_runtime::FOR_DEVICE_LINKER))
         {
             for unit in
-                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?
-                    .units
-                    .into_vec()
+                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units
             {
                 loaded.sources.push((unit.origin, unit.code, Role::Available));
             }
@@ -126,7 +124,7 @@ impl DeviceInputs {
                 "cannot find {} for the {triple} device link",
                 listed(missing)
             ))
-            .help("add its folder with -Xoffload-linker -LDIR")),
+            .help("add its directory with -Xoffload-linker -LDIR")),
             None => Ok(()),
         }
     }
@@ -155,8 +153,8 @@ impl DeviceInputs {
             }
         }
         let inputs = Inputs::load(&LinkerLine::parse(&words)?, &DeviceLinker(folders))?;
-        let mut is_device_code = inputs.units.filled(false);
-        for (id, unit) in inputs.units.enumerate() {
+        let mut is_device_code = ByUnit::from(vec![false; inputs.units.len()]);
+        for (id, unit) in inputs.units.iter_enumerated() {
             if unit.required {
                 unit.check()?;
             }
@@ -174,7 +172,7 @@ impl DeviceInputs {
         let libraries = inputs.libraries.iter().filter(|library| {
             triple.family() != Family::Nvptx
                 || !library.members.is_empty()
-                    && !UnitId::all_in(&library.members).any(|id| is_device_code[id])
+                    && !is_device_code[library.members.clone()].contains(&true)
         });
         settings.uncacheable = if settings.other_files.is_empty() {
             libraries.clone().find_map(why_uncacheable)

@@ -37,7 +37,7 @@ impl Corrections {
         if link.purpose == Purpose::DeviceOnly {
             // Any member may turn out to be taken, and an image too many does no harm. Only device
             // code has a use for cudadevrt.
-            for (id, unit) in inputs.units.enumerate() {
+            for (id, unit) in inputs.units.iter_enumerated() {
                 if !unit.required
                     && unit.code.registers_anything()
                     && !unit.code.is_cuda_device_runtime()
@@ -124,7 +124,7 @@ impl<'link> Selection<'link> {
     ) -> Self {
         let mut source_units = Vec::from_iter(order.iter().map(|&(id, _)| id));
         let is_taken = HashSet::from_iter(source_units.iter().copied());
-        for (id, unit) in inputs.units.enumerate() {
+        for (id, unit) in inputs.units.iter_enumerated() {
             if unit.matters() && !is_taken.contains(&id) {
                 source_units.push(id);
             }

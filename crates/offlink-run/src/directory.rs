@@ -66,11 +66,13 @@ impl WorkDirectory {
             return Ok(made.path());
         }
         let made = match &self.kept {
-            Some(path) => make_kept(path).map_err(Error::io("cannot make the folder", path))?,
+            Some(path) => make_kept(path).map_err(Error::io("cannot make the directory", path))?,
             None => {
                 let parent = self.parent();
-                make_temporary(&parent)
-                    .map_err(Error::io("cannot make a temporary folder (see TMPDIR) in", parent))?
+                make_temporary(&parent).map_err(Error::io(
+                    "cannot make a temporary directory (see TMPDIR) in",
+                    parent,
+                ))?
             }
         };
         Ok(self.made.get_or_init(|| made).path())

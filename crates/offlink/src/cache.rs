@@ -53,7 +53,7 @@ pub fn print_stats(settings: &CacheSettings, as_json: bool) {
 fn to_text(report: &Report) -> String {
     let (size, limit) = (ByteSize(report.bytes), ByteSize(report.limit_bytes));
     let mut lines = vec![
-        format!("folder      {}", report.directory),
+        format!("directory   {}", report.directory),
         format!("size        {size} of {limit}, in {} files", report.files),
         format!("time saved  {:.1} s", report.seconds_saved),
         format!("hits        {}", report.hits),

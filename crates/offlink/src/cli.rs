@@ -22,9 +22,9 @@ use crate::{
     version,
     override_usage = "offlink --linker-path=LD [LINK OPTIONS] [--] LINKER ARGUMENTS\n       offlink <COMMAND>",
     after_help = format!(
-        "Link options (all others go to the host linker):\n{}\n{}",
+        "Link options (all others go to the host linker):\n{}\nSettings:\n{}",
         offlink_args::options_help(),
-        crate::settings::HELP,
+        offlink_args::settings_help(),
     ),
 )]
 struct Cli {
@@ -34,9 +34,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Fill a folder with the tool names that `clang -B DIR` looks for
+    /// Fill a directory with the tool names that `clang -B DIR` looks for
     Shims {
-        /// The folder; it is made if need be
+        /// The directory; it is made if need be
         dir: PathBuf,
         /// Also stand in for ld, ld.lld and the like, for gcc, gfortran, mpicc, rustc and CMake
         #[arg(long)]
@@ -151,7 +151,7 @@ fn run_command(program: &Path, command: Command) -> Result<ExitCode> {
         Command::Package(Unparsed { arguments }) => packager::run(arguments)?,
         Command::Cache(command) => {
             let Some(settings) = settings::read(&[])?.cache else {
-                let error = Diagnostic::new("there is no home folder for the cache");
+                let error = Diagnostic::new("there is no home directory for the cache");
                 return Err(error.help("set OFFLINK_CACHE_DIR"));
             };
             match command {

@@ -61,7 +61,9 @@ pub fn install(directory: &Path, as_linker: bool) -> Result<()> {
                     "{} exists and is not a link to offlink",
                     shim.display()
                 ));
-                return Err(error.help("give a folder of its own, and pass that to clang with -B"));
+                return Err(
+                    error.help("give a directory of its own, and pass that to clang with -B")
+                );
             }
         }
     }
@@ -70,7 +72,7 @@ pub fn install(directory: &Path, as_linker: bool) -> Result<()> {
         let error = Diagnostic::new(format!("{} exists and is not offlink's", module.display()));
         return Err(error.help("rename it, or give the shims a directory of their own"));
     }
-    fs::create_dir_all(directory).map_err(Error::io("cannot make the folder", directory))?;
+    fs::create_dir_all(directory).map_err(Error::io("cannot make the directory", directory))?;
     for shim in missing {
         fs::remove_file(&shim).ok();
         std::os::unix::fs::symlink(&offlink, &shim).map_err(Error::io("cannot make", &shim))?;

@@ -22,7 +22,7 @@ pub(super) struct Taken {
 
 impl Taken {
     pub fn none_of(inputs: &Inputs) -> Self {
-        Self { in_order: Vec::new(), by_unit: inputs.units.filled(false) }
+        Self { in_order: Vec::new(), by_unit: ByUnit::from(vec![false; inputs.units.len()]) }
     }
 
     /// `unit` must not have been taken yet.

@@ -126,8 +126,11 @@ fn add_versions(diagnostic: Diagnostic, job: &Job) -> Diagnostic {
 /// Says where something like `name` is, and why it does not serve.
 fn near_misses(mut diagnostic: Diagnostic, name: &[u8], job: &Job, inputs: &Inputs) -> Diagnostic {
     let find = |test: &(dyn Fn(&Unit) -> Option<String> + Sync)| -> Vec<(&str, String)> {
-        let found =
-            inputs.units.par_iter().filter_map(|unit| Some((unit.origin.as_str(), test(unit)?)));
+        let found = inputs
+            .units
+            .raw
+            .par_iter()
+            .filter_map(|unit| Some((unit.origin.as_str(), test(unit)?)));
         found.collect::<Vec<_>>().into_iter().take(3).collect()
     };
     let defines = |symbols: &[Symbol]| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use offlink_args::{InputName, LinkerLine, Meaning};
 use offlink_bitcode::Bitcode;
-use offlink_extract::{Inputs, Library, UnitId};
+use offlink_extract::{Inputs, Library};
 use offlink_plan::{HostRuntime, Uncacheable};
 
 use crate::context::Link;
@@ -45,8 +45,8 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
 
 /// The linker compiles a member that is bitcode, and its assembly code may then read any file.
 fn any_member_includes_a_file(inputs: &Inputs, archive: &Library) -> bool {
-    UnitId::all_in(&archive.members).any(|member| {
-        let modules = Bitcode::parse(inputs.units[member].bytes).and_then(|file| file.modules());
+    inputs.units[archive.members.clone()].iter().any(|member| {
+        let modules = Bitcode::parse(member.bytes).and_then(|file| file.modules());
         modules.unwrap_or_default().iter().any(|module| module.includes_a_file().unwrap_or(true))
     })
 }

@@ -46,7 +46,7 @@ fn extract(reports: &[Report], directory: &Path) -> Result<()> {
             let earlier = outputs.insert(directory.join(name), Chunks::from(bytes));
             if earlier.is_some() {
                 return Err(in_file(report.path)(
-                    "another input has the same name; extract them to two folders",
+                    "another input has the same name; extract them to two directories",
                 ));
             }
         }
