@@ -3,6 +3,9 @@
 //#cut
 //#run llvm-readelf --file-header lib.so.offlink/gfx90a.img
 //#shows ABI Version:                       2
+// Each piece's own files are kept beside it.
+//#run ls lib.so.offlink
+//#shows .o.resolution.txt
 //--- one.hip -Xclang -mcode-object-version=none
 __global__ void one() {}
 //--- two.hip -Xclang -mcode-object-version=none

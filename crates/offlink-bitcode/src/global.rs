@@ -5,6 +5,9 @@ use crate::bits::slice;
 use crate::codes::*;
 use crate::stream::Record;
 
+/// On GPUs, the address space of memory that lives for one work-group: LDS, or `__shared__`.
+pub const GROUP_MEMORY: u64 = 3;
+
 /// What a global is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GlobalKind {
@@ -355,6 +358,11 @@ impl<'data> Global<'data> {
     /// Sets who sees the name. LLVM then knows that it is in the same image, unless it is `Default`.
     pub fn set_visibility(&mut self, visibility: Visibility) {
         self.set(Field::Visibility, visibility as u64);
+    }
+
+    /// Sets its alignment to a power of two.
+    pub fn set_alignment(&mut self, bytes: u64) {
+        self.set(Field::Alignment, u64::from(bytes.trailing_zeros()) + 1);
     }
 
     /// Says that code elsewhere may compare its address.

@@ -19,7 +19,7 @@ mod symtab;
 pub use error::Error;
 use error::Result;
 pub use file::{Bitcode, is_bitcode};
-pub use global::{Global, GlobalKind, Linkage, Visibility};
+pub use global::{GROUP_MEMORY, Global, GlobalKind, Linkage, Visibility};
 pub use graph::{Fingerprint, Graph, Metadata, Node, Operand, Use};
 pub use module::Module;
 pub use rewrite::ListFilter;

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashMapExt};
-use offlink_bitcode::Bitcode;
+use offlink_bitcode::{Bitcode, GROUP_MEMORY};
 
 use crate::elf::Elf;
 use crate::{
@@ -136,6 +136,16 @@ impl<'data> Image<'data> {
     /// The major version of the LLVM that wrote it, if it is bitcode.
     pub fn llvm_version(&self) -> Option<u32> {
         Bitcode::parse(self.stored).ok()?.llvm_version()
+    }
+
+    /// The variables that it defines in the memory of a work-group, if it is bitcode.
+    pub fn names_in_group_memory(&self) -> Vec<&'data [u8]> {
+        let modules =
+            Bitcode::parse(self.stored).and_then(|file| file.modules()).unwrap_or_default();
+        let globals = modules.iter().flat_map(|module| &module.globals);
+        let defined = globals
+            .filter(|global| global.is_definition() && global.address_space() == GROUP_MEMORY);
+        defined.map(|global| global.name).collect()
     }
 
     /// The compiler or linker that wrote it, such as `LLVM 22`, if that shows without decompressing it.

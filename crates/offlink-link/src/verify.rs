@@ -1,5 +1,7 @@
 //! The last line of defence: a link succeeds only if the runtime will find all that is registered.
 
+use std::cell::LazyCell;
+
 use foldhash::{HashMap, HashSet};
 use offlink_extract::Unit;
 use offlink_formats::entries::OffloadEntry;
@@ -29,6 +31,9 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
+    for name in team_variables([job]) {
+        missing.remove(name);
+    }
     for input in &job.inputs {
         for symbol in input.symbols()? {
             let Some((entry, registrants)) = missing.get(symbol.name) else { continue };
@@ -48,6 +53,13 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
     Ok(())
 }
 
+/// Clang registers an OpenMP variable in a team's memory, though no image can have a symbol for it. The
+/// runtime goes on without one.
+fn team_variables<'a>(jobs: impl IntoIterator<Item = &'a Job<'a>>) -> HashSet<&'static [u8]> {
+    let inputs = jobs.into_iter().flat_map(|job| &job.inputs);
+    inputs.flat_map(|input| input.image.names_in_group_memory()).collect()
+}
+
 /// Checks the images of all jobs against the entries of the objects that the host linker will take.
 ///
 /// Each job has passed [`job`], so what is missing here is in no input of any. The cache is not to blame.
@@ -59,6 +71,8 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
     let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
     let in_jobs: HashSet<_> =
         selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
+    let of_teams = LazyCell::new(|| team_variables(&selection.jobs));
+    let is_lost = |entry: &OffloadEntry| !contents.hold(entry) && !of_teams.contains(entry.name);
     let mut lost = Vec::new();
     for (index, unit) in selection.units().enumerate() {
         // What an object registers by its own calls has been checked above, if it is in any job.
@@ -70,7 +84,7 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
             _ => Vec::new(),
         };
         let entries = unit.code.entries.iter().copied().chain(by_calls);
-        lost.extend(entries.filter(|entry| !contents.hold(entry)).map(|entry| (unit, entry)));
+        lost.extend(entries.filter(is_lost).map(|entry| (unit, entry)));
     }
     let Some(&(first_unit, first)) = lost.first() else { return Ok(()) };
     let more =
@@ -157,13 +171,19 @@ pub fn output(link: &Link, selection: &Selection, linked: &Linked) -> Result<Out
     }
     let registered = tables.own.iter().chain(&tables.sealed).map(|entry| entry.name).collect();
     let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
-    let mismatch =
-        without_image(&tables.own, &contents).or_else(|| dropped(selection, &registered));
+    let mismatch = without_image(selection, &tables.own, &contents)
+        .or_else(|| dropped(selection, &registered));
     Ok(OutputCheck { registered, mismatch })
 }
 
-fn without_image(entries: &[OffloadEntry], contents: &Contents) -> Option<Diagnostic> {
-    let entry = entries.iter().find(|entry| !contents.hold(entry))?;
+fn without_image(
+    selection: &Selection,
+    entries: &[OffloadEntry],
+    contents: &Contents,
+) -> Option<Diagnostic> {
+    let of_teams = LazyCell::new(|| team_variables(&selection.jobs));
+    let entry =
+        entries.iter().find(|entry| !contents.hold(entry) && !of_teams.contains(entry.name))?;
     let diagnostic = Diagnostic::new(format!("{} is in no device image", describe(entry)))
         .note("the host linker took it from an input that offlink could not find, such as a pipe")
         .help("name that object or archive by its path");

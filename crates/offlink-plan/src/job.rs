@@ -20,6 +20,8 @@ pub struct Job<'link> {
     pub kinds: BTreeSet<OffloadKind>,
     /// Its images, in link order.
     pub inputs: Vec<JobInput<'link>>,
+    /// A name for which the device linker may take another member of a library than `inputs` has.
+    pub contested_name: Option<&'static [u8]>,
 }
 
 /// An image in a job.

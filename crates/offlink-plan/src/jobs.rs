@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::closest::{closest_images, drop_superseded};
 use crate::error::Error;
 use crate::job::{Job, JobInput};
-use crate::source::Source;
+use crate::source::{Role, Source};
 use crate::targets::{job_targets, required_targets};
 
 /// The OpenMP host runtime writes this variable by name, so its member is needed without a reference.
@@ -38,7 +38,7 @@ pub fn plan_jobs<'link>(
     loop {
         let mut jobs = Vec::new();
         for (target, kinds) in job_targets(&required, &narrowing) {
-            let mut job = Job { target, kinds, inputs: Vec::new() };
+            let mut job = Job { target, kinds, inputs: Vec::new(), contested_name: None };
             let candidates = add_what_the_host_takes(&mut job, sources)?;
             let roots = roots(&job.target);
             add_what_the_device_needs(&mut job, &candidates, &roots)?;
@@ -139,7 +139,29 @@ fn add_what_the_device_needs<'link>(
         }
     }
     job.inputs[first_added..].sort_by_key(|input| input.index);
+    job.contested_name = contested_name(job, candidates);
     Ok(())
+}
+
+/// A name that the job needs from a device library, and that several members define. Which of them a
+/// linker takes then depends on the order in which it meets the references.
+fn contested_name(job: &Job, candidates: &[Candidate]) -> Option<&'static [u8]> {
+    let is_member = |input: &&JobInput| input.source.role == Role::DeviceLibrary;
+    job.inputs.iter().find(is_member)?;
+    let (mut offered, mut contested) = (HashSet::default(), HashSet::default());
+    for symbol in candidates.iter().flatten().filter(is_member).flat_map(JobInput::readable_symbols)
+    {
+        if symbol.provides() && !offered.insert(symbol.name) {
+            contested.insert(symbol.name);
+        }
+    }
+    let own_inputs = job.inputs.iter().filter(|input| input.needed_for.is_none());
+    for symbol in own_inputs.flat_map(JobInput::readable_symbols).filter(|symbol| symbol.provides())
+    {
+        contested.remove(symbol.name);
+    }
+    let mut symbols = job.inputs.iter().flat_map(JobInput::readable_symbols);
+    Some(symbols.find(|symbol| symbol.needs() && contested.contains(symbol.name))?.name)
 }
 
 /// For each symbol, the position of the first candidate that defines it. One that cannot be read defines nothing.

@@ -54,6 +54,12 @@ pub fn may_cut(
     if job.target.triple.family() != Family::Amdgpu && !settings.libraries.is_empty() {
         return Err(WholeReason::DeviceLibrary);
     }
+    // For NVPTX, the whole link too is given just the members that the job has.
+    if let Some(name) = job.contested_name
+        && job.target.triple.family() != Family::Nvptx
+    {
+        return Err(WholeReason::ContestedName(name.to_str_lossy().into()));
+    }
     if job.size() < SMALLEST_JOB && (mode == SplitMode::Auto || job.inputs.len() < 2) {
         return Err(WholeReason::Small);
     }

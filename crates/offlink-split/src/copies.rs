@@ -95,7 +95,9 @@ impl<'link> Copies<'link> {
             else {
                 return false;
             };
-            if first_print.digest != second_print.digest {
+            if first_print.digest != second_print.digest
+                || graph[first].alignment != graph[second].alignment
+            {
                 return false;
             }
             if self.uses_a_static_with_identity(first) || self.uses_a_static_with_identity(second) {

@@ -36,12 +36,29 @@ pub struct Edit {
     pub linkage: Option<Linkage>,
     /// Its new visibility.
     pub visibility: Option<Visibility>,
+    /// Its new alignment.
+    pub alignment: Option<u64>,
     /// Whether other pieces see its address, so that it must not be merged with an equal global.
     pub is_seen_outside: bool,
     /// Whether it loses its `const`.
     pub becomes_writable: bool,
     /// Whether it gets the calling convention of an NVPTX kernel, which LLVM 19 leaves out.
     pub becomes_ptx_kernel: bool,
+}
+
+impl Edit {
+    fn only(fate: Fate) -> Self {
+        Self {
+            fate,
+            name: None,
+            linkage: None,
+            visibility: None,
+            alignment: None,
+            is_seen_outside: false,
+            becomes_writable: false,
+            becomes_ptx_kernel: false,
+        }
+    }
 }
 
 /// The name by which other pieces know each definition that is shared without being exported.
@@ -114,10 +131,23 @@ impl Editor<'_> {
         !(holds_pointers || would_stay || may_be_merged_into || is_replaceable)
     }
 
-    /// `None` for a name that the job does not define.
+    /// Whether the piece uses a value that it cannot see, and that the whole link may fold.
+    pub fn hides_values(&self) -> bool {
+        self.assigned().contents.borrowed.iter().any(|(&target, &nearest)| {
+            let may_be_folded = match self.program.graph[target].kind {
+                Kind::Constant => !self.program.graph[target].is_literal,
+                // If nothing writes it.
+                Kind::Variable => !self.program.exports(target),
+                _ => false,
+            };
+            may_be_folded && !self.is_shown(nearest)
+        })
+    }
+
+    /// `None` for a name that the job does not define, and that needs no change.
     pub fn edit(&self, id: GlobalId) -> Option<Edit> {
         let graph = self.program.graph;
-        let target = self.program.resolve(id)?;
+        let Some(target) = self.program.resolve(id) else { return self.edit_undefined(id) };
         let kept = self.assigned().contents.kept.get(&target);
         // A declaration is never weak: the name is defined, and the whole link knows it.
         let (fate, linkage) = if kept == Some(&id) {
@@ -128,21 +158,20 @@ impl Editor<'_> {
             (Fate::Declared, Some(Linkage::External))
         };
         let mut edit = Edit {
-            fate,
-            name: None,
             linkage,
-            visibility: None,
-            is_seen_outside: false,
             // A weak constant may have lost to a variable, which the piece must not take for fixed.
             becomes_writable: graph[target].kind == Kind::Variable
                 && graph[id].kind != Kind::Variable,
             becomes_ptx_kernel: self.program.settings.family == Family::Nvptx
                 && graph[target].kind == Kind::Kernel,
+            ..Edit::only(fate)
         };
         // Its record still has the name and linkage that it had before it became one with its equals.
         if graph[id].is_literal && !graph[id].linkage.is_local() {
             edit.name = Some(graph[id].name.into());
             edit.linkage = edit.linkage.or(Some(graph[id].linkage));
+            // The code of each file relies on the alignment that it gave its own.
+            edit.alignment = self.greater_alignment(id);
         }
         let is_common = self.program.exports(target) || self.shared_names.contains_key(&target);
         let is_owner = self.assignment.owner(target) == Some(self.piece);
@@ -155,6 +184,20 @@ impl Editor<'_> {
             edit.name = Some(format!("__offlink_unused_{}", id.index).into());
         }
         Some(edit)
+    }
+
+    /// LTO aligns `extern __shared__` memory as its first declaration says, and a piece has another first.
+    fn edit_undefined(&self, id: GlobalId) -> Option<Edit> {
+        if !self.program.is_group_memory(id) {
+            return None;
+        }
+        Some(Edit { alignment: Some(self.greater_alignment(id)?), ..Edit::only(Fate::Declared) })
+    }
+
+    /// The greatest alignment that any module gives the name of `id`, if that is not its own.
+    fn greater_alignment(&self, id: GlobalId) -> Option<u64> {
+        let greatest = self.program.symbol_of(id)?.alignment;
+        if greatest > self.program.graph[id].alignment { greatest } else { None }
     }
 
     /// For a definition that the piece has for itself.

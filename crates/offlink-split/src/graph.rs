@@ -91,6 +91,8 @@ pub struct Global {
     pub is_annotation: bool,
     /// A variable's address space.
     pub address_space: u64,
+    /// Its alignment in bytes, if it states one.
+    pub alignment: Option<u64>,
     /// The name of its COMDAT group.
     pub comdat: Option<&'static [u8]>,
     /// What its body or initial value does.

@@ -6,6 +6,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use offlink_bitcode::Use;
 use offlink_formats::Family;
 
 use crate::graph::{GlobalId, Kind};
@@ -14,19 +15,54 @@ use crate::reason::WholeReason;
 
 /// From this version on, a kernel passes its number to each function that uses dynamic LDS.
 const FIRST_VERSION_WITH_SOUND_DYNAMIC_LDS: u32 = 20;
+/// This version is known to follow the calls that a function behind a pointer makes.
+const FIRST_VERSION_WITH_SOUND_POINTERS: u32 = 22;
+
+/// Fails if a fault of an older back end could show in a piece and not in the whole link.
+pub(crate) fn check(program: &Program) -> Result<(), WholeReason> {
+    if program.settings.family != Family::Amdgpu {
+        return Ok(());
+    }
+    // No bitcode is given to an lld that is older than it.
+    let version = program.graph.modules.iter().map(|module| module.llvm_version).max();
+    if version < Some(FIRST_VERSION_WITH_SOUND_DYNAMIC_LDS) {
+        check_dynamic(program)?;
+    }
+    if version < Some(FIRST_VERSION_WITH_SOUND_POINTERS) {
+        check_behind_pointers(program)?;
+    }
+    Ok(())
+}
+
+/// For a call through a pointer, LLVM 19 counts the LDS of each possible target but not that of the
+/// target's callees. It may then lay theirs over a kernel's own, depending on the module's other kernels.
+fn check_behind_pointers(program: &Program) -> Result<(), WholeReason> {
+    let graph = program.graph;
+    let mut callees = Vec::new();
+    for user in graph.global_ids().filter(|&id| !graph[id].only_names_its_entries()) {
+        for &(index, how) in &graph[user].body.uses {
+            if how != Use::Call
+                && let Some(target) = program.resolve(user.sibling(index))
+                && matches!(graph[target].kind, Kind::Function | Kind::Alias)
+            {
+                callees.extend(program.targets_of(target).filter(|&id| graph[id].is_code()));
+            }
+        }
+    }
+    // Each OpenMP kernel reaches the runtime's variables by direct calls too.
+    let is_at_risk = |&id: &GlobalId| program.is_group_memory(id) && !graph[id.module].is_runtime;
+    match program.first_to_reach(callees.into_iter()).into_keys().filter(is_at_risk).min() {
+        Some(variable) => {
+            Err(WholeReason::GroupMemoryBehindPointer(graph[variable].display_name()))
+        }
+        None => Ok(()),
+    }
+}
 
 /// A function finds dynamic LDS in a table, by the number of its kernel. LLVM 19 passes that number
 /// only if the kernel also needs it for static LDS, which depends on all other kernels of the module.
-pub(crate) fn check_dynamic(program: &Program) -> Result<(), WholeReason> {
+fn check_dynamic(program: &Program) -> Result<(), WholeReason> {
     let graph = program.graph;
-    // No bitcode is given to an lld that is older than it.
-    let has_new_linker = graph
-        .modules
-        .iter()
-        .any(|module| module.llvm_version >= FIRST_VERSION_WITH_SOUND_DYNAMIC_LDS);
-    if program.settings.family != Family::Amdgpu || has_new_linker {
-        return Ok(());
-    }
     let is_dynamic = |id: GlobalId| {
         program.is_group_memory(id)
             && program.resolve(id).is_none_or(|winner| graph[winner].body.scalars == 0)

@@ -24,7 +24,7 @@ pub(crate) fn check(program: &Program, copies: &Copies) -> Verdict {
     check_constructors(program)?;
     check_order_of_constructors(program)?;
     if program.settings.family == Family::Nvptx {
-        check_address_spaces(program)?;
+        check_declarations(program)?;
     }
     check_aliases(program)
 }
@@ -136,6 +136,11 @@ fn check_order_of_constructors(program: &Program) -> Verdict {
     let modules = program.graph.modules.iter();
     let mut with_lists =
         modules.filter(|module| module.globals.iter().any(Global::lists_structors));
+    // The linker joins members in the order in which it comes to need them.
+    let mut members = with_lists.clone().filter(|module| module.is_from_device_library);
+    if let (Some(first), Some(second)) = (members.next(), members.next()) {
+        return Err(WholeReason::MemberConstructors(first.origin.into(), second.origin.into()));
+    }
     let Some(first) = with_lists.find(|module| module.has_summary) else { return Ok(()) };
     match with_lists.find(|module| !module.has_summary) {
         Some(later) => Err(WholeReason::ConstructorOrder(first.origin.into(), later.origin.into())),
@@ -175,14 +180,18 @@ fn check_constructors(program: &Program) -> Verdict {
     Ok(())
 }
 
-/// Clang moves a `const` definition to constant memory but not its `extern`, which nvlink refuses.
-fn check_address_spaces(program: &Program) -> Verdict {
+/// nvlink refuses a declaration that differs from the definition. Clang moves a `const` definition to
+/// constant memory but not its `extern`, and a weak array that loses may have another size.
+fn check_declarations(program: &Program) -> Verdict {
     let graph = program.graph;
     for id in graph.global_ids() {
-        if let Some(winner) = program.resolve(id)
-            && graph[winner].address_space != graph[id].address_space
-        {
+        let Some(winner) = program.resolve(id) else { continue };
+        if graph[winner].address_space != graph[id].address_space {
             return Err(WholeReason::AddressSpaces(graph[id].display_name()));
+        }
+        let is_variable = graph[id].is_definition && !graph[id].is_code();
+        if is_variable && graph[winner].body.scalars != graph[id].body.scalars {
+            return Err(WholeReason::Sizes(graph[id].display_name()));
         }
     }
     Ok(())

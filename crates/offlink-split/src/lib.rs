@@ -51,6 +51,8 @@ pub struct Cut {
     pub hidden: Vec<Vec<u8>>,
     /// What the pieces' objects are checked against.
     pub contract: Contract,
+    /// Whether any piece cannot see a value that the whole link may fold.
+    pub hides_values: bool,
 }
 
 /// One run of LTO.
@@ -68,9 +70,15 @@ pub struct Piece {
 pub fn cut(inputs: &[Input], settings: &Settings) -> Result<Cut, WholeReason> {
     let read: Vec<_> = inputs.par_iter().map(bitcode::read).collect();
     let (modules, parsed): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_, _>>()?;
-    let Partition { pieces, hidden, contract } = partition(Graph { modules }, settings)?;
+    let Partition { pieces, hidden, contract, hides_values } =
+        partition(Graph { modules }, settings)?;
     let written: Vec<_> = pieces.into_par_iter().map(|piece| write_piece(piece, &parsed)).collect();
-    Ok(Cut { pieces: written.into_iter().collect::<Result<_, _>>()?, hidden, contract })
+    Ok(Cut {
+        pieces: written.into_iter().collect::<Result<_, _>>()?,
+        hidden,
+        contract,
+        hides_values,
+    })
 }
 
 fn write_piece(piece: PieceEdits, inputs: &[ParsedInput]) -> Result<Piece, WholeReason> {

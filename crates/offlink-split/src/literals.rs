@@ -15,9 +15,14 @@ pub(crate) fn name_by_contents(graph: &mut Graph) {
         for (index, global) in module.globals.iter().enumerate() {
             let Some(digest) = contents_of_literal(global) else { continue };
             let equals = by_contents.entry(digest).or_default();
-            // A module can define a name only once.
-            if equals.last().is_none_or(|&(last_module, _)| last_module != module_index) {
-                equals.push((module_index, index));
+            match equals.last_mut() {
+                // A module can define a name only once.
+                Some((last_module, chosen)) if *last_module == module_index => {
+                    if is_text_of_the_source(global) {
+                        *chosen = index;
+                    }
+                }
+                _ => equals.push((module_index, index)),
             }
         }
     }
@@ -32,8 +37,16 @@ pub(crate) fn name_by_contents(graph: &mut Graph) {
     }
 }
 
+/// Clang makes one of these per file and text. Its other constants, such as the initial value of a local
+/// array, have no address that a program can compare.
+fn is_text_of_the_source(global: &Global) -> bool {
+    const PREFIXES: [&str; 4] = [".str", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"];
+    PREFIXES.iter().any(|prefix| global.name.starts_with(prefix.as_bytes()))
+}
+
 fn contents_of_literal(global: &Global) -> Option<u128> {
-    if !global.is_literal || !global.body.uses.is_empty() {
+    // An alignment that is not stated cannot be compared with the others.
+    if !global.is_literal || global.alignment.is_none() || !global.body.uses.is_empty() {
         return None;
     }
     Some(global.body.fingerprint.as_ref()?.digest)

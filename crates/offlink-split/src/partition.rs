@@ -30,6 +30,8 @@ pub struct Partition {
     pub hidden: Vec<Vec<u8>>,
     /// What the pieces' objects are checked against.
     pub contract: Contract,
+    /// Whether any piece cannot see a value that the whole link may fold.
+    pub hides_values: bool,
 }
 
 /// One piece.
@@ -51,17 +53,18 @@ pub fn partition(mut graph: Graph, settings: &Settings) -> Result<Partition, Who
     let copies = Copies::new(&program);
     let flags = ModuleFlags::new(graph)?;
     hazards::check(&program, &copies)?;
-    group_memory::check_dynamic(&program)?;
+    group_memory::check(&program)?;
     let assignment = assign(&program, &copies)?;
 
     let shared_names = edit::shared_names(&program, &assignment);
+    let editor_of = |index: usize| Editor {
+        program: &program,
+        assignment: &assignment,
+        shared_names: &shared_names,
+        piece: PieceId(index),
+    };
     let edit_piece = |index: usize| {
-        let editor = Editor {
-            program: &program,
-            assignment: &assignment,
-            shared_names: &shared_names,
-            piece: PieceId(index),
-        };
+        let editor = editor_of(index);
         let mut modules = editor.modules();
         modules.extend(flags.missing_from(graph, &Vec::from_iter(modules.iter().copied())));
         let edits = |module| (module, graph.globals_of(module).map(|id| editor.edit(id)).collect());
@@ -72,10 +75,11 @@ pub fn partition(mut graph: Graph, settings: &Settings) -> Result<Partition, Who
         }
     };
     let pieces = (0..assignment.pieces.len()).into_par_iter().map(edit_piece).collect();
+    let hides_values = (0..assignment.pieces.len()).any(|index| editor_of(index).hides_values());
     let contract = Contract::new(&program, &assignment, &shared_names);
     let mut hidden: Vec<_> = shared_names.into_values().collect();
     hidden.sort();
-    Ok(Partition { pieces, hidden, contract })
+    Ok(Partition { pieces, hidden, contract, hides_values })
 }
 
 /// The smallest pieces that do not repeat too much code.

@@ -3,14 +3,11 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use offlink_bitcode::{Linkage, Visibility};
+use offlink_bitcode::{GROUP_MEMORY, Linkage, Visibility};
 use offlink_formats::Family;
 
 use crate::graph::{GlobalId, Graph, Kind};
 use crate::settings::Settings;
-
-/// The address space of memory that lives for one work-group: LDS, or `__shared__`.
-const GROUP_MEMORY: u64 = 3;
 
 /// What the modules together say about one name.
 pub(crate) struct Symbol {
@@ -20,6 +17,8 @@ pub(crate) struct Symbol {
     pub winner: Option<GlobalId>,
     /// The strictest of all mentions.
     pub visibility: Visibility,
+    /// The greatest of all mentions.
+    pub alignment: Option<u64>,
     /// Whether the image defines it whether or not anything uses it.
     pub is_export: bool,
 }
@@ -64,6 +63,7 @@ impl<'link> Program<'link> {
                 definitions: Vec::new(),
                 winner: None,
                 visibility: Visibility::Default,
+                alignment: None,
                 is_export: false,
             });
         }
@@ -71,6 +71,7 @@ impl<'link> Program<'link> {
         if symbol.visibility != Visibility::Hidden && global.visibility != Visibility::Default {
             symbol.visibility = global.visibility;
         }
+        symbol.alignment = symbol.alignment.max(global.alignment);
         if global.is_definition && !global.is_on_loan() {
             symbol.definitions.push(id);
         }

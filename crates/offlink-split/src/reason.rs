@@ -33,6 +33,8 @@ pub enum WholeReason {
     ThroughClang,
     #[error("a member of a host archive is linked in for {0}")]
     ArchiveMember(String),
+    #[error("several members of device libraries offer {0}")]
+    ContestedName(String),
     #[error("{0} has no index of its symbols")]
     ArchiveWithoutIndex(String),
 
@@ -78,10 +80,14 @@ pub enum WholeReason {
     Common(String),
     #[error("members of device libraries define {0} in different ways")]
     RivalMembers(String),
+    #[error("{0} and {1} are members of device libraries, and both have constructors")]
+    MemberConstructors(String, String),
     #[error("files disagree on what is in the COMDAT group of {0}")]
     Comdat(String),
     #[error("files disagree on the memory that {0} is in")]
     AddressSpaces(String),
+    #[error("files disagree on the size of {0}")]
+    Sizes(String),
     #[error("of the alias {0}")]
     Alias(String),
     #[error("printf is left to the code generator")]
@@ -92,4 +98,6 @@ pub enum WholeReason {
     ConstructorOrder(String, String),
     #[error("LLVM 19 may not tell {0} where its extern __shared__ memory is")]
     DynamicGroupMemory(String),
+    #[error("LLVM 19 may misplace {0}, as that __shared__ memory is reached through a pointer")]
+    GroupMemoryBehindPointer(String),
 }

@@ -83,9 +83,11 @@ fn describe(graph: &Graph, piece: &PieceEdits) -> String {
                 Fate::Declared if edit.linkage.unwrap_or(global.linkage) == Linkage::ExternWeak => {
                     "=weak"
                 }
+                Fate::Declared if edit.alignment.is_some() => "",
                 Fate::Declared => continue,
             };
-            globals.push(format!("{}{mark}", global.name.as_bstr()));
+            let alignment = edit.alignment.map_or_default(|bytes| format!("@{bytes}"));
+            globals.push(format!("{}{mark}{alignment}", global.name.as_bstr()));
         }
         let mut module = graph[*id].origin.to_owned();
         write!(module, "[{}]", globals.join(" ")).unwrap();

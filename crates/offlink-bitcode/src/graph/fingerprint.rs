@@ -63,12 +63,8 @@ impl Fingerprinter {
         if global.kind != GlobalKind::Alias {
             digest.add_digest(tables.attributes.digest(global.get(Field::Attributes))?);
         }
-        for field in [
-            Field::Alignment,
-            Field::ThreadLocal,
-            Field::ExternallyInitialized,
-            Field::FunctionAddressSpace,
-        ] {
+        for field in [Field::ThreadLocal, Field::ExternallyInitialized, Field::FunctionAddressSpace]
+        {
             digest.add_number(global.get(field));
         }
         // The collector is named by a number that means nothing in another module.

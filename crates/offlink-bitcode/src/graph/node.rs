@@ -33,11 +33,12 @@ pub struct Node {
     pub fingerprint: Option<Fingerprint>,
 }
 
-/// A definition apart from its module. Two with one digest give the same code or data, if the
-/// globals that they name are the same in turn.
+/// A definition apart from its module. Two with one digest and alignment give the same code or data,
+/// if the globals that they name are the same in turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Of its type, attributes, instructions, constants and metadata, but not of debug information.
+    /// Of its type, attributes, instructions, constants and metadata, but not of its own alignment or of
+    /// debug information.
     pub digest: u128,
     /// The indices of the globals that it names, in order of first use.
     pub globals: Vec<u32>,

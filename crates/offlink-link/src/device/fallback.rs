@@ -6,6 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use bstr::ByteSlice;
 use offlink_plan::{JobId, Plan, Strategy};
 use offlink_run::Error;
+use signal_hook::consts::SIGSEGV;
 use typed_index_collections::TiSlice;
 
 use crate::device::plan::DeviceLink;
@@ -46,7 +47,8 @@ impl Failure {
             Self::Run(Error::Step { status, output, .. }) => {
                 let lacked_room =
                     ["No space", "quota"].iter().any(|words| output.contains_str(words));
-                status.signal().is_none() && !lacked_room
+                // Any other signal may be for lack of memory, or from outside.
+                matches!(status.signal(), None | Some(SIGSEGV)) && !lacked_room
             }
             Self::Run(_) => false,
             Self::Contract(_) | Self::Image(_) | Self::Panic(_) => true,

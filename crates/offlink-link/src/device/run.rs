@@ -171,7 +171,7 @@ impl DeviceLink<'_> {
         let mut warnings = made.warnings;
         if let Strategy::Cut(cut) = strategy {
             splitting::check_contract(cut, files.as_slice())?;
-            if let Some(line) = warnings::first_in_doubt(&warnings) {
+            if let Some(line) = warnings::first_in_doubt(&warnings, cut.hides_values) {
                 return Err(Failure::Warning(line.into()));
             }
             warnings = warnings::without_repeats(&warnings);

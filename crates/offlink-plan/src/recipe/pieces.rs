@@ -91,13 +91,15 @@ fn compile_with_lld(
     name: &str,
     origin: String,
 ) -> InputFile {
+    // lld writes nothing there, but names the files of --save-temps after it.
+    let output = if builder.environment.save_temps { Arg::Output("") } else { "/dev/null".into() };
     // The first option stops lld after LTO, before it would reject references to other pieces.
     let args = args![
         "--thinlto-index-only",
         "--no-dependent-libraries",
         "-shared",
         "-o",
-        "/dev/null",
+        output,
         Arg::Output("--lto-obj-path=")
     ];
     let size = bitcode_size(modules);

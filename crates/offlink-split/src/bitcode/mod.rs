@@ -81,6 +81,7 @@ pub(crate) fn read<'link>(
             is_literal: global.is_mergeable() && global.linkage().is_local() && section.is_none(),
             is_annotation: global.is_fixed() && section == Some(b"llvm.metadata"),
             address_space: global.address_space(),
+            alignment: global.alignment(),
             comdat: module.comdat_of(global),
             body,
         });
@@ -147,6 +148,9 @@ fn apply(edit: &Edit, global: &mut offlink_bitcode::Global) {
     }
     if let Some(visibility) = edit.visibility {
         global.set_visibility(visibility);
+    }
+    if let Some(alignment) = edit.alignment {
+        global.set_alignment(alignment);
     }
     if edit.is_seen_outside {
         global.name_address();

@@ -101,6 +101,7 @@ fn mention(module: &mut Module, name: &'static str) -> u32 {
             is_literal: false,
             is_annotation: false,
             address_space: 0,
+            alignment: Some(1),
             comdat: None,
             body: Node::default(),
         });
@@ -150,6 +151,7 @@ fn set_property(global: &mut Global, property: &'static str) {
         ("extern-weak", _) => (global.is_definition, global.linkage) = (false, Linkage::ExternWeak),
         ("comdat", name) => global.comdat = Some(name.as_bytes()),
         ("space", number) => global.address_space = number.parse().unwrap(),
+        ("align", number) => global.alignment = Some(number.parse().unwrap()),
         ("size", number) => {
             global.body.scalars = number.parse().unwrap();
             global.body.instructions = number.parse().unwrap();
