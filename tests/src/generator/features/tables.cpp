@@ -73,7 +73,8 @@ MIX(link_cursor == first_link()); MIX(link_cursor == second_link());
 DEVICE u32 shuffled(u32 x);
 //// in owner
 DEVICE $(|NOINLINE) u32 shuffled(u32 x) {
-  u32 values[16] = {$N, 1, $N, 3, $N, 5, $N, 7, $N, 9, $N, 11, $N, 13, $N, 15};
+  // LLVM would move 16 words per thread to LDS, and leave no room for dynamic memory.
+  u32 values[17] = {$N, 1, $N, 3, $N, 5, $N, 7, $N, 9, $N, 11, $N, 13, $N, 15};
   values[x >> 4 & 15] += x;
   return values[x & 15];
 }
