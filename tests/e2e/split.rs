@@ -367,7 +367,7 @@ fn the_reference_graph_agrees_with_llvm_dis_and_pieces_verify() {
     for llvm in [19, 20, 21, 22] {
         let sandbox = Sandbox::with_llvm(llvm);
         sandbox.write("thrust.cu", source);
-        sandbox.ok(&format!("{} -w -O0 -g --cuda-path={:?} --offload-arch=sm_80 -fgpu-rdc --offload-device-only -emit-llvm -c thrust.cu -o thrust.bc", sandbox.clang(), toolchains::cuda(12)));
+        sandbox.ok(&format!("{} -w -O0 -g --cuda-path={:?} -Xclang -target-sdk-version=12.0 --offload-arch=sm_80 -fgpu-rdc --offload-device-only -emit-llvm -c thrust.cu -o thrust.bc", sandbox.clang(), toolchains::cuda(12)));
         let mut samples = vec![sandbox.read("thrust.bc")];
         for (index, sample) in crate::bitcode::samples(&sandbox).into_iter().enumerate() {
             // Written again, so that it is in this version's own form.
@@ -422,13 +422,18 @@ fn the_reference_graph_agrees_with_llvm_dis_and_pieces_verify() {
         sandbox.script("cuda/bin/ptxas", "exit 1");
         sandbox.script("cuda/bin/nvlink", "exit 1");
         sandbox.script("cuda/bin/fatbinary", "exit 1");
-        sandbox.link("-shared one.o thrust.o -Wl,--offlink-split=max,--save-temps,--opt-level=O0,--cuda-path=cuda -o lib.so").fails_with(&["ptxas"]);
+        let line = sandbox.link_line(
+            "-shared one.o thrust.o -Wl,--save-temps,--opt-level=O0,--cuda-path=cuda -o lib.so",
+        );
+        let ran = sandbox
+            .run(&format!("OFFLINK_SPLIT=max OFFLINK_LOG=info {line}"))
+            .fails_with(&["ptxas"]);
         let pieces: Vec<_> = sandbox
             .list("lib.so.offlink")
             .into_iter()
             .filter(|name| matches!(name.split('.').collect::<Vec<_>>()[..], ["sm_80", _piece, number, "bc"] if number.parse::<u32>().is_ok()))
             .collect();
-        assert!(pieces.len() >= 2, "{pieces:?}");
+        assert!(pieces.len() >= 2, "{pieces:?}\n{}", ran.messages);
         pieces.iter().for_each(|piece| {
             drop(sandbox.ok(&format!("opt -passes=verify --disable-output lib.so.offlink/{piece}")))
         });

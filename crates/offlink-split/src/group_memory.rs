@@ -10,6 +10,7 @@ use offlink_bitcode::Use;
 use offlink_formats::Family;
 
 use crate::graph::{GlobalId, Kind};
+use crate::openmp;
 use crate::program::Program;
 use crate::reason::WholeReason;
 
@@ -38,20 +39,29 @@ pub(crate) fn check(program: &Program) -> Result<(), WholeReason> {
 /// target's callees. It may then lay theirs over a kernel's own, depending on the module's other kernels.
 fn check_behind_pointers(program: &Program) -> Result<(), WholeReason> {
     let graph = program.graph;
-    let mut callees = Vec::new();
+    let (mut behind_pointers, mut behind_the_runtime) = (Vec::new(), Vec::new());
     for user in graph.global_ids().filter(|&id| !graph[id].only_names_its_entries()) {
         for &(index, how) in &graph[user].body.uses {
-            if how != Use::Call
-                && let Some(target) = program.resolve(user.sibling(index))
-                && matches!(graph[target].kind, Kind::Function | Kind::Alias)
-            {
-                callees.extend(program.targets_of(target).filter(|&id| graph[id].is_code()));
+            let Some(target) = program.resolve(user.sibling(index)) else { continue };
+            if how == Use::Call || !matches!(graph[target].kind, Kind::Function | Kind::Alias) {
+                continue;
+            }
+            let callees = program.targets_of(target).filter(|&id| graph[id].is_code());
+            if program.hands_to_openmp(user, how) {
+                behind_the_runtime.extend(callees);
+            } else {
+                behind_pointers.extend(callees);
             }
         }
     }
+    let reached =
+        |functions: Vec<GlobalId>| program.first_to_reach(functions.into_iter()).into_keys();
+    // The function that uses it stays behind a pointer of its own, unless its kernel calls it directly.
+    let of_regions =
+        reached(behind_the_runtime).filter(|&id| graph[id].name != openmp::REDUCTION_BUFFER);
     // Each OpenMP kernel reaches the runtime's variables by direct calls too.
     let is_at_risk = |&id: &GlobalId| program.is_group_memory(id) && !graph[id.module].is_runtime;
-    match program.first_to_reach(callees.into_iter()).into_keys().filter(is_at_risk).min() {
+    match reached(behind_pointers).chain(of_regions).filter(is_at_risk).min() {
         Some(variable) => {
             Err(WholeReason::GroupMemoryBehindPointer(graph[variable].display_name()))
         }

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 
 /// Only the GPU runtime defines it.
 pub(crate) const KERNEL_START: &[u8] = b"__kmpc_target_init";
+/// The LDS through which the warps of a reduction exchange their values.
+pub(crate) const REDUCTION_BUFFER: &[u8] = b"__openmp_nvptx_data_transfer_temporary_storage";
 
 /// The variables that the optimiser edits together with their kernel are named after it.
 const KERNEL_SUFFIXES: [&str; 3] = ["_kernel_environment", "_dynamic_environment", "_exec_mode"];

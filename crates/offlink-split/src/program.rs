@@ -3,10 +3,11 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use offlink_bitcode::{GROUP_MEMORY, Linkage, Visibility};
+use offlink_bitcode::{GROUP_MEMORY, Linkage, Use, Visibility};
 use offlink_formats::Family;
 
 use crate::graph::{GlobalId, Graph, Kind};
+use crate::openmp;
 use crate::settings::Settings;
 
 /// What the modules together say about one name.
@@ -142,6 +143,12 @@ impl<'link> Program<'link> {
             }
         }
         first
+    }
+
+    /// Whether `user` gives OpenMP's runtime a function that the compiler outlined for it.
+    pub fn hands_to_openmp(&self, user: GlobalId, how: Use) -> bool {
+        let Use::Argument { callee, position } = how else { return false };
+        openmp::takes_outlined_function(self.graph[user.sibling(callee)].name, position)
     }
 
     pub fn is_group_memory(&self, id: GlobalId) -> bool {

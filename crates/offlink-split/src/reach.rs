@@ -5,7 +5,6 @@ use offlink_bitcode::Use;
 
 use crate::copies::Copies;
 use crate::graph::{GlobalId, Kind, ModuleId, PieceId};
-use crate::openmp;
 use crate::program::Program;
 
 /// The piece that was given each resolved definition. What only one piece reaches needs none.
@@ -114,8 +113,8 @@ impl Reach<'_> {
             // A kernel is never copied, so it is called by its address too.
             (Kind::Kernel, _) => true,
             (Kind::Function | Kind::Alias, Use::Call) => false,
-            (Kind::Function | Kind::Alias, Use::Argument { callee, position }) => {
-                !openmp::takes_outlined_function(graph[user.sibling(callee)].name, position)
+            (Kind::Function | Kind::Alias, Use::Argument { .. }) => {
+                !self.program.hands_to_openmp(user, how)
             }
             (Kind::Function | Kind::Alias, Use::Load | Use::Address) => true,
             (Kind::Variable | Kind::HostWritten | Kind::Constant, _) => false,

@@ -67,6 +67,10 @@ impl Fingerprinter {
         {
             digest.add_number(global.get(field));
         }
+        // Constants that differ only in their alignment can be merged.
+        if global.kind != GlobalKind::Variable {
+            digest.add_number(global.get(Field::Alignment));
+        }
         // The collector is named by a number that means nothing in another module.
         let has_collector = global.get(Field::GarbageCollector) != 0;
         Ok(Self {

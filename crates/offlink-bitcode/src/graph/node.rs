@@ -37,7 +37,7 @@ pub struct Node {
 /// if the globals that they name are the same in turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Of its type, attributes, instructions, constants and metadata, but not of its own alignment or of
+    /// Of its type, attributes, instructions, constants and metadata, but not of a variable's alignment or of
     /// debug information.
     pub digest: u128,
     /// The indices of the globals that it names, in order of first use.
