@@ -60,6 +60,12 @@ fn team_variables<'a>(jobs: impl IntoIterator<Item = &'a Job<'a>>) -> HashSet<&'
     inputs.flat_map(|input| input.image.names_in_group_memory()).collect()
 }
 
+/// Tells whether an entry should be in `contents`, and is not.
+fn test_for_loss(selection: &Selection, contents: &Contents) -> impl Fn(&OffloadEntry) -> bool {
+    let of_teams = LazyCell::new(|| team_variables(&selection.jobs));
+    move |entry| !contents.hold(entry) && !of_teams.contains(entry.name)
+}
+
 /// Checks the images of all jobs against the entries of the objects that the host linker will take.
 ///
 /// Each job has passed [`job`], so what is missing here is in no input of any. The cache is not to blame.
@@ -71,8 +77,7 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
     let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
     let in_jobs: HashSet<_> =
         selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
-    let of_teams = LazyCell::new(|| team_variables(&selection.jobs));
-    let is_lost = |entry: &OffloadEntry| !contents.hold(entry) && !of_teams.contains(entry.name);
+    let is_lost = test_for_loss(selection, &contents);
     let mut lost = Vec::new();
     for (index, unit) in selection.units().enumerate() {
         // What an object registers by its own calls has been checked above, if it is in any job.
@@ -84,7 +89,7 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
             _ => Vec::new(),
         };
         let entries = unit.code.entries.iter().copied().chain(by_calls);
-        lost.extend(entries.filter(is_lost).map(|entry| (unit, entry)));
+        lost.extend(entries.filter(&is_lost).map(|entry| (unit, entry)));
     }
     let Some(&(first_unit, first)) = lost.first() else { return Ok(()) };
     let more =
@@ -181,10 +186,8 @@ fn without_image(
     entries: &[OffloadEntry],
     contents: &Contents,
 ) -> Option<Diagnostic> {
-    let of_teams = LazyCell::new(|| team_variables(&selection.jobs));
-    let entry =
-        entries.iter().find(|entry| !contents.hold(entry) && !of_teams.contains(entry.name))?;
-    let diagnostic = Diagnostic::new(format!("{} is in no device image", describe(entry)))
+    let entry = entries.iter().copied().find(test_for_loss(selection, contents))?;
+    let diagnostic = Diagnostic::new(format!("{} is in no device image", describe(&entry)))
         .note("the host linker took it from an input that offlink could not find, such as a pipe")
         .help("name that object or archive by its path");
     Some(diagnostic)
