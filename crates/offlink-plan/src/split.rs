@@ -4,21 +4,17 @@ use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use offlink_args::Meaning;
 use offlink_formats::{Content, Family, archive, read_symbols};
 pub use offlink_split::{Cut, Piece, SplitMode, WholeReason};
 use offlink_split::{Input, Settings, StableName};
 
 use crate::environment::{Environment, HostRuntime, JobSettings};
 use crate::job::Job;
-use crate::recipe::CODE_OBJECT_VERSION;
+use crate::recipe::{check_options, optimises};
 use crate::source::Role;
 
 /// A job with less bitcode than this is linked before its pieces would have started.
 const SMALLEST_JOB: u64 = 48 << 10;
-
-/// Any other option may change how symbols resolve or what LTO assumes, or ask for one report.
-const HARMLESS_OPTIONS: [&str; 3] = ["lto-partitions=", CODE_OBJECT_VERSION, "-no-undefined"];
 
 /// How the archives start that hold the routines which code generators call. Their members override
 /// nothing and share no variable with a program.
@@ -66,34 +62,6 @@ pub fn may_cut(
     Ok(())
 }
 
-fn check_options(settings: &JobSettings, environment: &Environment) -> Result<(), WholeReason> {
-    let options = &settings.options;
-    let is_harmless = |argument: &std::ffi::OsString| {
-        HARMLESS_OPTIONS.iter().any(|name| argument.as_bytes().contains_str(name))
-    };
-    for (meaning, arguments) in options.linker.options() {
-        let names_input =
-            matches!(meaning, Meaning::File | Meaning::Library | Meaning::SearchDirectory);
-        if !names_input && !arguments.iter().any(is_harmless) {
-            return Err(WholeReason::Option(arguments[0].display().to_string()));
-        }
-    }
-    let for_llvm = options.llvm.iter().find(|option| !is_harmless(option));
-    if let Some(option) = for_llvm.or(options.untranslated.as_ref()) {
-        return Err(WholeReason::Option(option.display().to_string()));
-    }
-    if environment.embed_bitcode {
-        return Err(WholeReason::BitcodeImage);
-    }
-    if options.record_format.is_some() {
-        return Err(WholeReason::OptimisationRecord);
-    }
-    if !settings.other_files.is_empty() {
-        return Err(WholeReason::Script);
-    }
-    Ok(())
-}
-
 /// Cuts a job that passed [`may_cut`], or says why it stays whole.
 pub fn cut(
     job: &Job,
@@ -121,7 +89,7 @@ pub fn cut(
     if family == Family::Cpu {
         in_archives = names_in_archives(&environment.host_runtime)?;
     }
-    let optimises = !matches!(settings.options.level, Some(0 | 1));
+    let optimises = optimises(settings);
     let settings = Settings { family, mode, is_only_job, optimises, registered, in_archives };
     offlink_split::cut(&inputs, &settings)
 }

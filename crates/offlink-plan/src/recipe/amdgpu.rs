@@ -36,8 +36,7 @@ pub(super) fn link(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
     }
     command.add_inputs(&files);
     builder.add_linker_files(&mut command);
-    command.add_user_options(builder.linker_options());
-    Ok(builder.add_last_step(command))
+    Ok(finish_link(builder, command))
 }
 
 /// The start of the command that links the image.
@@ -45,6 +44,12 @@ pub(super) fn link_command() -> Command {
     let args =
         args!["--no-undefined", "--no-dependent-libraries", "-shared", "-o", Arg::Output("")];
     Command::new(Tool::Lld, args)
+}
+
+/// Adds the user's options to the command from [`link_command`], and makes it the last step.
+pub(super) fn finish_link(builder: &mut JobBuilder, mut command: Command) -> WorkFileId {
+    command.add_user_options(builder.linker_options());
+    builder.add_last_step(command)
 }
 
 /// lld takes neither the processor nor the features from the bitcode.

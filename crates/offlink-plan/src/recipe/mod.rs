@@ -14,6 +14,7 @@ mod inputs;
 mod nvidia_tools;
 mod nvptx;
 mod nvptx_lto;
+mod piece_options;
 mod pieces;
 mod user_options;
 
@@ -25,7 +26,7 @@ use offlink_split::Cut;
 use typed_index_collections::{TiSlice, TiVec};
 
 use self::builder::JobBuilder;
-pub(crate) use self::user_options::CODE_OBJECT_VERSION;
+pub(crate) use self::piece_options::{check_options, optimises};
 use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};

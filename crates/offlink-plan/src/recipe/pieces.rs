@@ -1,17 +1,12 @@
 //! The steps of a job that is cut: LTO for each piece, and then a link of their objects.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-
-use bstr::ByteSlice;
-use offlink_formats::{Arch, Content, Family};
+use offlink_formats::{Content, Family};
 use offlink_split::{Cut, Piece};
 
 use super::builder::JobBuilder;
 use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
 use super::nvidia_tools::{self, Compilation};
-use super::user_options::CODE_OBJECT_VERSION;
-use super::{amdgpu, cpu};
+use super::{amdgpu, cpu, piece_options};
 use crate::error::Error;
 use crate::ids::WorkFileId;
 use crate::job::Job;
@@ -42,7 +37,7 @@ pub(super) fn link(
         let mut command = amdgpu::link_command();
         command.add_inputs(&objects);
         hide_shared_names(builder, cut, &mut command);
-        builder.add_last_step(command)
+        amdgpu::finish_link(builder, command)
     } else {
         let mut command = cpu::begin_link(builder, Tool::Lld);
         command.add_inputs(&objects);
@@ -105,16 +100,7 @@ fn compile_with_lld(
     let size = bitcode_size(modules);
     let mut command = Command::new(Tool::Lld, args);
     command.weight = size;
-    builder.add_lto_options(&mut command);
-    // A job with any other option that bears on code is not cut.
-    let for_code = |option: &&[OsString]| {
-        option.iter().any(|part| part.as_bytes().contains_str(CODE_OBJECT_VERSION))
-    };
-    command.add_user_options(builder.linker_options().into_iter().filter(for_code));
-    match builder.job.target.arch {
-        Arch::Amdgpu(_) => command.args.extend(amdgpu::code_generation(builder)),
-        _ => command.args.extend(cpu::code_generation(builder)),
-    }
+    piece_options::add_to_piece(builder, &mut command);
     command.add_inputs(modules);
     let id = builder.add_step(command, &format!("{name}.o"), origin);
     InputFile { id, content: Content::Elf, size }

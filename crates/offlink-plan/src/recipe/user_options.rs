@@ -13,9 +13,6 @@ use crate::step::Arg;
 
 /// For lld, GNU ld and nvlink, by their names without dashes.
 #[rustfmt::skip]
-/// The one option for code generation that a cut job takes from the device linker's too.
-pub(crate) const CODE_OBJECT_VERSION: &str = "amdhsa-code-object-version=";
-
 const LINKER: &[&str] = &[
     "gc-sections",
     "no-gc-sections",
