@@ -15,7 +15,7 @@
 //#shows region gives 7
 //
 //#run $LINK main.o new.o released/0.1/library.a $OPENMP $RECORDER -o app
-//#run offlink check app
+//#run offlink check --require-offlink app
 //#shows HIP gfx90a: 3 of 3
 //#run ./app
 //#shows hip kernel amd_kernel

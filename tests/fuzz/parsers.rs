@@ -39,7 +39,12 @@ pub fn read_as_everything(data: &[u8]) -> usize {
         .unwrap_or_default()
         .iter()
         .for_each(|found| drop(found.images(&keep)));
-    program::registered(data).ok();
+    if let Ok(Some(registered)) = program::registered(data) {
+        let images = program::images(data, &keep).unwrap_or_default();
+        program::registered_by_calls(data, &images).ok();
+        program::device_links(data, &images, &registered).ok();
+    }
+    offlink_formats::mark::add_to_image(data, offlink_formats::OffloadKind::Hip).ok();
     bundle::text::read(data, "#").ok();
     bundle::sections::read(data).ok();
     bundle::sections::remove(data).ok();

@@ -114,8 +114,7 @@ impl<'data> DeviceCode<'data> {
         if !is_sycl && (self.hooks.is_empty() || !image.is_foreign) {
             return Ok(Vec::new());
         }
-        let entry =
-            |name, is_kernel| OffloadEntry { name, kind: image.kind, is_kernel: Some(is_kernel) };
+        let entry = |name, is_kernel| OffloadEntry::new(name, image.kind, Some(is_kernel));
         let symbols = image.symbols()?;
         let mut entries = Vec::new();
         for kernel in image.kernels()? {

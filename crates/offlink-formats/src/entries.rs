@@ -18,12 +18,14 @@ pub const SYMBOL_PREFIX: &[u8] = b".offloading.entry.";
 pub(crate) const COFF_SHORT_NAME_SIZE: usize = 8;
 
 // The fields of LLVM 19's `__tgt_offload_entry`.
+const SHORT_ADDRESS: Field = Field::u64(0);
 const SHORT_NAME: Field = Field::u64(8);
 const SHORT_SIZE: Field = Field::u64(16);
 // Those of later ones.
 const LONG_RESERVED: Field = Field::u64(0);
 const LONG_VERSION: Field = Field::u16(8);
 const LONG_KIND: Field = Field::u16(10);
+const LONG_ADDRESS: Field = Field::u64(16);
 const LONG_NAME: Field = Field::u64(24);
 const LONG_SIZE: Field = Field::u64(32);
 
@@ -147,9 +149,16 @@ pub struct OffloadEntry<'data> {
     pub kind: Option<OffloadKind>,
     /// Whether it is a kernel; `None` for host bitcode.
     pub is_kernel: Option<bool>,
+    /// Whether a table shows that it is a variable for which the file holds no initial value.
+    pub is_uninitialized: bool,
 }
 
-impl OffloadEntry<'_> {
+impl<'data> OffloadEntry<'data> {
+    /// One of which no more is known.
+    pub fn new(name: &'data [u8], kind: Option<OffloadKind>, is_kernel: Option<bool>) -> Self {
+        Self { name, kind, is_kernel, is_uninitialized: false }
+    }
+
     /// What to call it in a message.
     pub fn noun(&self) -> &'static str {
         match self.is_kernel {
@@ -192,20 +201,25 @@ pub(crate) fn parse<'data>(
         && bytes.number(LONG_VERSION) == Ok(1);
     let table = name.table(!is_long);
     let size = table.layout.entry_size();
-    let (name_field, size_field) = if table.layout == Layout::Llvm19 {
-        (SHORT_NAME, SHORT_SIZE)
+    let (address_field, name_field, size_field) = if table.layout == Layout::Llvm19 {
+        (SHORT_ADDRESS, SHORT_NAME, SHORT_SIZE)
     } else {
-        (LONG_NAME, LONG_SIZE)
+        (LONG_ADDRESS, LONG_NAME, LONG_SIZE)
     };
 
     let mut entries = Vec::new();
     for at in (0..bytes.data.len() as u64).step_by(size as usize) {
         let fields = bytes.part(at, size)?;
         let name = follow(at + name_field.offset, fields.number(name_field)?)?;
+        let is_kernel = fields.number(size_field)? == 0;
+        let address = fields.number(address_field)?;
+        let has_contents =
+            || follow(at + address_field.offset, address).is_ok_and(|it| !it.is_empty());
         let entry = OffloadEntry {
             name: Fields { data: name, format: "the name of a kernel" }.c_string(0)?,
             kind: table.kind().or(OffloadKind::from_number(fields.number(LONG_KIND)?)),
-            is_kernel: Some(fields.number(size_field)? == 0),
+            is_kernel: Some(is_kernel),
+            is_uninitialized: !is_kernel && !has_contents(),
         };
         if entry.names_a_symbol() {
             entries.push(entry);

@@ -173,7 +173,7 @@ impl<'data> HostObject<'data> {
                     code.tables.push(table);
                 }
                 if let Some(name) = global.name.strip_prefix(SYMBOL_PREFIX) {
-                    let entry = OffloadEntry { name, kind: table.kind(), is_kernel: None };
+                    let entry = OffloadEntry::new(name, table.kind(), None);
                     if entry.names_a_symbol() {
                         code.entries.push(entry);
                     }

@@ -1,9 +1,13 @@
 //! The device side of a finished program or library, whoever linked it.
 
-use crate::containers;
+use object::{Object, ObjectSymbol};
+
 use crate::elf::{Elf, Identity};
 use crate::entries::{self, OffloadEntry, SectionName};
-use crate::{Image, Keep, Result, coff, magic};
+use crate::{Content, Image, Keep, OffloadKind, Result, calls, coff, containers, magic, mark};
+
+/// Only the object that clang's old driver writes after its device link has this section.
+const OLD_DRIVER_SECTION: &str = ".hip_gpubin_handle";
 
 /// The entries of a linked file.
 #[derive(Debug, Default)]
@@ -49,4 +53,81 @@ pub fn images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'
         images.extend(container.images(keep)?);
     }
     Ok(images)
+}
+
+/// What the code of `data` registers without a table. `images` are its own.
+pub fn registered_by_calls<'data>(
+    data: &'data [u8],
+    images: &[Image<'data>],
+) -> Result<Vec<OffloadEntry<'data>>> {
+    match Elf::parse(data) {
+        Ok(file) if !file.is_relocatable() => calls::registered(&file, images),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// A device link that has gone into a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceLink {
+    /// The runtime that it was for.
+    pub kind: OffloadKind,
+    /// Who did it.
+    pub linker: DeviceLinker,
+}
+
+/// The tools that a finished file tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum DeviceLinker {
+    Offlink,
+    Nvcc,
+    Other,
+}
+
+/// The device links that `data` shows. Code that was compiled without `-fgpu-rdc` has had none.
+pub fn device_links(
+    data: &[u8],
+    images: &[Image],
+    registered: &Registered,
+) -> Result<Vec<DeviceLink>> {
+    let file = object::File::parse(data)?;
+    let marked = mark::kinds(&file)?;
+    let mut links = Vec::new();
+    for kind in OffloadKind::ALL {
+        let own = || images.iter().filter(|image| image.kind == Some(kind));
+        if own().next().is_none() {
+            continue;
+        }
+        let has_table =
+            registered.own.iter().chain(&registered.sealed).any(|entry| entry.kind == Some(kind));
+        let mut add = |linker| links.push(DeviceLink { kind, linker });
+        if marked.contains(&kind) || has_registration_symbol(&file, kind) {
+            add(DeviceLinker::Offlink);
+        } else if has_table || matches!(kind, OffloadKind::OpenMp | OffloadKind::Sycl) {
+            add(DeviceLinker::Other);
+        }
+        if kind == OffloadKind::Hip && own().any(is_marked) {
+            add(DeviceLinker::Offlink);
+        } else if kind == OffloadKind::Hip && file.section_by_name(OLD_DRIVER_SECTION).is_some() {
+            add(DeviceLinker::Other);
+        }
+        if kind == OffloadKind::Cuda
+            && Elf::parse(data).is_ok_and(|it| calls::is_linked_by_nvcc(&it))
+        {
+            add(DeviceLinker::Nvcc);
+        }
+    }
+    links.dedup();
+    Ok(links)
+}
+
+fn is_marked(image: &Image) -> bool {
+    image.content() == Content::Elf
+        && Elf::parse(image.bytes()).is_ok_and(|it| it.contents_by_name(mark::SECTION).is_some())
+}
+
+/// offlink 0.1 left no mark, but its symbols show until the program is stripped.
+fn has_registration_symbol(file: &object::File, kind: OffloadKind) -> bool {
+    let name = format!("offlink.{}.unit", kind.name());
+    file.symbols().any(|symbol| symbol.name() == Ok(&name))
 }

@@ -17,7 +17,7 @@ fn source(name: &str, role: Role, archs: &[impl AsRef<str>], text: &str) -> Sour
         let bytes = format!(".version 8.0\n{text}").leak().as_bytes();
         Image::new(Some(OffloadKind::Hip), Target::parse(triple, arch).unwrap(), bytes)
     };
-    let entries = vec![OffloadEntry { name: b"k", kind: None, is_kernel: None }];
+    let entries = vec![OffloadEntry::new(b"k", None, None)];
     let code = DeviceCode {
         images: archs.iter().map(|arch| image(arch.as_ref())).collect(),
         entries,

@@ -43,6 +43,7 @@ pub fn build(registration: Registration) -> Result<ObjectFile, Error> {
 
     for payload in payloads {
         let kind = payload.kind();
+        builder.mark(kind);
         let own_tables: Vec<Table> =
             tables.iter().filter(|(user, _)| *user == kind).map(|(_, table)| *table).collect();
         let mut data = UnitData::default();

@@ -4,7 +4,7 @@ use object::elf::{self, SHT_PROGBITS};
 use offlink_formats::containers::LARGE_INDEX;
 use offlink_formats::entries::{Layout, Table};
 use offlink_formats::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use offlink_formats::{Chunks, ManagedVariable, OffloadKind};
+use offlink_formats::{Chunks, ManagedVariable, OffloadKind, mark};
 
 use crate::host::Host;
 use crate::object_file::{ObjectFile, POINTER_SIZE, Reference, SectionId, SymbolId};
@@ -66,6 +66,15 @@ impl<'data> Builder<'data> {
             let symbol = self.object.external(name, Reference::WeakHidden);
             self.object.push_pointer(self.retained, symbol, 0);
         }
+    }
+
+    /// Leaves the mark by which `offlink check` knows who linked the code for this runtime.
+    pub fn mark(&mut self, kind: OffloadKind) {
+        let section = self.object.add_section(mark::SECTION, SHT_PROGBITS, READ_ONLY | RETAINED, 1);
+        // Not every linker knows the flag.
+        let start = self.object.label(section, format!("offlink.{}.mark", kind.name()));
+        self.object.push_pointer(self.retained, start, 0);
+        self.object.push_bytes(section, mark::text(kind));
     }
 
     /// Has all images go into sections of this name.

@@ -45,15 +45,8 @@ enum Command {
     /// Link only the device code, into one object for any linker
     #[command(disable_help_flag = true)]
     DeviceLink(Unparsed),
-    /// Say whether each kernel that a program or library registers is in its images
-    Check {
-        /// Finished programs or shared libraries
-        #[arg(required = true)]
-        files: Vec<PathBuf>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    /// Say whether each kernel that a program or library registers is in its images, and who linked them
+    Check(check::Options),
     /// Show the device code in any file: images, targets, sizes and kernels
     Inspect(inspect::Options),
     /// Do the job of clang-offload-bundler, with its options
@@ -145,7 +138,7 @@ fn run_command(program: &Path, command: Command) -> Result<ExitCode> {
     match command {
         Command::Shims { dir, linker } => shims::install(&dir, linker)?,
         Command::DeviceLink(Unparsed { arguments }) => device_link::run(program, arguments)?,
-        Command::Check { files, json } => return check::run(&files, json),
+        Command::Check(options) => return check::run(&options),
         Command::Inspect(options) => inspect::run(&options)?,
         Command::Bundle(Unparsed { arguments }) => bundler::run(arguments)?,
         Command::Package(Unparsed { arguments }) => packager::run(arguments)?,

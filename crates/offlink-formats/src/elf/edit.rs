@@ -7,14 +7,12 @@ use object::elf::{self, Sym64};
 use object::read::elf::FileHeader as _;
 use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, SectionHeader};
 
-use super::Elf;
+use super::{Elf, SHN_LORESERVE};
 use crate::strings::StringTable;
 use crate::{Chunks, Result};
 
 /// No reader needs more of an offset in the file, whatever a section asks of its address.
 const MAX_ALIGNMENT: u64 = 1 << 16;
-/// From here on, a symbol's section number has a special meaning.
-const SHN_LORESERVE: u16 = 0xff00;
 
 /// A section of an [`Editor`].
 pub struct EditedSection<'data> {

@@ -11,6 +11,9 @@ pub use self::edit::{EditedSection, Editor, lay_out};
 pub(crate) use self::pointers::Pointers;
 use crate::Result;
 
+/// From here on, the number of a section has a special meaning.
+pub(crate) const SHN_LORESERVE: u16 = 0xff00;
+
 /// The header of a section.
 pub type Section = SectionHeader64<LE>;
 
