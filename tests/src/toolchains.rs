@@ -33,7 +33,17 @@ pub fn hip_runtime() -> PathBuf {
     root().join("hip-6.3")
 }
 
-/// The flags that compile with those.
+/// For `--rocm-path`: the headers of HIP and rocPRIM, with that runtime and the device libraries.
+pub fn hip_root() -> PathBuf {
+    root().join("hip-root")
+}
+
+/// LLVM 22's OpenMP runtime for GPUs, as `TRIPLE/libompdevice.a`.
+pub fn openmp_device_runtime_22() -> PathBuf {
+    root().join("openmp-device-22")
+}
+
+/// The flags that compile with the device libraries.
 pub fn rocm_flags() -> String {
     format!("-mcode-object-version=5 --rocm-device-lib-path={:?}", rocm_libraries())
 }
