@@ -88,10 +88,7 @@ fn main() -> Result<()> {
             setup::everything(&shell)?;
             mutants::run(&shell, &filters)
         }
-        Task::Bench { filters } => {
-            setup::for_slow_tests(&shell)?;
-            bench::run(&filters)
-        }
+        Task::Bench { filters } => bench::run(&shell, &filters),
         Task::Dist => dist::run(&shell),
         Task::GpuPack => {
             setup::everything(&shell)?;

@@ -3,9 +3,9 @@
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use offlink_tests::{Sandbox, toolchains};
 
 /// The cost of one command with all its children.
@@ -27,12 +27,30 @@ impl WrapperLine {
     /// Asks the driver. The host linker is lld unless `arguments` name another.
     pub fn new(sandbox: &Sandbox, arguments: &str) -> Result<Self> {
         let line = sandbox.upstream_link_line(&format!("-### -fuse-ld=lld {arguments}"));
-        let printed = sandbox.run(&line).ok().messages;
-        let arguments = printed.lines().find_map(|line| line.split_once("clang-linker-wrapper\" "));
-        Ok(Self {
-            arguments: arguments.context("the driver ran no wrapper")?.1.into(),
-            llvm: sandbox.llvm,
-        })
+        Self::after_earlier_commands(sandbox, &line)
+    }
+
+    /// The wrapper's call in the middle of a `compile`, with its input made.
+    pub fn within(sandbox: &Sandbox, compile: &str) -> Result<Self> {
+        Self::after_earlier_commands(sandbox, &format!("{compile} -###"))
+    }
+
+    /// Runs the commands that `dry_run` prints before the wrapper's.
+    fn after_earlier_commands(sandbox: &Sandbox, dry_run: &str) -> Result<Self> {
+        let printed = sandbox.run(dry_run).ok().messages;
+        for command in printed.lines().filter(|line| line.starts_with(" \"")) {
+            if let Some((_, arguments)) = command.split_once("clang-linker-wrapper\" ") {
+                return Ok(Self { arguments: arguments.into(), llvm: sandbox.llvm });
+            }
+            sandbox.ok(command);
+        }
+        bail!("the driver ran no wrapper")
+    }
+
+    /// The file that the wrapper writes.
+    pub fn output(&self) -> Result<String> {
+        let arguments = shlex::split(&self.arguments).unwrap_or_default();
+        arguments.into_iter().skip_while(|argument| argument != "-o").nth(1).context("no -o")
     }
 
     pub fn upstream(&self, options: &str) -> String {
@@ -99,6 +117,26 @@ pub fn peak_total(sandbox: &Sandbox, line: &str) -> Result<f64> {
         peak = peak.max(std::fs::read_dir("/proc")?.flatten().filter_map(pages).sum());
     }
     Ok(peak as f64 / 256.0)
+}
+
+/// The most megabytes that a command held itself, without its children.
+pub fn own_peak(sandbox: &Sandbox, line: &str) -> Result<f64> {
+    let mut child = sandbox.command(line).spawn()?;
+    let status_file = format!("/proc/{}/status", child.id());
+    // The kernel keeps the peak, but only while the process lives.
+    let peak_kilobytes = || {
+        let status = std::fs::read_to_string(&status_file).ok()?;
+        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    let mut peak = None;
+    loop {
+        peak = peak_kilobytes().or(peak);
+        if let Some(status) = child.try_wait()? {
+            ensure!(status.success(), "{line:.300} failed");
+            return Ok(peak.context("it ended before its memory was read")? / 1024.0);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// The median cost of each contender over `rounds` rounds.

@@ -6,25 +6,22 @@ use offlink_tests::repository;
 use crate::measure::{Cost, duration};
 
 /// The workloads that it needs.
-pub const WORKLOADS: [&str; 6] = [
-    "two-files",
-    "four-architectures",
-    "unneeded-members",
-    "host-edit",
-    "kernel-edit",
-    "openmp-reductions",
-];
+pub const WORKLOADS: [&str; 4] = ["solver-hip", "solver-thrust", "solver-openmp", "solver-no-rdc"];
 /// The rows of the table that it shows.
-const BARS: [&str; 7] = [
-    "HIP, 256 kernels, after a host-only edit",
-    "5,000 unneeded members",
-    "HIP, 256 kernels, after editing one",
-    "OpenMP on gfx90a, 64 reductions, cold",
-    "Two files, CUDA",
-    "HIP, 32 kernels, 4 architectures",
-    "HIP, 256 kernels, cold",
+const BARS: [&str; 11] = [
+    "HIP, a host-only edit of the first file",
+    "HIP, one kernel edited",
+    "HIP, one kernel added",
+    "HIP, a header edit that reaches two kernels",
+    "HIP, the same sources in another directory",
+    "HIP, a line added above a file's kernels",
+    "HIP without RDC, one kernel edited",
+    "Thrust, one kernel edited",
+    "OpenMP, one kernel edited",
+    "HIP, edit, compile and link",
+    "HIP, cold",
 ];
-const LEFT: f64 = 290.0;
+const LEFT: f64 = 310.0;
 /// The width of a factor of ten.
 const DECADE: f64 = 130.0;
 

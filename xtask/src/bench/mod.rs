@@ -6,21 +6,31 @@ mod chart;
 mod cluster;
 mod cold;
 mod inputs;
+mod memory;
 mod quality;
+mod solver;
 mod split;
 mod sweep;
 mod tools;
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use anyhow::Result;
 use offlink_tests::{Sandbox, build_offlink, target_folder};
+use xshell::Shell;
 
 use crate::measure::{Cost, WrapperLine, duration, once};
+use crate::setup;
 
 type Workload = fn(&mut Sandbox) -> Result<()>;
 
 const WORKLOADS: &[(&str, Workload)] = &[
+    ("solver-hip", solver::hip),
+    ("solver-thrust", solver::thrust),
+    ("solver-openmp", solver::openmp),
+    ("solver-no-rdc", solver::hip_without_rdc),
+    ("many-callers", memory::many_callers),
     ("two-files", cold::two_files),
     ("four-architectures", cold::four_architectures),
     ("large-image", cold::large_image),
@@ -54,16 +64,21 @@ const WORKLOADS: &[(&str, Workload)] = &[
 static ROWS: Mutex<Vec<(String, [Cost; 2])>> = Mutex::new(Vec::new());
 
 /// The name `chart` stands for the workloads that the chart shows.
-pub fn run(filters: &[String]) -> Result<()> {
-    build_offlink("release");
-    println!("{} cores\n", cores());
-    println!("| Work | Upstream | offlink | Ratio | Also |\n| --- | --- | --- | --- | --- |");
+pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     let is_wanted = |name: &str| {
         let selects = |filter: &String| {
             name.starts_with(filter) || filter == "chart" && chart::WORKLOADS.contains(&name)
         };
         filters.is_empty() || filters.iter().any(selects)
     };
+    if is_wanted("cluster") {
+        setup::for_slow_tests(shell)?;
+    } else {
+        setup::everything(shell)?;
+    }
+    build_offlink("release");
+    println!("{} cores\n", cores());
+    println!("| Work | Upstream | offlink | Ratio | Also |\n| --- | --- | --- | --- | --- |");
     for (name, workload) in WORKLOADS {
         if is_wanted(name) {
             workload(&mut Sandbox::at(&target_folder().join("bench").join(name)))?;
@@ -81,20 +96,31 @@ fn cores() -> usize {
 
 /// Upstream with whichever of its settings for parallel work is fastest.
 fn upstream_at_best(sandbox: &Sandbox, line: &WrapperLine) -> Result<Cost> {
-    let jobs = format!("--wrapper-jobs={}", cores());
-    let partitions =
-        |count| format!("{jobs} --device-linker=amdgcn-amd-amdhsa=--lto-partitions={count}");
     // Only LLVM 20 and later generate code in lld.
     let settings = if sandbox.llvm > 19 {
-        vec![partitions(1), partitions(cores()), partitions(8)]
+        partition_counts().into_iter().map(upstream_options).collect()
     } else {
-        vec![jobs.clone()]
+        vec![format!("--wrapper-jobs={}", cores())]
     };
     let costs: Vec<_> = settings
         .iter()
         .map(|options| once(sandbox, &line.upstream(options)))
         .collect::<Result<_>>()?;
     Ok(costs.into_iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)).unwrap_or_default())
+}
+
+/// The numbers of LTO partitions that upstream is tried with. Clang's default for HIP is 8.
+fn partition_counts() -> BTreeSet<usize> {
+    [1, cores(), 8].into()
+}
+
+/// In the spelling that both lld and clang-nvlink-wrapper take.
+fn partitions_option(count: usize) -> String {
+    format!("--plugin-opt=lto-partitions={count}")
+}
+
+fn upstream_options(partitions: usize) -> String {
+    format!("--wrapper-jobs={} --device-linker={}", cores(), partitions_option(partitions))
 }
 
 /// Prints a row of the table, and returns how many times faster offlink is.

@@ -1,5 +1,7 @@
 //! Whether the GPU code of a job in pieces is as good as the whole link's.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use offlink_tests::Sandbox;
 use offlink_tests::kernels::{Resources, kernels};
@@ -12,7 +14,15 @@ pub fn compare(sandbox: &Sandbox, line: &WrapperLine) -> Result<String> {
         once(sandbox, &line.offlink(&format!("OFFLINK_SPLIT={mode}")))
             .map(|_| kernels(sandbox, "app"))
     };
-    let (whole, cut) = (link("off")?, link("auto")?);
+    summary(sandbox, &link("off")?, &link("auto")?)
+}
+
+/// The same for two links that have been made.
+pub fn summary(
+    sandbox: &Sandbox,
+    whole: &BTreeMap<String, Resources>,
+    cut: &BTreeMap<String, Resources>,
+) -> Result<String> {
     ensure!(whole.keys().eq(cut.keys()) && !whole.is_empty(), "the kernels differ");
     let mut table = String::from(
         "kernel\tinstructions\tcut\tregisters\tcut\tspills\tcut\tscratch\tcut\tshared\tcut\n",

@@ -1,0 +1,197 @@
+//! Relinks of a program that is written like users' code: see `xtask/solver`.
+//!
+//! Each measured link sees its edit for the first time, because the cache is first put back to what the link of the
+//! unedited program left.
+
+mod checkout;
+mod sources;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use offlink_tests::Sandbox;
+use offlink_tests::kernels::kernels;
+
+use self::checkout::{Checkout, Platform};
+use self::sources::{Edit, Sources};
+use super::{partition_counts, partitions_option, quality, remark, row, upstream_options};
+use crate::measure::{Cost, WrapperLine, medians, once};
+
+/// An edit is measured as often as fits into this time, within [`ROUNDS`].
+const SECONDS_PER_EDIT: f64 = 3.0;
+const ROUNDS: (usize, usize) = (1, 9);
+
+pub fn hip(sandbox: &mut Sandbox) -> Result<()> {
+    relinks(sandbox, &Platform::hip())
+}
+
+pub fn thrust(sandbox: &mut Sandbox) -> Result<()> {
+    relinks(sandbox, &Platform::thrust())
+}
+
+pub fn openmp(sandbox: &mut Sandbox) -> Result<()> {
+    relinks(sandbox, &Platform::openmp())
+}
+
+fn relinks(sandbox: &Sandbox, platform: &Platform) -> Result<()> {
+    let title = |what: &str| format!("{}, {what}", platform.name);
+    let sources = Sources::program(platform.species_count);
+    let here = Checkout::at(&sandbox.path("here"), platform)?;
+    here.build(&sources)?;
+    let line = here.link_line()?;
+    let cache = Cache::empty(sandbox);
+    let upstream = cold_links(&here.sandbox, platform, &line, "app", &cache)?.cost;
+    let unedited = here.sandbox.read("app");
+
+    for edit in Edit::ALL {
+        let edited = sources.with(edit);
+        let (cost, steps) = cache.first_sight(&here.sandbox, &line, || {
+            // As for a user, the last link was of the very files that the edit leaves alone.
+            here.build(&sources)?;
+            once(&here.sandbox, &line.offlink(&cache.variable()))?;
+            here.build(&edited)
+        })?;
+        ensure!(here.sandbox.read("app") != unedited, "{} changed nothing", edit.title());
+        row(&title(edit.title()), [upstream, cost], &steps);
+        if edit == Edit::Kernel {
+            let rebuild = here.time_rebuild(&sources, &edited)?;
+            let cycles =
+                [upstream, cost].map(|link| Cost { seconds: rebuild + link.seconds, ..link });
+            row(&title("edit, compile and link"), cycles, "");
+        }
+    }
+
+    let there = Checkout::at(&sandbox.path("elsewhere"), platform)?;
+    there.build(&sources)?;
+    let (cost, steps) = cache.first_sight(&there.sandbox, &there.link_line()?, || Ok(()))?;
+    row(&title("the same sources in another directory"), [upstream, cost], &steps);
+    Ok(())
+}
+
+/// Without `-fgpu-rdc`, clang calls the wrapper in the middle of each compile.
+pub fn hip_without_rdc(sandbox: &mut Sandbox) -> Result<()> {
+    let platform = Platform::hip_without_rdc();
+    let title = |what: &str| format!("{}, {what}", platform.name);
+    let (sources, unit) = Sources::one_file(platform.species_count);
+    let here = Checkout::at(&sandbox.path("here"), &platform)?;
+    let compile = here.compile_line(unit);
+    here.write(&sources);
+    let line = WrapperLine::within(&here.sandbox, &compile)?;
+    let cache = Cache::empty(sandbox);
+    let upstream = cold_links(&here.sandbox, &platform, &line, &line.output()?, &cache)?;
+
+    here.write(&sources.with(Edit::Kernel));
+    let line = WrapperLine::within(&here.sandbox, &compile)?;
+    let (cost, steps) = cache.first_sight(&here.sandbox, &line, || Ok(()))?;
+    row(&title(Edit::Kernel.title()), [upstream.cost, cost], &steps);
+
+    cache.restore();
+    let compiles = [
+        format!("{compile} -Xoffload-linker {}", partitions_option(upstream.partitions)),
+        format!("{} {compile} -B {}", cache.variable(), here.sandbox.shims()),
+    ];
+    let costs = [once(&here.sandbox, &compiles[0])?, once(&here.sandbox, &compiles[1])?];
+    row(&title("edit and compile"), costs, "");
+    here.sandbox.ok("find tmp -mindepth 1 -delete");
+    Ok(())
+}
+
+/// One link by upstream.
+struct UpstreamLink {
+    partitions: usize,
+    cost: Cost,
+    image_bytes: usize,
+}
+
+/// Links with upstream at each setting, then with offlink into the empty `cache`, which is saved. Prints the time and the
+/// image's size, and returns upstream's fastest link.
+fn cold_links(
+    sandbox: &Sandbox,
+    platform: &Platform,
+    line: &WrapperLine,
+    output: &str,
+    cache: &Cache,
+) -> Result<UpstreamLink> {
+    let (mut links, mut whole) = (Vec::new(), None);
+    for partitions in partition_counts() {
+        let options = format!("{} {}", upstream_options(partitions), platform.upstream_needs);
+        let cost = once(sandbox, &line.upstream(&options))?;
+        if partitions == 1 {
+            whole = Some(kernels(sandbox, output));
+        }
+        links.push(UpstreamLink { partitions, cost, image_bytes: image_bytes(sandbox, output)? });
+    }
+    let smallest = links.iter().map(|link| link.image_bytes).min().context("no settings")?;
+    let by_time = |a: &UpstreamLink, b: &UpstreamLink| a.cost.seconds.total_cmp(&b.cost.seconds);
+    let fastest = links.into_iter().min_by(by_time).context("no settings")?;
+
+    let cold = once(sandbox, &line.offlink(&cache.variable()))?;
+    cache.save();
+    let whole = whole.context("upstream did not link in one partition")?;
+    let also = format!(
+        "upstream with {} partitions; {}",
+        fastest.partitions,
+        quality::summary(sandbox, &whole, &kernels(sandbox, output))?
+    );
+    row(&format!("{}, cold", platform.name), [fastest.cost, cold], &also);
+    let size = image_bytes(sandbox, output)? as f64;
+    let sizes = format!(
+        "{:.2} MB: {:.2} of upstream's smallest, {:.2} of its fastest",
+        size / 1e6,
+        size / smallest as f64,
+        size / fastest.image_bytes as f64
+    );
+    remark(&format!("{}, the image's size", platform.name), &sizes);
+    Ok(fastest)
+}
+
+fn image_bytes(sandbox: &Sandbox, file: &str) -> Result<usize> {
+    let report = sandbox.ok(&format!("offlink inspect --json {file:?}"));
+    let report: serde_json::Value = serde_json::from_str(&report)?;
+    Ok(report[0]["images"][0]["bytes"].as_u64().context("there is no image")? as usize)
+}
+
+/// The cache that all checkouts of a workload share, and a copy of it to go back to.
+struct Cache<'a> {
+    sandbox: &'a Sandbox,
+    directory: PathBuf,
+}
+
+impl<'a> Cache<'a> {
+    fn empty(sandbox: &'a Sandbox) -> Self {
+        sandbox.ok("rm -rf live-cache saved-cache");
+        Self { sandbox, directory: sandbox.path("live-cache") }
+    }
+
+    fn variable(&self) -> String {
+        format!("OFFLINK_CACHE_DIR={:?}", self.directory)
+    }
+
+    fn save(&self) {
+        self.sandbox.ok("cp -a live-cache saved-cache");
+    }
+
+    fn restore(&self) {
+        self.sandbox.ok("rm -rf live-cache");
+        self.sandbox.ok("cp -a saved-cache live-cache");
+    }
+
+    /// The median cost of `line` with the saved cache, after `prepare`, and how many steps missed.
+    fn first_sight(
+        &self,
+        sandbox: &Sandbox,
+        line: &WrapperLine,
+        prepare: impl Fn() -> Result<()>,
+    ) -> Result<(Cost, String)> {
+        let link = |variables: &str| {
+            self.restore();
+            prepare()?;
+            once(sandbox, &line.offlink(&format!("{} {variables}", self.variable())))
+        };
+        let logged = link("OFFLINK_LOG=info")?;
+        let misses = String::from_utf8_lossy(&sandbox.read("log")).matches("cache miss").count();
+        let rounds = ((SECONDS_PER_EDIT / logged.seconds) as usize).clamp(ROUNDS.0, ROUNDS.1);
+        let [cost] = medians(rounds, [&|| link("")])?;
+        Ok((cost, format!("steps that missed: {misses}")))
+    }
+}
