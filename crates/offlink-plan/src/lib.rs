@@ -28,7 +28,7 @@ pub use job::{Job, JobInput, duplicates, undefined};
 pub use jobs::plan_jobs;
 pub use offlink_formats::CudaRelease;
 pub use options::DeviceOptions;
-pub use recipe::{Plan, Planner, Strategy};
+pub use recipe::{Effect, Plan, Planner, Strategy, UserOption};
 pub use source::{Role, Source};
 pub use step::{Arg, Step, Steps, Tool, WorkFile};
 pub use uncacheable::Uncacheable;

@@ -12,6 +12,7 @@ use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
 use offlink_formats::{Family, Triple};
 
 use crate::error::Error;
+use crate::recipe::UserOption;
 
 /// Options that matter only when compiling, or that offlink obeys elsewhere.
 const WITHOUT_EFFECT: &[&str] = &[
@@ -23,8 +24,21 @@ const WITHOUT_EFFECT: &[&str] = &[
     "-ftime-trace",
     "-save-temps",
     "-no-canonical-prefixes",
+    "--hip-path=",
     "-Wno-",
+    "-R",
+    // The compiler has recorded the form of debug information in the bitcode.
+    "-g",
 ];
+
+/// How the options start that turn debug information on, other than `-g` itself.
+const DEBUG_LEVELS: &[&str] = &["-g1", "-g2", "-g3", "-gmlt", "-gline-", "-gdwarf-"];
+
+/// Has the device link write files beside the image.
+const SPLIT_DWARF: &str = "-gsplit-dwarf";
+
+/// The debuggers that `-gNAME` tunes for.
+const DEBUGGERS: [&str; 4] = ["gdb", "lldb", "sce", "dbx"];
 
 /// How nvlink is asked for LTO.
 const NVIDIA_LTO: [&str; 3] = ["-dlto", "--dlto", "--link-time-opt"];
@@ -36,6 +50,8 @@ pub struct DeviceOptions {
     pub level: Option<u8>,
     /// Whether debug information is wanted.
     pub debug: bool,
+    /// How debug sections are compressed, if that is said.
+    pub debug_compression: Option<OsString>,
     /// Whether host libraries may hold bitcode.
     pub lto: bool,
     /// Whether nvlink is to use the LTO IR of nvcc's objects.
@@ -74,6 +90,11 @@ impl DeviceOptions {
         options.read_compiler_arguments(for_triple(&wrapper.device_compiler, triple));
 
         let mut linker = Vec::new();
+        if let Some(method) = &options.debug_compression
+            && matches!(triple.family(), Family::Amdgpu | Family::Cpu)
+        {
+            linker.push(OsString::from_iter(["--compress-debug-sections=".as_ref(), &**method]));
+        }
         for argument in without_driver_syntax(for_triple(&wrapper.device_linker, triple)) {
             if triple.family() == Family::Nvptx && NVIDIA_LTO.iter().any(|name| argument == *name) {
                 options.nvidia_lto = true;
@@ -84,6 +105,15 @@ impl DeviceOptions {
         let linker = expand(linker).map_err(Error::DeviceLinkerArguments)?;
         options.linker = parse_linker_arguments(&linker).map_err(Error::DeviceLinkerArguments)?;
         Ok(options)
+    }
+
+    /// The options for LLVM, and then those for the linker that name no input.
+    pub fn user_options(&self) -> impl Iterator<Item = UserOption> {
+        let for_linker = self.linker.options().filter(|(meaning, _)| {
+            !matches!(meaning, Meaning::File | Meaning::Library | Meaning::SearchDirectory)
+        });
+        let for_llvm = self.llvm.iter().map(|option| UserOption::of_llvm(option));
+        for_llvm.chain(for_linker.map(|(_, option)| UserOption::of_linker(option)))
     }
 
     fn read_compiler_arguments(&mut self, arguments: Vec<OsString>) {
@@ -103,13 +133,17 @@ impl DeviceOptions {
         if option.starts_with(b"-flto") && !option.starts_with(b"-flto-") {
             self.lto = true;
         }
+        let starts_with_any =
+            |starts: &[&str]| starts.iter().any(|start| option.starts_with(start.as_bytes()));
         match option {
             b"-O0" => self.level = Some(0),
             b"-O" | b"-O1" | b"-Og" => self.level = Some(1),
             b"-O2" | b"-Os" | b"-Oz" => self.level = Some(2),
             b"-O3" | b"-O4" | b"-Ofast" => self.level = Some(3),
-            b"-g" | b"-gline-tables-only" => self.debug = true,
-            b"-g0" => self.debug = false,
+            b"-g" | b"-gdwarf" => self.debug = true,
+            b"-g0" | b"-ggdb0" => self.debug = false,
+            b"-gz" => self.debug_compression = Some("zlib".into()),
+            b"-gdwarf-aranges" => self.llvm.push("-generate-arange-section".into()),
             b"-ftime-report" => self.llvm.push("-time-passes".into()),
             b"-fsave-optimization-record" => self.record_format = Some("yaml".into()),
             b"-v" | b"-w" => {}
@@ -120,10 +154,21 @@ impl DeviceOptions {
                 self.partitions = Some(count.into())
             }
             _ if let Some(path) = after("--cuda-path=") => self.cuda_path = Some(path.into()),
-            _ if let Some(rest) = after("-Rpass") => {
+            _ if let Some(method) = after("-gz=") => self.debug_compression = Some(method.into()),
+            _ if let Some(value) = after("-mllvm=") => self.llvm.push(value.into()),
+            _ if starts_with_any(DEBUG_LEVELS) => self.debug = true,
+            _ if let Some(name) =
+                DEBUGGERS.iter().find(|name| after(&format!("-g{name}")).is_some()) =>
+            {
+                self.debug = true;
+                self.llvm.push(format!("-debugger-tune={name}").into());
+            }
+            _ if let Some(rest) = after("-Rpass")
+                && option.contains(&b'=') =>
+            {
                 self.llvm.push(OsString::from_iter(["-pass-remarks".as_ref(), rest]))
             }
-            _ if WITHOUT_EFFECT.iter().any(|start| option.starts_with(start.as_bytes())) => {}
+            _ if starts_with_any(WITHOUT_EFFECT) && !starts_with_any(&[SPLIT_DWARF]) => {}
             _ => {
                 if self.untranslated.is_none() {
                     self.untranslated = Some(os(option).into());
@@ -207,6 +252,20 @@ mod tests {
             "--device-linker=a=b --device-linker=amdgcn-amd-amdhsa=-z=c --device-linker=nvptx64=-d";
         assert_eq!(options(line, "amdgcn").linker.arguments, ["a=b", "-z=c"]);
         assert_eq!(options(line, "nvptx64-nvidia-cuda").linker.arguments, ["a=b", "-d"]);
+    }
+
+    #[test]
+    fn debug_options_need_no_clang_unless_they_ask_for_more_files() {
+        let given = |words: &str| {
+            let line = words.split(' ').map(|word| format!("--device-compiler={word} "));
+            options(&line.collect::<String>(), "amdgcn")
+        };
+        let options = given("-g0 -gdwarf-4 -gcolumn-info -ggdb3 -gz=zstd -Rpass -Rno-pass");
+        assert_eq!((options.debug, options.untranslated), (true, None));
+        assert_eq!(options.llvm, ["-debugger-tune=gdb"]);
+        assert_eq!(options.linker.arguments, ["--compress-debug-sections=zstd"]);
+        assert!(!given("-g3 -ggdb0 -gno-column-info").debug);
+        assert_eq!(given("-gsplit-dwarf").untranslated.unwrap(), "-gsplit-dwarf");
     }
 
     #[test]

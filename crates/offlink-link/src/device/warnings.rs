@@ -5,7 +5,23 @@ use foldhash::HashSet;
 
 /// The first line of `warnings` that may be due to the cut, as LLVM's about `__shared__` memory can be.
 pub fn first_in_doubt(warnings: &[u8], hides_values: bool) -> Option<&[u8]> {
-    warnings.lines().find(|line| !is_about_the_code(line, hides_values))
+    let mut is_in_remark = false;
+    for line in warnings.lines() {
+        let is_complaint = line.contains_str("warning:") || line.contains_str("error:");
+        // A remark may go on for several lines, in any form.
+        is_in_remark = !is_complaint && (is_in_remark || starts_a_remark(line));
+        if !is_in_remark && !is_about_the_code(line, hides_values) {
+            return Some(line);
+        }
+    }
+    None
+}
+
+/// lld gives a remark no label, only its place: `FILE:LINE:COLUMN: `.
+fn starts_a_remark(line: &[u8]) -> bool {
+    let is_number = |field: &[u8]| !field.is_empty() && field.iter().all(u8::is_ascii_digit);
+    let place = line.split_str(": ").next().unwrap_or_default();
+    line.starts_with(b"remark: ") || place.rsplit_str(":").take(2).all(is_number)
 }
 
 /// ptxas speaks of single functions, and nvlink sees all pieces. A loop that LLVM could not unroll or
@@ -32,6 +48,15 @@ pub fn without_repeats(warnings: &[u8]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_remark_is_not_in_doubt_and_hides_no_warning() {
+        let remark = "k.hip:2:27: BasicBlock: \nS_ENDPGM: 1\n\n<unknown>:0:0:     VGPRs: 2\n";
+        let warning = "ld.lld: warning: k.hip:3:1: local memory global used by non-kernel function";
+        assert_eq!(first_in_doubt(remark.as_bytes(), true), None);
+        let both = [remark, warning].concat();
+        assert_eq!(first_in_doubt(both.as_bytes(), true), Some(warning.as_bytes()));
+    }
 
     #[test]
     fn a_repeated_warning_is_shown_once_and_a_report_in_full() {

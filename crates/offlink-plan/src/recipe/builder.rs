@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 
 use foldhash::HashSet;
 use offlink_args::Meaning;
@@ -10,7 +9,7 @@ use offlink_formats::{CompileSettings, Family};
 use rayon::prelude::*;
 
 use super::command::{Command, external, joined};
-use super::user_options::is_llvm_option_understood;
+use super::user_options::UserOption;
 use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};
@@ -89,15 +88,17 @@ impl<'a> JobBuilder<'a> {
 
     /// Adds the LTO options that lld and `clang-nvlink-wrapper` share.
     pub fn add_lto_options(&self, command: &mut Command) {
+        self.add_own_lto_options(command);
+        for option in &self.settings.options.llvm {
+            command.add_user_option(UserOption::of_llvm(option));
+        }
+    }
+
+    /// The same, without the user's options for LLVM.
+    pub fn add_own_lto_options(&self, command: &mut Command) {
         let options = &self.settings.options;
         if let Some(level) = options.level {
             command.push(format!("-plugin-opt=O{level}"));
-        }
-        for option in &options.llvm {
-            command.push(joined("-plugin-opt=", option));
-            if !is_llvm_option_understood(option.as_bytes()) {
-                command.mark_uncacheable(Uncacheable::UnknownOption(option.clone()));
-            }
         }
         if let Some(format) = &options.record_format {
             command.mark_uncacheable(Uncacheable::OptimisationRecord);

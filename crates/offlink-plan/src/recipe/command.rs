@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use offlink_formats::Content;
 
-use super::user_options;
+use super::user_options::{Effect, UserOption};
 use crate::ids::{JobId, WorkFileId};
 use crate::step::{Arg, Step, Tool};
 use crate::uncacheable::Uncacheable;
@@ -61,13 +61,15 @@ impl Command {
     /// Adds linker options of the user's, each with its value.
     pub fn add_user_options<'a>(&mut self, options: impl IntoIterator<Item = &'a [OsString]>) {
         for option in options {
-            if let Some(args) = user_options::linker_option(option) {
-                self.args.extend(args);
-            } else {
-                self.mark_uncacheable(Uncacheable::UnknownOption(option[0].clone()));
-                self.args.extend(option.iter().map(Arg::from));
-            }
+            self.add_user_option(UserOption::of_linker(option));
         }
+    }
+
+    pub fn add_user_option(&mut self, option: UserOption) {
+        if option.effect == Effect::Unknown {
+            self.mark_uncacheable(Uncacheable::UnknownOption(option.text));
+        }
+        self.args.extend(option.args);
     }
 
     pub fn note_bitcode(&mut self, bitcode: BitcodeTraits) {

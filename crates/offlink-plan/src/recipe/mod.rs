@@ -27,6 +27,7 @@ use typed_index_collections::{TiSlice, TiVec};
 
 use self::builder::JobBuilder;
 pub(crate) use self::piece_options::{check_options, optimises};
+pub use self::user_options::{Effect, UserOption};
 use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};
