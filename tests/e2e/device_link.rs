@@ -191,17 +191,35 @@ fn device_libraries_give_the_members_that_are_needed() {
 }
 
 #[test]
-fn openmp_for_gpus_exports_what_upstream_s_images_export() {
-    let sandbox = Sandbox::with_llvm(19);
+fn openmp_19_for_gpus_exports_what_upstream_s_images_export() {
     let lib = toolchains::llvm(19).join("lib");
+    exports_what_upstream_does(&Sandbox::with_llvm(19), &lib, "");
+}
+
+#[test]
+fn openmp_22_for_gpus_exports_what_upstream_s_images_export() {
+    let (sandbox, runtime) = (Sandbox::new(), toolchains::openmp_device_runtime_22());
+    sandbox.ok(&format!("llvm-ar x {runtime:?}/nvptx64-nvidia-cuda/libompdevice.a"));
+    let directories = ["amdgcn-amd-amdhsa", "nvptx64-nvidia-cuda"]
+        .map(|triple| format!("-Xoffload-linker-{triple} -L{runtime:?}/{triple}"));
+    exports_what_upstream_does(&sandbox, &sandbox.path(""), &directories.join(" "));
+}
+
+/// `bitcode` is the directory of the runtime that clang compiles into NVPTX code.
+fn exports_what_upstream_does(sandbox: &Sandbox, bitcode: &std::path::Path, link_flags: &str) {
+    let lib = toolchains::llvm(sandbox.llvm).join("lib");
     let flags = format!(
         "-O2 --offload-arch=gfx90a,sm_80 -nogpuinc -w --cuda-path={:?} {}",
         toolchains::cuda(12),
         toolchains::rocm_flags()
     );
     let source = "int main() { int s = 0;\n#pragma omp target teams distribute parallel for reduction(+ : s)\nfor (int i = 0; i < 9; i++) s += i;\nreturn s; }";
-    sandbox.compile("main.omp", source, &format!("{flags} --libomptarget-nvptx-bc-path={lib:?}"));
-    let line = format!("-fopenmp {flags} main.o -L{lib:?}");
+    sandbox.compile(
+        "main.omp",
+        source,
+        &format!("{flags} --libomptarget-nvptx-bc-path={bitcode:?}"),
+    );
+    let line = format!("-fopenmp {flags} main.o -L{lib:?} {link_flags}");
     sandbox.ok(&sandbox.upstream_link_line(&format!("{line} -o theirs")));
     sandbox.link(&format!("{line} -o ours")).ok();
     let exports = |file| -> Vec<Vec<_>> {
@@ -216,10 +234,10 @@ fn openmp_for_gpus_exports_what_upstream_s_images_export() {
             names.sort();
             names
         };
-        images(&sandbox, file).iter().map(names).collect()
+        images(sandbox, file).iter().map(names).collect()
     };
     assert_eq!(exports("ours"), exports("theirs"));
-    assert_eq!(targets(&sandbox, "ours"), "sm_80 gfx90a");
+    assert_eq!(targets(sandbox, "ours"), "sm_80 gfx90a");
 }
 
 #[test]

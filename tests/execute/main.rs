@@ -36,7 +36,7 @@ fn program_trials(program: &Program) -> Vec<Trial> {
     for &language in &program.languages {
         let (releases, gpus): (&[u32], &[Gpu]) = match language {
             Language::Hip => (&[22, 19], &Gpu::AMD),
-            Language::OpenMp => (&[19], &Gpu::AMD),
+            Language::OpenMp => (&[19, 22], &Gpu::AMD),
             Language::Cuda => (&[22, 19], &[Gpu::Sm80]),
         };
         // By the name, so that a new program does not move the others to other GPUs.

@@ -109,7 +109,7 @@ fn hip(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
-/// Only LLVM 19 has the device runtime here.
+/// The pack has the runtimes of LLVM 19.
 fn openmp(sandbox: &Sandbox) -> Result<()> {
     let lib = toolchains::llvm(19).join("lib");
     for (vendor, target) in [

@@ -58,7 +58,7 @@ impl fmt::Display for Gpu {
 pub enum Language {
     /// For AMD's GPUs, with its device libraries.
     Hip,
-    /// For AMD's GPUs. Only LLVM 19 has its device runtime installed.
+    /// For AMD's GPUs. LLVM 19 and 22 have their device runtimes installed.
     OpenMp,
     /// For sm_80, with LTO and without libdevice.
     Cuda,
@@ -104,7 +104,10 @@ impl<'a> Simulator<'a> {
         for &gpu in gpus {
             assert_eq!(gpu == Gpu::Sm80, language == Language::Cuda, "{language:?} on {gpu}");
         }
-        assert!(language != Language::OpenMp || sandbox.llvm == 19, "OpenMP needs LLVM 19");
+        assert!(
+            language != Language::OpenMp || matches!(sandbox.llvm, 19 | 22),
+            "OpenMP needs LLVM 19 or 22"
+        );
         Self { sandbox, language, gpus: gpus.to_vec() }
     }
 
@@ -129,10 +132,11 @@ impl<'a> Simulator<'a> {
         let runtime = match self.language {
             Language::Hip => format!("-L{:?} -lamdhip64", toolchains::hip_runtime().join("lib")),
             Language::OpenMp => format!(
-                "-fopenmp -foffload-lto {} {} {}",
+                "-fopenmp -foffload-lto {} {} {} -Xoffload-linker -L{:?}",
                 self.offload_arch(),
                 toolchains::rocm_flags(),
-                self.sandbox.openmp_runtime()
+                self.sandbox.openmp_runtime(),
+                toolchains::openmp_device_runtime_22().join("amdgcn-amd-amdhsa")
             ),
             Language::Cuda => format!(
                 "-foffload-lto --cuda-path={:?} -L{:?} -lcudart",
