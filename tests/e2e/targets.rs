@@ -1,6 +1,6 @@
 //! Target settings reach the image, and no image hides a more complete one from its GPU.
 
-use offlink_formats::Image;
+use offlink_formats::{Image, Target};
 use offlink_tests::{Sandbox, toolchains};
 
 use crate::support::*;
@@ -225,4 +225,54 @@ fn unreadable_kernel_metadata_fails_the_link() {
     sandbox
         .run("offlink device-link -o device.o k.o")
         .fails_with(&["k.o: its device code for sm_80 is unusable"]);
+}
+
+#[test]
+fn a_cubin_joins_the_jobs_that_nvlink_takes_it_for() {
+    let all = "80 86 87 88 89 90 90a 100 100a 100f 103 103a 103f 120 120f 121 121a";
+    for (cuda, ptx, names) in [(13, "9.0", all), (12, "8.4", "80 86 87 89")] {
+        let mut sandbox = Sandbox::new();
+        sandbox.cuda = cuda;
+        let target = |name| Target::parse("nvptx64", &format!("sm_{name}")).unwrap();
+        let major = |name: &str| name.trim_end_matches(['a', 'f']).parse::<u32>().unwrap() / 10;
+        for own in names.split(' ') {
+            let source = format!(".version {ptx}\n.target sm_{own}\n.address_size 64\n");
+            sandbox.write("k.ptx", source + ".visible .entry k() { ret; }");
+            sandbox.ok(&format!("ptxas -c -arch sm_{own} k.ptx -o k.cubin"));
+            let cubin = sandbox.read("k.cubin");
+            for job in names.split(' ').filter(|job| major(job) == major(own)) {
+                let nvlink = sandbox.run(&format!("nvlink -arch sm_{job} k.cubin -o image"));
+                let is_taken = nvlink.status.success() && nvlink.messages.is_empty();
+                let fits = Image::new(None, target(own), &cubin).fits(&target(job));
+                assert_eq!(fits, is_taken, "CUDA {cuda}: sm_{own} in sm_{job}");
+            }
+        }
+    }
+}
+
+/// Assembles `NAME.device.o` from `text` for gfx1250, and gives it other `e_flags`.
+fn machine_code(sandbox: &Sandbox, name: &str, text: &str, flags: u32) {
+    const E_FLAGS: usize = 48;
+    let file = format!("{name}.device.o");
+    sandbox.write("code.s", format!(".globl {name}\n.protected {name}\n{name}:\n{text}\n"));
+    sandbox.ok(&format!("clang --target=amdgcn-amd-amdhsa -mcpu=gfx1250 -c code.s -o {file}"));
+    let mut object = sandbox.read(&file);
+    object[E_FLAGS..][..4].copy_from_slice(&flags.to_le_bytes());
+    sandbox.write(file, object);
+}
+
+#[test]
+fn gpus_of_later_compilers_link_with_their_libraries() {
+    let sandbox = Sandbox::new();
+    // XNACK is on in gfx1250's label. No GPU has the second number yet.
+    for (arch, flags) in [("gfx1250", 0x349), ("gfx1400", 0x7e)] {
+        machine_code(&sandbox, "caller", ".data\n.quad callee", flags);
+        machine_code(&sandbox, "callee", "s_endpgm", flags);
+        sandbox.ok("llvm-ar rc libcallee.a callee.device.o");
+        let keys = format!("kind=hip,triple=amdgpu-amd-amdhsa,arch={arch}");
+        package(&sandbox, "k.o", "caller.device.o", &keys);
+        sandbox.link("-shared k.o -Xoffload-linker libcallee.a -o lib.so").ok();
+        assert_eq!(targets(&sandbox, "lib.so"), arch);
+        assert!(images(&sandbox, "lib.so")[0].exports().unwrap().may_hold(b"callee"));
+    }
 }

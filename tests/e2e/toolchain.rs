@@ -63,3 +63,54 @@ fn the_doctor_shows_what_is_there_and_what_is_missing() {
         report["tools"].as_array().unwrap().iter().find(|row| row["tool"] == "nvlink").unwrap();
     assert!(nvlink["help"].as_str().unwrap().contains("CUDA toolkit"));
 }
+
+#[test]
+fn a_gpu_s_libraries_are_found_where_the_driver_has_them() {
+    let mut sandbox = Sandbox::new();
+    sandbox.cuda = 13;
+    let llvm = toolchains::llvm(22);
+    sandbox.ok("offlink shims --linker as");
+    for (triple, directory, arch) in [
+        ("amdgcn-amd-amdhsa", "amdgcn-amd-amdhsa", "gfx90a"),
+        ("amdgcn-amd-amdhsa", "amdgpu-amd-amdhsa", "gfx90a"),
+        ("nvptx64-nvidia-cuda", "nvptx64-nvidia-cuda", "sm_80"),
+    ] {
+        let (own, resources) =
+            (format!("llvm/lib/{directory}"), format!("llvm/lib/clang/22/lib/{directory}"));
+        sandbox.ok("rm -rf llvm");
+        sandbox.ok(&format!("mkdir -p llvm/bin {own} {resources}"));
+        sandbox.script("llvm/bin/clang", "exit 1");
+        sandbox
+            .ok(&format!("ln -s {llvm:?}/bin/ld.lld {llvm:?}/bin/clang-nvlink-wrapper llvm/bin"));
+        let compile = format!("clang --target={triple} -nogpulib -flto -O1 -c");
+        let (mut calls, mut options) = (String::new(), String::new());
+        for (place, library) in [
+            (&own, "ompdevice"),
+            (&own, "c"),
+            (&own, "m"),
+            (&resources, "clang_rt.builtins"),
+            (&resources, "flang_rt.runtime"),
+        ] {
+            let function = format!("from_{}", library.replace('.', "_"));
+            sandbox.write(
+                "f.c",
+                format!("char {function}(int i) {{ return \"in lib{library}.a\"[i]; }}"),
+            );
+            sandbox.ok(&format!("{compile} f.c"));
+            sandbox.ok(&format!("llvm-ar rc {place}/lib{library}.a f.o"));
+            calls += &format!("char {function}(int); *p++ = {function}(i);");
+            options += &format!(" --device-linker={directory}=-l{library}");
+        }
+        let kernel =
+            "__attribute__((device_kernel, visibility(\"protected\"))) void k(char *p, int i)";
+        sandbox.write("f.c", format!("{kernel} {{ {calls} }}"));
+        sandbox.ok(&format!("{compile} f.c"));
+        package(&sandbox, "k.o", "f.o", &format!("kind=openmp,triple={directory},arch={arch}"));
+        // The driver names the libraries to the wrapper, and nobody names them to the linker.
+        for link in [format!("offlink --linker-path=/usr/bin/ld {options}"), "./as/ld".into()] {
+            sandbox.ok(&format!("OFFLINK_CLANG=llvm/bin/clang {link} -shared k.o -o lib.so"));
+            let image = String::from_utf8_lossy(images(&sandbox, "lib.so")[0].bytes()).into_owned();
+            assert!(image.contains("in libc.a") && image.contains("in libflang_rt.runtime.a"));
+        }
+    }
+}

@@ -9,6 +9,10 @@ use std::path::PathBuf;
 pub enum Error {
     #[error("{option}: {problem}")]
     BadOption { option: String, problem: BadValue },
+    #[error(
+        "{0}: only Intel's clang-linker-wrapper can do this SYCL link; link without offlink's -B"
+    )]
+    IntelSyclOption(String),
     #[error("{0}: missing argument")]
     MissingArgument(String),
     #[error("response file {}: {problem}", path.display())]

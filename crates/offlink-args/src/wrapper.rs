@@ -1,4 +1,4 @@
-//! The options of `clang-linker-wrapper`, as the union of LLVM 19 to 23.
+//! The options of `clang-linker-wrapper`, as the union of LLVM 19 to 23 and of AMD's and Intel's forks.
 //!
 //! Drivers put them before and after the host linker's, so they count anywhere, except as the
 //! value of one of the linker's.
@@ -115,6 +115,10 @@ const ROWS: &[Row] = rows! { |o, v|
         => o.time_trace_granularity = Some(number(v)?);
     "--no-canonical-prefixes", "Look for tools beside the name run" => o.no_canonical_prefixes = true;
     "--help-hidden", "Print this help" => o.help = true;
+    "--no-lto", "AMD's: code generation is at -O0 unless a level is given"
+        => o.device_compiler.insert(0, "-O0".into());
+    "--no-amdgpu-whole-archive", "AMD's: no effect, as device code follows host code" => {};
+    "--no-nvptx-whole-archive", "Likewise" => {};
     "--clang-backend", "No effect" => {};
     "--whole-program", "No effect" => {};
     "--arch=ARCH", "No effect" => {};
@@ -123,7 +127,26 @@ const ROWS: &[Row] = rows! { |o, v|
 };
 
 /// Clang 19 to 21 write the first three with one dash, which their own wrappers then fail to recognise.
-const ALSO_WITH_ONE_DASH: [&str; 4] = ["compress", "compression-level=", "offload-opt=", "dlto"];
+const ALSO_WITH_ONE_DASH: &[&str] = &[
+    "compress",
+    "compression-level=",
+    "offload-opt=",
+    "dlto",
+    "no-amdgpu-whole-archive",
+    "no-nvptx-whole-archive",
+];
+
+/// How the options start, after one dash or two, with which Intel's fork steers its own SYCL tools.
+const FOR_INTEL_S_SYCL: &[&str] = &[
+    "sycl-",
+    "syclbin",
+    "no-sycl-",
+    "use-sycl-post-link-tool",
+    "no-use-sycl-post-link-tool",
+    "llvm-spirv-options=",
+    "gpu-tool-arg=",
+    "cpu-tool-arg=",
+];
 
 /// A build system may put these on all links of a project.
 const ONLY_FOR_CUDA: [&str; 2] = ["--cuda-path=DIR", "--dlto"];
@@ -160,6 +183,8 @@ impl CommandLine {
                 line.has_wrapper_options = true;
                 line.has_general_options = true;
                 1
+            } else if may_be_ours && is_for_intel_s_sycl(first) {
+                return Err(Error::IntelSyclOption(first.to_string_lossy().into()));
             } else if first == "--" && may_be_ours {
                 // Linkers reject it, or stop reading there.
                 1
@@ -170,6 +195,11 @@ impl CommandLine {
         }
         Ok(line)
     }
+}
+
+fn is_for_intel_s_sycl(option: &OsStr) -> bool {
+    let name = option.as_bytes().trim_prefix(b"-").trim_prefix(b"-");
+    FOR_INTEL_S_SYCL.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
 fn names_lld_link(argument: &OsString) -> bool {
@@ -252,6 +282,9 @@ mod tests {
         "-mllvm -x",
         "--device-linker=amdgcn=-o",
         "--opt-level=O3",
+        "--no-lto",
+        "--no-amdgpu-whole-archive",
+        "-no-nvptx-whole-archive",
         "--",
     ];
     const THEIRS: &[&str] = &[
@@ -263,6 +296,8 @@ mod tests {
         "-Map --save-temps",
         "a.o",
         "-r",
+        "--no-lto-whole-program-visibility",
+        "-lsycl-devicelib-host",
         "-v",
         "--version",
     ];
@@ -287,5 +322,22 @@ mod tests {
         assert_eq!(error("a.o -o"), "-o: missing argument");
         assert_eq!(error("-mllvm"), "-mllvm: missing argument");
         assert_eq!(error("--opt-level=O9"), "--opt-level=O9: expected O0, O1, O2 or O3");
+        for option in [
+            "-sycl-device-libraries=a.o,b.o",
+            "--sycl-post-link-options=-O2",
+            "--no-sycl-device-code-split-esimd",
+            "--no-use-sycl-post-link-tool",
+            "-llvm-spirv-options=-x",
+            "--gpu-tool-arg=-device",
+            "--cpu-tool-arg=-march",
+        ] {
+            assert!(error(option).starts_with(&format!("{option}: only Intel's")), "{option}");
+        }
+    }
+
+    #[test]
+    fn without_lto_only_a_level_that_is_given_optimises() {
+        let line = CommandLine::parse(&split(b"--device-compiler=-O3 --no-lto")).unwrap();
+        assert_eq!(line.wrapper.device_compiler, ["-O0", "-O3"]);
     }
 }

@@ -20,6 +20,13 @@ const FEATURE_MASK: u32 = 0b11;
 const FEATURE_OFF: u32 = 2;
 const FEATURE_ON: u32 = 3;
 
+/// How the name starts that stands for an unknown `EF_AMDGPU_MACH`.
+const ONLY_A_NUMBER: &str = "processor-";
+/// LLVM 21 dropped these.
+const RETIRED: [&str; 2] = ["gfx940", "gfx941"];
+/// Their target ids cannot name XNACK, though the code objects of newer LLVMs say that it is on.
+const XNACK_ALWAYS_ON: [&str; 3] = ["gfx1250", "gfx1251", "gfx12-5-generic"];
+
 /// What a target id says about one feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
@@ -77,26 +84,37 @@ impl TargetId {
     /// Whether code built for `self` may be linked into an image for `job`.
     pub fn fits(&self, job: &Self) -> bool {
         let mut pairs = self.settings.into_iter().zip(job.settings);
-        self.runs_on(&job.processor) && pairs.all(|(own, job)| own == Setting::Any || own == job)
+        self.runs_on(job) && pairs.all(|(own, job)| own == Setting::Any || own == job)
     }
 
     /// Whether it fits `job`, or would once `job` set more features.
     pub fn could_fit(&self, job: &Self) -> bool {
         let mut pairs = self.settings.into_iter().zip(job.settings);
-        self.runs_on(&job.processor)
-            && pairs.all(|(a, b)| a == b || a == Setting::Any || b == Setting::Any)
+        self.runs_on(job) && pairs.all(|(a, b)| a == b || a == Setting::Any || b == Setting::Any)
     }
 
-    fn runs_on(&self, processor: &str) -> bool {
-        self.processor == processor
+    fn runs_on(&self, job: &Self) -> bool {
+        let processor = job.processor.as_str();
+        self.is_same_processor(job)
             || GENERIC_PROCESSORS
                 .iter()
                 .any(|(generic, family)| *generic == self.processor && family.contains(&processor))
     }
 
+    /// Machine code for a GPU that offlink does not know has only a number. It is taken to be for
+    /// any `job` with an unknown name; lld refuses to join different numbers.
+    pub(crate) fn is_same_processor(&self, job: &Self) -> bool {
+        self.processor == job.processor
+            || self.processor.starts_with(ONLY_A_NUMBER) && !job.is_known()
+    }
+
     /// The wave size of code that asks for none: 64 before gfx10, and 32 from then on.
     pub fn default_wave_size(&self) -> u32 {
-        if self.processor.starts_with("gfx1") { 32 } else { 64 }
+        if matches!(self.processor.as_bytes(), [b'g', b'f', b'x', b'6'..=b'9', ..]) {
+            64
+        } else {
+            32
+        }
     }
 
     /// The features that are set, each with its sign.
@@ -104,10 +122,23 @@ impl TargetId {
         FEATURES.into_iter().zip(self.settings).filter_map(|(name, s)| Some((name, s.sign()?)))
     }
 
-    /// The number that an ELF header gives this processor, if it is known.
-    pub(crate) fn machine(&self) -> Option<u32> {
-        let name = self.processor.strip_prefix("gfx")?;
-        MACHINES.iter().find(|(known, _)| *known == name).map(|(_, number)| *number)
+    fn is_known(&self) -> bool {
+        let name = self.processor.strip_prefix("gfx");
+        MACHINES.iter().any(|(known, _)| Some(*known) == name)
+    }
+
+    /// Whether an image with this label is right for `job`.
+    pub(crate) fn labels(&self, job: &Self) -> bool {
+        if job.is_known() {
+            return self == job;
+        }
+        // A GPU that is newer than offlink has a new number, one that LLVM has given up, or as
+        // `gfx1250-strict` might, that of the processor in its name. It may have a feature always on.
+        let is_its_number = self.is_same_processor(job)
+            || RETIRED.contains(&self.processor.as_str())
+            || job.processor.starts_with(&format!("{}-", self.processor));
+        let mut settings = job.settings.into_iter().zip(self.settings);
+        is_its_number && settings.all(|(job, label)| job == Setting::Any || job == label)
     }
 
     /// The id that the `e_flags` of a code object state, from code object version 4 on.
@@ -115,14 +146,19 @@ impl TargetId {
         let machine = flags & EF_AMDGPU_MACH;
         let processor = match MACHINES.iter().find(|(_, number)| *number == machine) {
             Some((name, _)) => format!("gfx{name}"),
-            None => format!("processor-{machine:#x}"),
+            None if machine == 0 => "no-processor".into(),
+            None => format!("{ONLY_A_NUMBER}{machine:#x}"),
         };
         let setting = |shift: u32| match (flags >> shift) & FEATURE_MASK {
             FEATURE_ON => Setting::On,
             FEATURE_OFF => Setting::Off,
             _ => Setting::Any,
         };
-        Self { processor, settings: [setting(SRAMECC_SHIFT), setting(XNACK_SHIFT)] }
+        let xnack = match setting(XNACK_SHIFT) {
+            Setting::On if XNACK_ALWAYS_ON.contains(&processor.as_str()) => Setting::Any,
+            setting => setting,
+        };
+        Self { processor, settings: [setting(SRAMECC_SHIFT), xnack] }
     }
 }
 
@@ -176,3 +212,35 @@ const OLD_NAMES: &[(&str, &str)] = &[
     ("tonga", "gfx802"), ("fiji", "gfx803"), ("polaris10", "gfx803"), ("polaris11", "gfx803"),
     ("tongapro", "gfx805"), ("stoney", "gfx810"),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(flags: u32, job: &str) -> bool {
+        TargetId::from_flags(flags).labels(&TargetId::parse(job).unwrap())
+    }
+
+    #[test]
+    fn a_feature_that_is_always_on_needs_no_name() {
+        for (machine, job) in [(0x49, "gfx1250"), (0x5a, "gfx1251"), (0x5b, "gfx12-5-generic")] {
+            assert!(labels(0x300 | machine, job) && labels(0x100 | machine, job));
+            assert!(!labels(0x200 | machine, job));
+        }
+        assert!(!labels(0x33f, "gfx90a"));
+    }
+
+    #[test]
+    fn an_unknown_gpu_has_no_other_gpu_s_label() {
+        assert!(labels(0x70, "gfx1400") && labels(0x370, "gfx1400") && labels(0x40, "gfx1400"));
+        assert!(labels(0x349, "gfx1250-strict"));
+        assert!(!labels(0, "gfx1400") && !labels(0x3f, "gfx1400") && !labels(0x70, "gfx90a"));
+        assert!(!labels(0x170, "gfx1400:xnack+"));
+    }
+
+    #[test]
+    fn later_gpus_have_waves_of_32() {
+        let size = |name| TargetId::parse(name).unwrap().default_wave_size();
+        assert_eq!(["gfx90a", "gfx9-generic", "gfx1010", "gfx2000"].map(size), [64, 64, 32, 32]);
+    }
+}

@@ -114,8 +114,23 @@ impl<'data> Image<'data> {
             {
                 own.number <= job.number
             }
-            _ => self.target.fits(job),
+            _ => self.target.fits(job) && !self.is_refused_by_own_nvlink(job),
         }
+    }
+
+    /// Whether its target fits `job`, or would once `job` set more features.
+    pub fn could_fit(&self, job: &Target) -> bool {
+        self.target.could_fit(job) && !self.is_refused_by_own_nvlink(job)
+    }
+
+    /// Before CUDA 13, nvlink joins no cubin for sm_87 with one for another GPU.
+    fn is_refused_by_own_nvlink(&self, job: &Target) -> bool {
+        let (Arch::Nvptx(own), Arch::Nvptx(job)) = (&self.target.arch, &job.arch) else {
+            return false;
+        };
+        (own.number == 87) != (job.number == 87)
+            && self.content() == Content::Elf
+            && self.cuda_release().is_some_and(|release| release.major < 13)
     }
 
     /// Its symbols, read on first use. Empty for a format that offlink does not read.

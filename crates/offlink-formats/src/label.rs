@@ -9,7 +9,7 @@ use object::elf;
 use object::read::elf::FileHeader;
 use offlink_bitcode::Bitcode;
 
-use crate::amdgpu::{Setting, TargetId};
+use crate::amdgpu::TargetId;
 use crate::elf::Elf;
 use crate::{Arch, Content, Error, Family, Result, Sm, Target, Triple, ptx};
 
@@ -65,7 +65,7 @@ pub fn check(image: &[u8], job: &Target) -> Result<()> {
     }
     let label = target_of(image)?;
     let agrees = match (label.as_ref().map(|label| &label.arch), &job.arch) {
-        (Some(Arch::Amdgpu(label)), Arch::Amdgpu(job)) => amdgpu_agrees(label, job),
+        (Some(Arch::Amdgpu(label)), Arch::Amdgpu(job)) => label.labels(job),
         (Some(Arch::Nvptx(label)), Arch::Nvptx(job)) => label.number == job.number,
         (None, _) => job.triple.family() == Family::Cpu,
         (Some(_), _) => label.as_ref().is_some_and(|label| label.triple == job.triple),
@@ -77,15 +77,4 @@ pub fn check(image: &[u8], job: &Target) -> Result<()> {
         Some(label) => Err(Error::WrongTarget(label.to_string())),
         None => Err(Error::NotGpuCode),
     }
-}
-
-fn amdgpu_agrees(label: &TargetId, job: &TargetId) -> bool {
-    if job.machine().is_some() {
-        return label == job;
-    }
-    // A processor newer than offlink: it must have a number that no known one has.
-    let mut settings = job.settings.into_iter().zip(label.settings);
-    label.machine().is_none()
-        && label.processor != TargetId::from_flags(0).processor
-        && settings.all(|(job, label)| job == Setting::Any || job == label)
 }

@@ -78,6 +78,15 @@ impl Triple {
         &self.spelling
     }
 
+    /// The names of the directories in which an LLVM may keep its libraries for this triple.
+    pub fn directory_names(&self) -> Vec<&str> {
+        let mut names = vec![self.as_str()];
+        if self.family() == Family::Amdgpu {
+            names.push("amdgpu-amd-amdhsa");
+        }
+        names
+    }
+
     /// The first part, such as `x86_64`.
     pub fn architecture(&self) -> &str {
         self.identity.split('-').next().unwrap_or_default()
@@ -161,10 +170,10 @@ impl Sm {
         }
     }
 
-    /// nvlink's rule: the same major version and no later minor; `a` code only in its own link.
+    /// nvlink 13's rule: the same major version and no later minor; `a` code only in its own link.
     fn fits(self, job: Self) -> bool {
-        // The Tegra processors take no code that was built for their desktop relatives.
-        let stands_alone = |sm: Self| matches!(sm.number, 53 | 62 | 72 | 87 | 88 | 101);
+        // These Tegra processors, which only earlier toolkits know, share no code with their relatives.
+        let stands_alone = |sm: Self| matches!(sm.number, 53 | 62 | 72 | 101);
         let related = self.number / 10 == job.number / 10
             && self.number < job.number
             && !stands_alone(self)
@@ -241,7 +250,7 @@ impl Target {
     /// Whether it names another GPU than `job`, as code for an older or a generic one does.
     pub fn is_for_other_gpu(&self, job: &Self) -> bool {
         match (&self.arch, &job.arch) {
-            (Arch::Amdgpu(own), Arch::Amdgpu(job)) => own.processor != job.processor,
+            (Arch::Amdgpu(own), Arch::Amdgpu(job)) => !own.is_same_processor(job),
             (Arch::Nvptx(own), Arch::Nvptx(job)) => own != job,
             _ => false,
         }

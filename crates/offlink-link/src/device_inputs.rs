@@ -52,16 +52,11 @@ impl DeviceInputs {
                 Role::Taken,
             );
         }
-        let mut runtimes = Vec::new();
+        let mut runtimes = openmp_runtime::Libraries::default();
         if link.purpose != Purpose::Wrapper {
             runtimes = openmp_runtime::find(link, inputs)?;
-            runtimes.retain(|path| {
-                inputs.libraries.iter().all(|named| named.path.file_name() != path.file_name())
-            });
         }
-        for path in
-            runtimes.extract_if(.., |path| !path.ends_with(openmp_runtime::FOR_DEVICE_LINKER))
-        {
+        for path in runtimes.host_archives {
             for unit in
                 Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units
             {
@@ -87,10 +82,7 @@ impl DeviceInputs {
                 options: DeviceOptions::new(link.options, &triple, response::expand)?,
                 ..Default::default()
             };
-            let own = runtimes.iter().filter(|path| {
-                path.parent().is_some_and(|folder| folder.ends_with(triple.as_str()))
-            });
-            for path in own {
+            for path in runtimes.device_archives.get(&triple).into_iter().flatten() {
                 settings.options.linker = LinkerLine::parse(
                     &[&settings.options.linker.arguments[..], &[path.into()]].concat(),
                 )?;
@@ -215,11 +207,11 @@ fn library_folders(
     producer: Option<u32>,
 ) -> Result<Vec<OsString>> {
     let toolchain = link.toolchain()?;
-    let llvm = toolchain.llvm_libraries(producer);
-    let mut folders = Vec::from_iter(llvm.as_ref().map(|lib| lib.join(triple.as_str())));
+    let mut folders = toolchain.device_library_directories(&triple.directory_names(), producer);
     if triple.family() != Family::Amdgpu {
-        folders.extend(std::env::var_os("LIBRARY_PATH").iter().flat_map(std::env::split_paths));
-        folders.extend(llvm);
+        let variable = std::env::var_os("LIBRARY_PATH");
+        folders.splice(..0, variable.iter().flat_map(std::env::split_paths));
+        folders.extend(toolchain.llvm_libraries(producer));
     }
     match triple.family() {
         Family::Nvptx => folders.extend(

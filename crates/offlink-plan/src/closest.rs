@@ -43,7 +43,7 @@ pub(crate) fn closest_images<'link>(
         if fitting.is_empty() {
             // These narrow the job. What a named object sets for this processor has done so already.
             chosen.extend(images.iter().filter(|image| {
-                image.target.could_fit(job)
+                image.could_fit(job)
                     && (source.role != Role::Named || image.target.is_for_other_gpu(job))
             }));
         } else if images[0].fat_binary.is_some() {

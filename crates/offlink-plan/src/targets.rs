@@ -49,7 +49,7 @@ pub(crate) fn required_targets(
         if !do_objects_decide {
             let of_kind = required.iter().filter(|required| required.kind == kind);
             let chosen: Vec<Target> = of_kind.map(|required| required.target.clone()).collect();
-            let joins = |image: &&Image| chosen.iter().any(|target| image.target.could_fit(target));
+            let joins = |image: &&Image| chosen.iter().any(|target| image.could_fit(target));
             for images in &members {
                 if !images.iter().any(joins) {
                     required.extend(images.iter().copied().filter_map(RequiredTarget::of));

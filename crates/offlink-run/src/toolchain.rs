@@ -115,6 +115,23 @@ impl Toolchain {
         Some(self.driver_directory.clone().or_else(installed)?.with_file_name("lib"))
     }
 
+    /// The directories in which that LLVM's driver has libraries for a device searched, given the
+    /// device's `names`: the runtimes and libc are in the first kind, and compiler-rt in the second.
+    pub fn device_library_directories(
+        &self,
+        names: &[&str],
+        producer: Option<u32>,
+    ) -> Vec<PathBuf> {
+        let Some(lib) = self.llvm_libraries(producer) else { return Vec::new() };
+        let version = llvm_version(&lib.with_file_name("bin").join("clang"));
+        let resources = version.map(|version| lib.join(format!("clang/{version}/lib")));
+        let mut directories = Vec::new();
+        for parent in std::iter::once(lib).chain(resources) {
+            directories.extend(names.iter().map(|name| parent.join(name)));
+        }
+        directories
+    }
+
     /// Finds one of NVIDIA's tools, for inputs of `origin`.
     pub fn find_in_cuda(
         &self,

@@ -140,10 +140,8 @@ fn near_misses(mut diagnostic: Diagnostic, name: &[u8], job: &Job, inputs: &Inpu
     let elsewhere = find(&|unit| {
         let images =
             unit.code.images.iter().filter(|image| defines(image.symbols().unwrap_or_default()));
-        Some(listed(
-            images.filter(|image| !image.target.fits(&job.target)).map(|image| &image.target),
-        ))
-        .filter(|list| !list.is_empty())
+        Some(listed(images.filter(|image| !image.fits(&job.target)).map(|image| &image.target)))
+            .filter(|list| !list.is_empty())
     });
     for (origin, targets) in &elsewhere {
         diagnostic = diagnostic
