@@ -24,6 +24,7 @@ mod error;
 pub mod fatbin;
 mod hook;
 mod host_object;
+mod id;
 mod image;
 mod kernels;
 pub mod label;

@@ -77,7 +77,7 @@ pub fn link(request: Request) -> Result<Outcome> {
     let host =
         stated_host.unwrap_or_else(|| triple::of_inputs(&inputs, &request.command_line.host));
     let link = Link::new(request, host, linker);
-    let outcome = if tools::is_asked_for_llvm_help(&link) {
+    let outcome = if tools::is_asked_for_llvm_help(link.options) {
         tools::print_llvm_help(&link).map(|()| Outcome::Done)
     } else {
         tracing::info_span!("link").in_scope(|| link_until_confirmed(&link, inputs))
@@ -129,7 +129,7 @@ fn read_inputs(request: &Request, linker: &HostLinker) -> Result<Option<Inputs>>
 
 fn link_until_confirmed(link: &Link, mut inputs: Inputs) -> Result<Outcome> {
     signals::watch()?;
-    let mut corrections = Corrections::initial(link, &inputs);
+    let mut corrections = Corrections::initial(link.purpose, link.line, &inputs);
     for _ in 0..MAX_ATTEMPTS {
         match attempt(link, &mut inputs, &corrections)? {
             Attempt::Retry(better) => corrections = better,
@@ -145,7 +145,7 @@ fn link_until_confirmed(link: &Link, mut inputs: Inputs) -> Result<Outcome> {
 }
 
 fn finish_output(link: &Link, has_registration: bool) -> Result<()> {
-    dependency_file::clean(link)?;
+    dependency_file::clean(link.line, &link.directory)?;
     let seal = has_registration && link.line.has(Meaning::Relocatable);
     let is_archive = link.line.output().extension().is_some_and(|extension| extension == "a");
     link.output.finish(seal, is_archive && link.purpose == Purpose::Library)

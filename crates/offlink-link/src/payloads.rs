@@ -57,7 +57,8 @@ pub fn registration<'a>(
     let codes = || selection.units().map(|unit| &unit.code);
     let object = offlink_register::build(Registration {
         host,
-        large_section: are_large(&payloads).then(|| large_section(link)),
+        // Learning the flavour may cost a process.
+        large_section: are_large(&payloads).then(|| large_section(link.linker.flavor())),
         payloads,
         tables: distinct(codes().flat_map(DeviceCode::tables_by_kind)),
         entry_symbols: distinct(codes().flat_map(|code| code.entry_symbols.iter().copied())),
@@ -72,9 +73,8 @@ pub fn registration<'a>(
     Ok(object.encode()?)
 }
 
-/// This may cost a process, as it needs the host linker's flavour.
-fn large_section(link: &Link) -> LargeSection {
-    match link.linker.flavor() {
+fn large_section(linker: Flavor) -> LargeSection {
+    match linker {
         Flavor::Gold => LargeSection::Writable,
         Flavor::Mold => LargeSection::Unavailable,
         _ => LargeSection::ReadOnly,

@@ -11,11 +11,12 @@ use std::os::unix::ffi::OsStrExt;
 
 use foldhash::HashSet;
 use indexmap::IndexSet;
-use offlink_args::{LinkerLine, Meaning, os};
+use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
 use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
 use offlink_files::keep;
 use offlink_formats::{DeviceCode, OffloadKind, Target};
-use offlink_plan::{Job, Role, Source, plan_jobs};
+use offlink_plan::{Job, Role, Source, SourceId, plan_jobs};
+use typed_index_collections::TiVec;
 
 use crate::compatibility;
 use crate::context::{Link, Purpose};
@@ -32,9 +33,9 @@ pub struct Corrections {
 }
 
 impl Corrections {
-    pub fn initial(link: &Link, inputs: &Inputs) -> Self {
+    pub fn initial(purpose: Purpose, line: &LinkerLine, inputs: &Inputs) -> Self {
         let mut taken = BTreeMap::new();
-        if link.purpose == Purpose::DeviceOnly {
+        if purpose == Purpose::DeviceOnly {
             // Any member may turn out to be taken, and an image too many does no harm. Only device
             // code has a use for cudadevrt.
             for (id, unit) in inputs.units.iter_enumerated() {
@@ -46,7 +47,7 @@ impl Corrections {
                 }
             }
         }
-        Self { taken, wants_trace: inputs.needs_trace() && !link.line.uses_standard_output() }
+        Self { taken, wants_trace: inputs.needs_trace() && !line.uses_standard_output() }
     }
 
     pub fn with(&self, mispredictions: Vec<(UnitId, bool)>) -> Self {
@@ -74,12 +75,12 @@ pub struct Selection<'link> {
     pub inputs: &'link Inputs,
     /// What the host linker takes, of the units that matter to the device link, in link order.
     /// These are also the first sources of the jobs.
-    pub taken: Vec<(&'link Unit, Why)>,
+    pub taken: TiVec<SourceId, (&'link Unit, Why)>,
     /// The symbols by which the host linker is made to take further members.
     pub forced: IndexSet<&'static [u8]>,
     pub jobs: Vec<Job<'link>>,
     /// The ids of `taken`, then those of the other units that matter: one for each source of the host's.
-    source_units: Vec<UnitId>,
+    source_units: TiVec<SourceId, UnitId>,
 }
 
 impl<'link> Selection<'link> {
@@ -101,7 +102,7 @@ impl<'link> Selection<'link> {
             let mut selection =
                 Self::without_jobs(inputs, &corrected(predicted, corrections, inputs), forced);
             selection.jobs =
-                selection.plan_jobs(link, device_inputs).map_err(|error| Rejected {
+                selection.plan_jobs(link.options, device_inputs).map_err(|error| Rejected {
                     prediction: Prediction {
                         taken: selection.taken_ids(),
                         forcing_options: Vec::new(),
@@ -122,7 +123,7 @@ impl<'link> Selection<'link> {
         order: &[(UnitId, Why)],
         forced: IndexSet<&'static [u8]>,
     ) -> Self {
-        let mut source_units = Vec::from_iter(order.iter().map(|&(id, _)| id));
+        let mut source_units = TiVec::from_iter(order.iter().map(|&(id, _)| id));
         let is_taken = HashSet::from_iter(source_units.iter().copied());
         for (id, unit) in inputs.units.iter_enumerated() {
             if unit.matters() && !is_taken.contains(&id) {
@@ -135,17 +136,17 @@ impl<'link> Selection<'link> {
 
     fn plan_jobs(
         &self,
-        link: &Link,
+        options: &WrapperOptions,
         device_inputs: &'link DeviceInputs,
     ) -> Result<Vec<Job<'link>>> {
-        compatibility::check_units(self.inputs, &self.taken)?;
-        if !link.options.override_images.is_empty() {
+        compatibility::check_units(self.inputs, &self.taken.raw)?;
+        if !options.override_images.is_empty() {
             return Ok(Vec::new());
         }
         let mut sources = Vec::new();
-        for (position, &id) in self.source_units.iter().enumerate() {
+        for (source_id, &id) in self.source_units.iter_enumerated() {
             let unit = &self.inputs.units[id];
-            let role = match self.taken.get(position) {
+            let role = match self.taken.get(source_id) {
                 None => Role::Available,
                 Some(_) if unit.required => Role::Named,
                 Some((_, Why::Defines(name))) if self.forced.contains(name) => Role::Forced,
@@ -158,7 +159,7 @@ impl<'link> Selection<'link> {
             let linker_line = &device_inputs.settings(&target.triple).options.linker;
             linker_line.values(Meaning::Undefined).map(|name| name.as_bytes().into()).collect()
         };
-        Ok(plan_jobs(&sources, &link.options.should_extract, &roots)?)
+        Ok(plan_jobs(&sources, &options.should_extract, &roots)?)
     }
 
     /// A symbol for each member that the host leaves out, and whose host code must come with its device code.
@@ -169,7 +170,7 @@ impl<'link> Selection<'link> {
                 continue;
             }
             match resolver
-                .and_then(|resolver| resolver.unique_symbol(self.source_units[input.index]))
+                .and_then(|resolver| resolver.unique_symbol(self.source_units[input.source_id]))
             {
                 Some(name) => symbols.push(name),
                 // Then whichever member has these entries first serves as well.
@@ -177,7 +178,7 @@ impl<'link> Selection<'link> {
             }
         }
         if let Some(resolver) = resolver {
-            let left = self.source_units[self.taken.len()..].iter();
+            let left = self.source_units[self.taken.next_key()..].iter();
             symbols.extend(nvcc_members(
                 left.map(|&id| &self.inputs.units[id].code),
                 &self.jobs,
@@ -188,7 +189,7 @@ impl<'link> Selection<'link> {
     }
 
     fn taken_ids(&self) -> HashSet<UnitId> {
-        self.source_units[..self.taken.len()].iter().copied().collect()
+        self.source_units[..self.taken.next_key()].iter().copied().collect()
     }
 
     pub fn prediction(&self, line: &LinkerLine) -> Prediction {

@@ -1,11 +1,11 @@
 //! Finds the programs that a plan's steps run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use foldhash::HashSet;
+use offlink_args::WrapperOptions;
 use offlink_extract::Inputs;
-use offlink_plan::{CudaOrigin, Job, JobInput, LIBNVVM, Steps, Tool};
+use offlink_plan::{CudaOrigin, Job, JobId, JobInput, LIBNVVM, Steps, Tool};
 use offlink_run::{Capture, FoundTool, Invocation, ToolchainError};
 
 use crate::context::Link;
@@ -27,8 +27,8 @@ pub fn find_all(
             continue;
         }
         let users = steps.steps.iter().filter(|other| other.tool == step.tool);
-        let served: HashSet<usize> = users.filter_map(|step| step.job).map(usize::from).collect();
-        let served = (0..jobs.len()).filter(|job| served.contains(job)).map(|job| &jobs[job]);
+        let served: BTreeSet<JobId> = users.filter_map(|step| step.job).collect();
+        let served = served.into_iter().map(|job| &jobs[usize::from(job)]);
         let found = if step.tool.is_nvidia() {
             find_in_cuda(link, step.tool, &step.label, origin)
         } else {
@@ -123,8 +123,8 @@ pub fn remedy(tool: Tool, version: Option<u32>) -> String {
 }
 
 /// Whether the user asks for `-mllvm --help`.
-pub fn is_asked_for_llvm_help(link: &Link) -> bool {
-    let mut options = link.options.llvm_options.iter();
+pub fn is_asked_for_llvm_help(options: &WrapperOptions) -> bool {
+    let mut options = options.llvm_options.iter();
     options.any(|option| option.to_string_lossy().trim_start_matches('-').starts_with("help"))
 }
 

@@ -25,7 +25,11 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
         for entry in
             input.registered()?.into_iter().filter(|entry| !contents.hold_for(&job.target, entry))
         {
-            missing.entry(entry.name).or_insert_with(|| (entry, Vec::new())).1.push(input.index);
+            missing
+                .entry(entry.name)
+                .or_insert_with(|| (entry, Vec::new()))
+                .1
+                .push(input.source_id);
         }
     }
     if missing.is_empty() {
@@ -37,7 +41,8 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
     for input in &job.inputs {
         for symbol in input.symbols()? {
             let Some((entry, registrants)) = missing.get(symbol.name) else { continue };
-            let is_own = symbol.state == SymbolState::Local && registrants.contains(&input.index);
+            let is_own =
+                symbol.state == SymbolState::Local && registrants.contains(&input.source_id);
             if symbol.provides() || is_own {
                 let message = format!(
                     "{} of {} was lost in the device link for {}",
@@ -76,13 +81,13 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
     }
     let contents = Contents::of(linked.images.iter().chain(&linked.earlier))?;
     let in_jobs: HashSet<_> =
-        selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.index).collect();
+        selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.source_id).collect();
     let is_lost = test_for_loss(selection, &contents);
     let mut lost = Vec::new();
-    for (index, unit) in selection.units().enumerate() {
+    for (source_id, &(unit, _)) in selection.taken.iter_enumerated() {
         // What an object registers by its own calls has been checked above, if it is in any job.
         let by_calls = match unit.code.images.first() {
-            Some(image) if !in_jobs.contains(&index) => unit
+            Some(image) if !in_jobs.contains(&source_id) => unit
                 .code
                 .self_registered(image)
                 .map_err(|error| offlink_extract::Error::new(&unit.origin, error))?,

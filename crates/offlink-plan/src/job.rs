@@ -8,6 +8,7 @@ use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Arch, Content, Image, OffloadKind, Symbol, Target};
 
 use crate::error::{Error, ImageProblem};
+use crate::ids::SourceId;
 use crate::options::DeviceOptions;
 use crate::source::Source;
 
@@ -27,8 +28,8 @@ pub struct Job<'link> {
 /// An image in a job.
 #[derive(Clone, Copy, Debug)]
 pub struct JobInput<'link> {
-    /// The index of its source.
-    pub index: usize,
+    /// Which source it is from.
+    pub source_id: SourceId,
     /// That source.
     pub source: Source<'link>,
     /// The image.

@@ -66,7 +66,7 @@ fn add_what_the_host_takes<'link>(
     for (index, &source) in sources.iter().enumerate() {
         let mut candidate = Candidate::new();
         for image in closest_images(source, &job.target)? {
-            let input = JobInput { index, source, image, needed_for: None };
+            let input = JobInput { source_id: index.into(), source, image, needed_for: None };
             let is_for_job_runtime = image.kind.is_none_or(|kind| job.kinds.contains(&kind));
             if source.role.follows_host() && is_for_job_runtime {
                 job.inputs.push(input);
@@ -138,7 +138,7 @@ fn add_what_the_device_needs<'link>(
             }
         }
     }
-    job.inputs[first_added..].sort_by_key(|input| input.index);
+    job.inputs[first_added..].sort_by_key(|input| input.source_id);
     job.contested_name = contested_name(job, candidates);
     Ok(())
 }

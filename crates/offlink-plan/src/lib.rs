@@ -23,7 +23,7 @@ mod uncacheable;
 pub use cuda_origin::CudaOrigin;
 pub use environment::{Environment, HostRuntime, JobSettings, LIBNVVM};
 pub use error::{Error, ImageProblem};
-pub use ids::{JobId, StepId, WorkFileId};
+pub use ids::{JobId, SourceId, StepId, WorkFileId};
 pub use job::{Job, JobInput, duplicates, undefined};
 pub use jobs::plan_jobs;
 pub use offlink_formats::CudaRelease;

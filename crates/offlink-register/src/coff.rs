@@ -6,13 +6,14 @@ use object::{
     SymbolScope, elf, pe,
 };
 use offlink_formats::Chunks;
+use typed_index_collections::TiVec;
 
 use crate::object_file::{Local, ObjectFile, Reference, Relocation, SymbolId};
 
 pub(crate) fn encode(file: ObjectFile) -> write::Result<Chunks<'static>> {
     let mut object =
         write::Object::new(BinaryFormat::Coff, Architecture::X86_64, Endianness::Little);
-    let mut sections = Vec::new();
+    let mut sections = TiVec::new();
     for section in &file.sections {
         let kind = if section.flags & elf::SHF_EXECINSTR.0 != 0 {
             SectionKind::Text
@@ -41,7 +42,7 @@ pub(crate) fn encode(file: ObjectFile) -> write::Result<Chunks<'static>> {
             flags: SymbolFlags::None,
         })
     };
-    let mut locals = Vec::new();
+    let mut locals = TiVec::new();
     for local in &file.locals {
         locals.push(add_symbol(local.name.as_bytes(), Some(local), SymbolScope::Compilation));
     }
@@ -57,7 +58,7 @@ pub(crate) fn encode(file: ObjectFile) -> write::Result<Chunks<'static>> {
     for (section, &id) in file.sections.iter().zip(&sections) {
         for &Relocation { offset, kind, symbol, addend } in &section.relocations {
             let symbol = match symbol {
-                SymbolId::Local(index) => locals[index],
+                SymbolId::Local(local) => locals[local],
                 SymbolId::External(index) => externals[index],
             };
             let flags = RelocationFlags::Coff { typ: pe::RelocationType(kind.0 as u16) };

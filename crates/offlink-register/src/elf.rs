@@ -83,7 +83,7 @@ fn encode_relocations(
     let mut encoded = Vec::new();
     for &Relocation { offset, kind, symbol, addend } in relocations {
         let r_sym = match symbol {
-            SymbolId::Local(index) => 1 + index as u32,
+            SymbolId::Local(local) => 1 + usize::from(local) as u32,
             SymbolId::External(index) => first_external + index as u32,
         };
         let relocation = Rel { r_offset: offset, r_sym, r_type: kind, r_addend: addend };
@@ -122,7 +122,7 @@ fn encode_symbols(
 
 fn definition(local: &Local, st_name: u32) -> Sym {
     Sym {
-        section: Some(1 + local.section as u32),
+        section: Some(1 + usize::from(local.section) as u32),
         st_name,
         st_info: local.info,
         st_other: local.other,

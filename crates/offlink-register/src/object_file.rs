@@ -8,19 +8,26 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use object::elf::{self, RelocationType, SectionType, SymbolInfo, SymbolOther};
-use offlink_formats::Chunks;
+use offlink_formats::{Chunks, define_id};
+use typed_index_collections::TiVec;
 
 use crate::host::Host;
 
 /// All hosts have 64 bits.
 pub(crate) const POINTER_SIZE: u64 = 8;
 
-/// An index into the object's sections.
-pub(crate) type SectionId = usize;
+define_id! {
+    /// The place of a section in [`ObjectFile::sections`].
+    pub(crate) struct SectionId;
+
+    /// The place of a symbol in [`ObjectFile::locals`].
+    pub(crate) struct LocalId;
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum SymbolId {
-    Local(usize),
+    Local(LocalId),
+    /// Its place in [`ObjectFile::externals`].
     External(usize),
 }
 
@@ -75,21 +82,21 @@ pub(crate) enum Reference {
     /// Likewise, but it takes no archive member and may stay undefined.
     WeakHidden,
     /// The object defines it, for the same program or library, as another name for a local symbol.
-    Alias(usize),
+    Alias(LocalId),
 }
 
 /// The registration object.
 #[derive(Debug)]
 pub struct ObjectFile<'data> {
     pub(crate) host: &'static Host,
-    pub(crate) sections: Vec<Section<'data>>,
-    pub(crate) locals: Vec<Local>,
+    pub(crate) sections: TiVec<SectionId, Section<'data>>,
+    pub(crate) locals: TiVec<LocalId, Local>,
     pub(crate) externals: IndexMap<Vec<u8>, Reference>,
 }
 
 impl<'data> ObjectFile<'data> {
     pub(crate) fn new(host: &'static Host) -> Self {
-        Self { host, sections: Vec::new(), locals: Vec::new(), externals: IndexMap::new() }
+        Self { host, sections: TiVec::new(), locals: TiVec::new(), externals: IndexMap::new() }
     }
 
     pub(crate) fn add_section(
@@ -99,20 +106,18 @@ impl<'data> ObjectFile<'data> {
         flags: u64,
         alignment: u64,
     ) -> SectionId {
-        self.sections.push(Section {
+        self.sections.push_and_get_key(Section {
             name: name.into(),
             kind,
             flags,
             alignment,
             contents: Chunks::default(),
             relocations: Vec::new(),
-        });
-        self.sections.len() - 1
+        })
     }
 
     pub(crate) fn add_local(&mut self, local: Local) -> SymbolId {
-        self.locals.push(local);
-        SymbolId::Local(self.locals.len() - 1)
+        SymbolId::Local(self.locals.push_and_get_key(local))
     }
 
     /// A name for the present end of `section`.
@@ -132,7 +137,7 @@ impl<'data> ObjectFile<'data> {
 
     /// The last local symbol of this name.
     pub(crate) fn local(&self, name: &str) -> Option<SymbolId> {
-        self.locals.iter().rposition(|local| local.name == name).map(SymbolId::Local)
+        self.locals.rposition(|local| local.name == name).map(SymbolId::Local)
     }
 
     /// Appends the address of `symbol` plus `offset`.
@@ -181,7 +186,7 @@ impl<'data> ObjectFile<'data> {
 /// Lists the sections and symbols.
 impl fmt::Display for ObjectFile<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for (index, section) in self.sections.iter().enumerate() {
+        for (id, section) in self.sections.iter_enumerated() {
             writeln!(
                 f,
                 "section {} ({} bytes, aligned to {})",
@@ -190,7 +195,7 @@ impl fmt::Display for ObjectFile<'_> {
                 section.alignment
             )?;
             for local in
-                self.locals.iter().filter(|local| local.section == index && !local.name.is_empty())
+                self.locals.iter().filter(|local| local.section == id && !local.name.is_empty())
             {
                 writeln!(f, "  defines {} at {}", local.name, local.value)?;
             }

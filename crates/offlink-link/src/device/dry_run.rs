@@ -130,7 +130,7 @@ fn reason(input: &JobInput, selection: &Selection) -> Option<String> {
     if input.source.role != Role::Taken {
         return None;
     }
-    match selection.taken.get(input.index)?.1 {
+    match selection.taken.get(input.source_id)?.1 {
         Why::Defines(name) => Some(format!("the host needs {}", readable(name))),
         Why::Named | Why::Reported => None,
     }

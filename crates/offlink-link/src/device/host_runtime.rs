@@ -31,7 +31,7 @@ pub fn of(link: &Link, selection: &Selection) -> HostRuntime {
         archives: archives.iter().map(|archive| (archive.path.clone(), archive.bytes)).collect(),
         shared_libraries: shared.iter().map(|library| library.bytes).collect(),
         openmp_directory: if start_files.is_none() {
-            runtime_folder(link, selection, "omp")
+            link.toolchain().ok().and_then(|toolchain| runtime_folder(toolchain, selection, "omp"))
         } else {
             None
         },

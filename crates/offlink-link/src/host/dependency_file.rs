@@ -4,16 +4,15 @@
 use std::path::{Component, Path, PathBuf};
 
 use bstr::ByteSlice;
-use offlink_args::Meaning;
+use offlink_args::{LinkerLine, Meaning};
+use offlink_run::WorkDirectory;
 
-use crate::context::Link;
 use crate::diagnostic::Result;
 use crate::files;
 use crate::payloads::REGISTRATION_OBJECT;
 
-pub fn clean(link: &Link) -> Result<()> {
-    let (Some(path), Some(folder)) =
-        (link.line.last(Meaning::DependencyFile), link.directory.doomed_path())
+pub fn clean(line: &LinkerLine, directory: &WorkDirectory) -> Result<()> {
+    let (Some(path), Some(folder)) = (line.last(Meaning::DependencyFile), directory.doomed_path())
     else {
         return Ok(());
     };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use offlink_args::Meaning;
 use offlink_extract::{HostLinker as _, Inputs, RUNTIMES, Trace};
-use offlink_run::{Capture, Finished, Invocation};
+use offlink_run::{Capture, Finished, Invocation, Toolchain};
 
 use crate::context::{Link, Purpose};
 use crate::diagnostic::{Diagnostic, Result, ending};
@@ -62,11 +62,11 @@ pub fn link(
         link.console.messages(&finished.messages);
         return Err(Diagnostic::already_reported());
     }
-    Err(explain_failure(link, selection, &name, &finished))
+    Err(explain_failure(link.toolchain().ok(), selection, &name, &finished))
 }
 
 fn explain_failure(
-    link: &Link,
+    toolchain: Option<&Toolchain>,
     selection: &Selection,
     name: &str,
     finished: &Finished,
@@ -76,7 +76,8 @@ fn explain_failure(
             .quote(&finished.messages);
     for (function, library) in RUNTIMES.iter().chain(&[("__kmpc_", "omp")]) {
         if finished.messages.contains_str(function) {
-            let search = runtime_folder(link, selection, library)
+            let search = toolchain
+                .and_then(|toolchain| runtime_folder(toolchain, selection, library))
                 .map_or_default(|directory| format!(" -L{}", directory.display()));
             diagnostic = diagnostic
                 .help(format!("the offload runtime is missing; link with -l{library}{search}"));
@@ -104,10 +105,13 @@ pub fn probe(link: &Link, inputs: &Inputs, forcing_options: &[OsString]) -> Opti
 }
 
 /// Where a runtime is installed beside the device tools.
-pub fn runtime_folder(link: &Link, selection: &Selection, library: &str) -> Option<PathBuf> {
-    let (toolchain, producer) = (link.toolchain().ok()?, selection.producer());
+pub fn runtime_folder(
+    toolchain: &Toolchain,
+    selection: &Selection,
+    library: &str,
+) -> Option<PathBuf> {
     let folders = [
-        toolchain.llvm_libraries(producer),
+        toolchain.llvm_libraries(selection.producer()),
         toolchain
             .cuda_root(&cuda_origin(selection.inputs, &selection.jobs))
             .map(|root| root.join("lib64")),

@@ -28,7 +28,7 @@ pub(super) fn link(
     let options = &builder.settings.options;
     let mut objects: Vec<_> =
         builder.job.inputs.iter().filter(|input| builder.is_nvidia_lto_input(input)).collect();
-    objects.dedup_by_key(|input| input.index);
+    objects.dedup_by_key(|input| input.source_id);
     if let Some(option) = options.untranslated.clone() {
         return Err(objects[0].unusable(ImageProblem::NvidiaLtoThroughClang { option }));
     }
