@@ -121,6 +121,38 @@ fn without_device_code_it_is_the_real_linker() {
 }
 
 #[test]
+fn each_input_is_opened_once_and_unread_libraries_start_no_thread() {
+    let sandbox = with_linkers(22);
+    launcher(&sandbox, "k.hip", "");
+    main_calling(&sandbox, &["k"]);
+    sandbox.compile("big.c", "char big[8 << 20] = {1};", "");
+    sandbox.ok("cc -shared big.o -o libbig.so");
+    sandbox.ok("llvm-ar rc libplain.a big.o");
+    sandbox.ok("llvm-ar rc libk.a k.o");
+    let calls = |more: &str| {
+        let link = format!("./as/ld.lld -shared main.o libbig.so libplain.a {more} -o lib.so");
+        sandbox.ok(&format!("strace -f -b execve -e openat,clone,clone3 -o calls {link}"));
+        String::from_utf8(sandbox.read("calls")).unwrap()
+    };
+    assert!(!calls("").contains("CLONE_THREAD"));
+    let with_device_code = calls("libk.a");
+    assert_eq!(images(&sandbox, "lib.so").len(), 1);
+    for input in ["main.o", "libbig.so", "libplain.a", "libk.a"] {
+        assert_eq!(with_device_code.matches(&format!("\"{input}\"")).count(), 1, "{input}");
+    }
+}
+
+#[test]
+fn a_library_that_only_an_object_names_gives_its_device_code() {
+    let sandbox = with_linkers(22);
+    launcher(&sandbox, "k.hip", "");
+    sandbox.ok("llvm-ar rc libk.a k.o");
+    sandbox.compile("user.c", "#pragma comment(lib, \"k\")\nint k(void), (*use)(void) = k;", "");
+    sandbox.ok("./as/ld.lld -shared user.o -L. -o lib.so");
+    assert_eq!(images(&sandbox, "lib.so").len(), 1);
+}
+
+#[test]
 fn no_form_of_a_line_gets_past_it_unread() {
     let sandbox = with_linkers(22);
     launcher(&sandbox, "k.hip", "");

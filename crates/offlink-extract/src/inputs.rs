@@ -1,11 +1,13 @@
 //! The inputs of a link, after libraries, scripts and archives have been looked into.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use offlink_args::Assignment;
+use offlink_formats::define_id;
 use offlink_formats::elf::Elf;
+use typed_index_collections::TiVec;
 
 use crate::inode::Inode;
 use crate::unit::{ByUnit, Unit, UnitId};
@@ -17,6 +19,20 @@ pub const RUNTIMES: [(&str, &str); 4] = [
     ("__hipRegisterFatBinary", "amdhip64"),
     ("__sycl_register_lib", "sycl"),
 ];
+
+/// Whether the library at `path` is one of [`RUNTIMES`].
+pub(crate) fn is_runtime(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    RUNTIMES.iter().any(|(_, runtime)| name.contains(runtime))
+}
+
+define_id! {
+    /// The place of a library in [`Inputs::libraries`].
+    pub struct LibraryId;
+
+    /// The place of a pool in [`Inputs::pools`].
+    pub(crate) struct PoolId;
+}
 
 /// An archive or a shared library.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,12 +53,8 @@ pub struct Library {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Event {
     Object(UnitId),
-    /// An index into [`Inputs::pools`].
-    Pool(usize),
-    Shared {
-        library: usize,
-        as_needed: bool,
-    },
+    Pool(PoolId),
+    Shared { library: LibraryId, as_needed: bool },
     StartGroup,
     EndGroup,
     Assignment(Assignment),
@@ -54,7 +66,7 @@ pub struct Inputs {
     /// The objects and members, in the order in which they are first named.
     pub units: ByUnit<Unit>,
     /// The archives and shared libraries, likewise.
-    pub libraries: Vec<Library>,
+    pub libraries: TiVec<LibraryId, Library>,
     /// The directories that `-l` searches, without the linker's own.
     pub search_directories: Vec<PathBuf>,
     /// The inputs that were not found, as they were named.
@@ -65,7 +77,7 @@ pub struct Inputs {
     pub registration: Option<UnitId>,
     pub(crate) events: Vec<Event>,
     /// What is taken on demand: each archive's members, and each run inside `--start-lib`.
-    pub(crate) pools: Vec<Vec<UnitId>>,
+    pub(crate) pools: TiVec<PoolId, Vec<UnitId>>,
     /// What lld adds to the end of the link when it takes a unit.
     pub(crate) dependencies: HashMap<UnitId, Vec<Event>>,
     /// The symbols of `-u` and `EXTERN`.
@@ -86,12 +98,12 @@ pub enum Evidence {
     Found,
 }
 
-/// What a file has turned out to be. A library and a pool are indexes into those of [`Inputs`].
+/// What a file has turned out to be.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Known {
     Object(UnitId),
-    Archive { library: usize, pool: usize },
-    Shared(usize),
+    Archive { library: LibraryId, pool: PoolId },
+    Shared(LibraryId),
 }
 
 impl Library {
@@ -116,11 +128,8 @@ impl Inputs {
 
     /// What they show of device code.
     pub fn evidence(&self) -> Evidence {
-        let is_runtime = |library: &Library| {
-            let name = library.path.file_name().unwrap_or_default().to_string_lossy();
-            RUNTIMES.iter().any(|(_, runtime)| name.contains(runtime))
-        };
-        if self.units.iter().any(Unit::matters) || self.libraries.iter().any(is_runtime) {
+        let has_runtime = self.libraries.iter().any(|library| is_runtime(&library.path));
+        if has_runtime || self.units.iter().any(Unit::matters) {
             Evidence::Found
         } else if self.may_be_incomplete {
             Evidence::Unsure

@@ -20,10 +20,11 @@ mod search;
 mod seen;
 mod trace;
 mod unit;
+mod walk;
 
 pub use error::{Error, Problem};
 pub use host_linker::{Flavor, HostLinker};
-pub use inputs::{Evidence, Inputs, Library, RUNTIMES};
+pub use inputs::{Evidence, Inputs, Library, LibraryId, RUNTIMES};
 pub use members::{FileOrMember, file_or_members};
 pub use resolve::{Resolver, Why};
 pub use trace::Trace;

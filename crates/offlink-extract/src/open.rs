@@ -1,7 +1,7 @@
 //! Opens one file and scans what is in it. Files are independent, so many are opened at once.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use offlink_formats::elf::Identity;
@@ -11,23 +11,80 @@ use rayon::prelude::*;
 
 use crate::Error;
 use crate::inode::Inode;
+use crate::inputs::is_runtime;
 use crate::members::{FileOrMember, members};
 use crate::unit::{Place, Unit};
 
 pub(crate) enum Opened {
-    Object(Box<Unit>),
-    Archive(&'static [u8], Vec<Unit>),
-    Shared(&'static [u8]),
+    Binary(Contents),
     /// Linkers read whatever else as a script.
     Script(&'static [u8]),
 }
 
-/// Which archives are looked into.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
-    AllMembers,
-    /// Only those whose index has one of [`MARKS`].
-    MarkedMembers,
+pub(crate) enum Contents {
+    Object(Box<Unit>),
+    Archive(&'static [u8]),
+    Shared(&'static [u8]),
+}
+
+/// An object, an archive or a shared library.
+pub(crate) struct File {
+    pub path: PathBuf,
+    pub id: Inode,
+    /// Whether it was found by `-l`.
+    pub searched: bool,
+    pub contents: Contents,
+}
+
+pub(crate) fn open(
+    path: &Path,
+    id: Inode,
+    contents: io::Result<&'static [u8]>,
+) -> Result<Opened, Error> {
+    let origin = Origin::file(path);
+    let bytes = contents.map_err(|error| Error::new(&origin, error))?;
+    Ok(Opened::Binary(match Content::of(bytes) {
+        Content::Other | Content::Empty => return Ok(Opened::Script(bytes)),
+        Content::Archive => Contents::Archive(bytes),
+        Content::Elf if Identity::of(bytes).is_some_and(|id| id.is_shared) => {
+            Contents::Shared(bytes)
+        }
+        _ => {
+            offlink_threads::expect_file(bytes.len() as u64);
+            Contents::Object(Unit::scan(origin, Ok(bytes), vec![Place::File(id)]).into())
+        }
+    }))
+}
+
+impl File {
+    /// An archive is judged by its index. An offload runtime counts as device code.
+    pub fn may_have_device_code(&self) -> bool {
+        match &self.contents {
+            Contents::Object(unit) => unit.matters(),
+            Contents::Archive(bytes) => is_runtime(&self.path) || may_be_marked(bytes),
+            Contents::Shared(_) => is_runtime(&self.path),
+        }
+    }
+
+    /// Whether it is an object with `#pragma comment(lib, NAME)`.
+    pub fn names_libraries(&self) -> bool {
+        matches!(&self.contents, Contents::Object(unit) if !unit.dependent_libraries.is_empty())
+    }
+
+    /// Starts the threads that a library is worth, once it is clear that more than its index will be read.
+    pub fn expect_to_be_read(&self) {
+        if let Contents::Archive(bytes) | Contents::Shared(bytes) = self.contents {
+            offlink_threads::expect_file(bytes.len() as u64);
+        }
+    }
+
+    /// Empty unless it is an archive.
+    pub fn scan_members(&self) -> Result<Vec<Unit>, Error> {
+        let Contents::Archive(bytes) = self.contents else { return Ok(Vec::new()) };
+        let scan = |member: FileOrMember| Unit::scan(member.origin, member.bytes, member.places);
+        let members = members(&self.path, self.id, bytes)?;
+        Ok(members.into_par_iter().with_min_len(16).map(scan).collect())
+    }
 }
 
 /// Each object that registers a kernel or a variable defines a name that starts with one of these.
@@ -48,33 +105,8 @@ fn may_be_marked(archive: &[u8]) -> bool {
     if names.len() < 4 * STRETCH {
         return has_mark((0, names));
     }
+    offlink_threads::expect_file(names.len() as u64);
     names.par_chunks(STRETCH).enumerate().any(has_mark)
-}
-
-pub(crate) fn open(
-    path: &Path,
-    id: Inode,
-    contents: io::Result<&'static [u8]>,
-    depth: Depth,
-) -> Result<Opened, Error> {
-    let origin = Origin::file(path);
-    let bytes = contents.map_err(|error| Error::new(&origin, error))?;
-    Ok(match Content::of(bytes) {
-        Content::Archive if depth == Depth::MarkedMembers && !may_be_marked(bytes) => {
-            Opened::Archive(bytes, Vec::new())
-        }
-        Content::Archive => {
-            let scan =
-                |member: FileOrMember| Unit::scan(member.origin, member.bytes, member.places);
-            Opened::Archive(
-                bytes,
-                members(path, id, bytes)?.into_par_iter().with_min_len(16).map(scan).collect(),
-            )
-        }
-        Content::Elf if Identity::of(bytes).is_some_and(|id| id.is_shared) => Opened::Shared(bytes),
-        Content::Other | Content::Empty => Opened::Script(bytes),
-        _ => Opened::Object(Unit::scan(origin, Ok(bytes), vec![Place::File(id)]).into()),
-    })
 }
 
 #[cfg(test)]

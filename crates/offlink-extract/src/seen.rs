@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use offlink_files::map_file;
+use offlink_files::map_file_in_passing;
 use rayon::prelude::*;
 
 use crate::inode::Inode;
@@ -40,13 +40,13 @@ impl Seen {
         self.ids.get_mut().par_extend(found);
     }
 
-    /// As [`map_file`].
+    /// As [`map_file_in_passing`].
     pub fn contents(&self, path: &Path) -> io::Result<&'static [u8]> {
         let id = self.id(path).ok_or(io::ErrorKind::NotFound)?;
         if let Some(bytes) = self.contents.borrow().get(&id) {
             return Ok(bytes);
         }
-        let bytes = map_file(path)?;
+        let bytes = map_file_in_passing(path)?;
         self.contents.borrow_mut().insert(id, bytes);
         Ok(bytes)
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use offlink_files::keep;
-use offlink_formats::{DeviceCode, HostObject, Origin};
+use offlink_formats::{DeviceCode, HostObject, Origin, define_id};
 use typed_index_collections::TiVec;
 
 use crate::error::{Error, Problem};
@@ -73,20 +73,9 @@ impl Unit {
     }
 }
 
-/// Which unit of a link. They are ordered as they are first named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UnitId(u32);
-
-impl From<usize> for UnitId {
-    fn from(index: usize) -> Self {
-        Self(index as u32)
-    }
-}
-
-impl From<UnitId> for usize {
-    fn from(id: UnitId) -> Self {
-        id.0 as usize
-    }
+define_id! {
+    /// Which unit of a link. They are ordered as they are first named.
+    pub struct UnitId;
 }
 
 impl UnitId {

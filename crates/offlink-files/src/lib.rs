@@ -3,5 +3,5 @@
 mod map;
 mod write;
 
-pub use map::{keep, map_file, read_any, release, release_pages};
+pub use map::{keep, map_file, map_file_in_passing, read_any, release, release_pages};
 pub use write::{Aside, reserve, write_aside, write_file};

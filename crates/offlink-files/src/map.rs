@@ -20,12 +20,18 @@ const SMALLEST_RELEASED: u64 = 16 << 20;
 
 static LARGE_MAPPINGS: Mutex<Vec<&Mmap>> = Mutex::new(Vec::new());
 
-/// The contents of a regular file.
+/// The contents of a regular file. It starts the threads that reading them is worth.
 pub fn map_file(path: &Path) -> io::Result<&'static [u8]> {
+    let bytes = map_file_in_passing(path)?;
+    offlink_threads::expect_file(bytes.len() as u64);
+    Ok(bytes)
+}
+
+/// The same for a file of which little may be read. It starts no thread.
+pub fn map_file_in_passing(path: &Path) -> io::Result<&'static [u8]> {
     static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
     let file = File::open(path)?;
     let size = file.metadata()?.len();
-    offlink_threads::expect_file(size);
     if size < SMALLEST_MAPPING || MAPPINGS.fetch_add(1, Ordering::Relaxed) >= MAX_MAPPINGS {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize)?;

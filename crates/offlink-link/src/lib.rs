@@ -86,11 +86,15 @@ pub fn link(request: Request) -> Result<Outcome> {
     outcome
 }
 
-/// What a command line for the linker shows of device code, at little cost.
-pub fn survey(command_line: &CommandLine, settings: &Settings) -> Result<Evidence> {
+/// Whether a command line for the linker has device code, or an input that is damaged and may have.
+pub fn has_device_code(command_line: &CommandLine, settings: &Settings) -> Result<bool> {
     let host = triple::of_emulation(&command_line.host);
     let linker = host_linker(command_line, settings, host.as_ref(), Purpose::Linker)?;
-    Ok(Inputs::survey(&command_line.host, &linker))
+    Ok(match Inputs::load_if_needed(&command_line.host, &linker) {
+        Ok(Some(inputs)) => inputs.evidence() == Evidence::Found,
+        Ok(None) => false,
+        Err(_) => true,
+    })
 }
 
 fn host_linker(
@@ -112,19 +116,17 @@ fn host_linker(
 fn read_inputs(request: &Request, linker: &HostLinker) -> Result<Option<Inputs>> {
     let line = &request.command_line.host;
     let is_linker = request.purpose == Purpose::Linker;
-    let may_leave = is_linker && !request.command_line.has_general_options;
-    if may_leave && Inputs::survey(line, linker) == Evidence::None {
+    let inputs = if is_linker && !request.command_line.has_general_options {
+        Inputs::load_if_needed(line, linker)?
+    } else if line.has(Meaning::Query) {
+        Some(Inputs::default())
+    } else {
+        Some(Inputs::load(line, linker)?)
+    };
+    if inputs.is_some() && is_linker && real_linker::is_below_upstream() {
         return Ok(None);
     }
-    let inputs =
-        if line.has(Meaning::Query) { Inputs::default() } else { Inputs::load(line, linker)? };
-    if may_leave && inputs.evidence() == Evidence::None {
-        return Ok(None);
-    }
-    if is_linker && real_linker::is_below_upstream() {
-        return Ok(None);
-    }
-    Ok(Some(inputs))
+    Ok(inputs)
 }
 
 fn link_until_confirmed(link: &Link, mut inputs: Inputs) -> Result<Outcome> {

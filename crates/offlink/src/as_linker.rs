@@ -7,10 +7,9 @@ use std::path::Path;
 use std::process::Command;
 
 use offlink_args::{CommandLine, Meaning, os, response};
-use offlink_extract::Evidence;
 use offlink_link::collect2;
 use offlink_link::diagnostic::Result;
-use offlink_link::{Outcome, Purpose, find_real_linker, survey};
+use offlink_link::{Outcome, Purpose, find_real_linker, has_device_code};
 use offlink_run::{Error, real_linker};
 
 use crate::link;
@@ -48,7 +47,7 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let would_lose_kernels = is_ours
         && !is_final
         && line.host.has(Meaning::CollectGarbage)
-        && survey(&line, &settings)? == Evidence::Found;
+        && has_device_code(&line, &settings)?;
     let words = match (line.has_wrapper_options, has_read_a_stream) {
         (true, _) => line.host.arguments,
         (_, true) => expanded,

@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use offlink_formats::SymbolState;
+use typed_index_collections::{TiVec, ti_vec};
 
 use super::resolver::Resolver;
 use super::symbols::{Mention, SymbolId};
 use super::taken::{Taken, Why};
 use crate::Flavor;
-use crate::inputs::Event;
+use crate::inputs::{Event, LibraryId, PoolId};
 use crate::unit::UnitId;
 
 /// What the linker knows of a symbol so far.
@@ -30,7 +31,7 @@ enum Status {
 
 /// One entry of an archive's index.
 struct Offer {
-    pool: usize,
+    pool: PoolId,
     unit: UnitId,
     symbol: Mention,
     /// The previous offer of the same symbol.
@@ -46,9 +47,9 @@ struct Model<'a> {
     offers: Vec<Offer>,
     last_offer: Vec<Option<u32>>,
     /// For each pool, the offers whose symbols are or were wanted.
-    queued: Vec<BTreeSet<u32>>,
+    queued: TiVec<PoolId, BTreeSet<u32>>,
     redirections: HashMap<SymbolId, SymbolId>,
-    loaded_libraries: Vec<bool>,
+    loaded_libraries: TiVec<LibraryId, bool>,
     /// Whether an object, and not only a shared library, refers to it.
     referred: Vec<bool>,
     /// Counts what makes the linker go over a group again: for GNU ld any new file, and for gold
@@ -67,13 +68,13 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
         referred: vec![false; count],
         offers: Vec::new(),
         last_offer: vec![None; count],
-        queued: vec![BTreeSet::new(); inputs.pools.len()],
+        queued: ti_vec![BTreeSet::new(); inputs.pools.len()],
         redirections: resolver.redirections(),
-        loaded_libraries: vec![false; inputs.libraries.len()],
+        loaded_libraries: ti_vec![false; inputs.libraries.len()],
         progress: 0,
         taken,
     };
-    for (pool, units) in inputs.pools.iter().enumerate() {
+    for (pool, units) in inputs.pools.iter_enumerated() {
         for &unit in units {
             for &symbol in resolver.symbols.of_unit(unit).iter().filter(|symbol| symbol.provides())
             {
@@ -142,7 +143,7 @@ impl Model<'_> {
         }
     }
 
-    fn search(&mut self, pool: usize) {
+    fn search(&mut self, pool: PoolId) {
         let mut cursor = 0;
         loop {
             let queue = &mut self.queued[pool];
@@ -214,7 +215,7 @@ impl Model<'_> {
         self.referred[at] = true;
     }
 
-    fn load_library(&mut self, library: usize, as_needed: bool) {
+    fn load_library(&mut self, library: LibraryId, as_needed: bool) {
         let symbols = self.resolver.symbols.of_library(library);
         let satisfies =
             |model: &Self, symbol: &Mention| symbol.provides() && !model.hidden[symbol.id as usize];

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 
 use offlink_formats::SymbolState;
+use typed_index_collections::{TiVec, ti_vec};
 
 use super::resolver::Resolver;
 use super::symbols::{Mention, SymbolId};
 use super::taken::{Taken, Why};
-use crate::inputs::Event;
+use crate::inputs::{Event, LibraryId};
 use crate::unit::UnitId;
 
 /// What the linker knows of a symbol so far.
@@ -30,7 +31,7 @@ struct Model<'a> {
     weak: Vec<Option<bool>>,
     /// What is still to be read. Dependent libraries join at the end.
     events: VecDeque<&'a Event>,
-    loaded_libraries: Vec<bool>,
+    loaded_libraries: TiVec<LibraryId, bool>,
     taken: Taken,
 }
 
@@ -42,7 +43,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
         hidden: vec![false; count],
         weak: vec![None; count],
         events: resolver.inputs.events.iter().collect(),
-        loaded_libraries: vec![false; resolver.inputs.libraries.len()],
+        loaded_libraries: ti_vec![false; resolver.inputs.libraries.len()],
         taken,
     };
     for &symbol in undefined {
@@ -105,7 +106,7 @@ impl<'a> Model<'a> {
         }
     }
 
-    fn load_library(&mut self, library: usize) {
+    fn load_library(&mut self, library: LibraryId) {
         if self.loaded_libraries[library] {
             return;
         }

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 
 use offlink_formats::SymbolState;
+use typed_index_collections::{TiVec, ti_vec};
 
 use super::resolver::Resolver;
 use super::symbols::{Mention, SymbolId};
 use super::taken::{Taken, Why};
-use crate::inputs::Event;
+use crate::inputs::{Event, LibraryId};
 use crate::unit::UnitId;
 
 /// A definition's rank; the least wins, and among equals the earliest file.
@@ -25,7 +26,7 @@ enum Rank {
 #[derive(Clone, Copy)]
 enum File {
     Unit(UnitId),
-    Shared(usize),
+    Shared(LibraryId),
 }
 
 pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Taken) -> Taken {
@@ -70,7 +71,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Ta
         undefined.iter().copied().chain(resolver.entry).chain(resolver.assignment_references());
     live.extend(roots.chain(resolver.matched.iter().copied()).filter_map(winner));
     let redirections = resolver.redirections();
-    let mut live_libraries = vec![false; inputs.libraries.len()];
+    let mut live_libraries: TiVec<LibraryId, _> = ti_vec![false; inputs.libraries.len()];
     while let Some((file, why)) = live.pop_front() {
         match file {
             File::Unit(unit) if !taken.has(unit) => taken.add(unit, why),

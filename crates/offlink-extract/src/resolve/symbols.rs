@@ -8,8 +8,9 @@ use hashbrown::HashTable;
 use offlink_files::keep;
 use offlink_formats::{Symbol, SymbolState, read_symbols};
 use rayon::prelude::*;
+use typed_index_collections::TiVec;
 
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, LibraryId};
 use crate::unit::{ByUnit, UnitId};
 
 /// How many files are read while those before them are numbered.
@@ -40,7 +41,7 @@ pub(super) struct Symbols {
     ids: HashTable<(SymbolId, u32)>,
     definitions: Vec<u32>,
     units: ByUnit<Vec<Mention>>,
-    libraries: Vec<Vec<Mention>>,
+    libraries: TiVec<LibraryId, Vec<Mention>>,
 }
 
 impl Symbols {
@@ -61,7 +62,7 @@ impl Symbols {
             let read_batch = || batch.par_iter().map(|bytes| hashed_symbols(bytes)).collect();
             ((), ready) = rayon::join(number_ready, read_batch);
         }
-        symbols.libraries = lists.split_off(inputs.units.len());
+        symbols.libraries = lists.split_off(inputs.units.len()).into();
         symbols.units.extend(lists);
         symbols
     }
@@ -121,7 +122,7 @@ impl Symbols {
         &self.units[unit]
     }
 
-    pub fn of_library(&self, library: usize) -> &[Mention] {
+    pub fn of_library(&self, library: LibraryId) -> &[Mention] {
         &self.libraries[library]
     }
 
