@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use offlink_formats::{Family, program};
+use offlink_formats::{Family, containers};
 
 use crate::Sandbox;
 
@@ -24,7 +24,11 @@ pub struct Resources {
 /// The kernels in the first image of `file`, which is left in `image`. Panics if one is there twice.
 pub fn kernels(sandbox: &Sandbox, file: &str) -> BTreeMap<String, Resources> {
     let bytes = sandbox.read(file);
-    let images = program::images(&bytes, &|bytes| bytes.leak()).expect("it is whole");
+    let keep = |bytes: Vec<u8>| &*bytes.leak();
+    let containers = containers::find(&bytes, &keep).expect("it is whole");
+    // What is in no section is a bare fat binary.
+    let linked = containers.iter().find(|found| found.is_linked || found.section.is_empty());
+    let images = linked.expect("it has linked code").images(&keep).expect("it is whole");
     sandbox.write("image", images[0].bytes());
     let found = if images[0].target.triple.family() == Family::Amdgpu {
         amdgpu(sandbox)
@@ -48,8 +52,9 @@ fn amdgpu(sandbox: &Sandbox) -> Vec<(String, Resources)> {
         (sandbox.ok("llvm-readelf --notes image"), sandbox.ok("llvm-objdump -d image"));
     let sizes = reachable_instructions(&code);
     let kernel = |record: &str| {
-        let name =
-            record.split_once(".symbol:")?.1.split_whitespace().next()?.strip_suffix(".kd")?;
+        // A name with a lambda's `$` is in quotes.
+        let symbol = record.split_once(".symbol:")?.1.split_whitespace().next()?.trim_matches('\'');
+        let name = symbol.strip_suffix(".kd").expect("a kernel's symbol is its descriptor");
         let field = |label| number_after(record, label);
         let resources = Resources {
             instructions: sizes[name] as u64,

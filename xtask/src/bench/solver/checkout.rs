@@ -1,5 +1,6 @@
 //! Builds the solver in a directory as make would. Every object is kept, so a second run compiles nothing.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use offlink_tests::{Sandbox, toolchains};
 use rayon::prelude::*;
 
 use super::sources::{MAIN, Sources};
+use crate::bench::partition_counts;
 use crate::measure::{Cost, WrapperLine, once};
 
 /// How the solver is built for one programming model.
@@ -18,6 +20,8 @@ pub struct Platform {
     link_flags: String,
     /// Options without which upstream's wrapper cannot link it.
     pub upstream_needs: String,
+    /// The numbers of LTO partitions that upstream is tried with.
+    pub partition_counts: BTreeSet<usize>,
 }
 
 impl Platform {
@@ -29,6 +33,7 @@ impl Platform {
             compile_flags: format!("-x hip {flags}"),
             link_flags: format!("--hip-link {flags} -Wl,--allow-shlib-undefined"),
             upstream_needs: String::new(),
+            partition_counts: partition_counts(),
         }
     }
 
@@ -57,6 +62,8 @@ impl Platform {
             upstream_needs: format!(
                 "--device-compiler=--cuda-path={cuda:?} --device-compiler=--cuda-feature=+ptx84"
             ),
+            // In several partitions, it gives the asserts' strings names that ptxas refuses.
+            partition_counts: [1].into(),
         }
     }
 
@@ -70,6 +77,7 @@ impl Platform {
             link_flags: format!("{flags} -Xoffload-linker -L{runtime:?} -L{libraries:?}"),
             compile_flags: flags,
             upstream_needs: String::new(),
+            partition_counts: partition_counts(),
         }
     }
 }

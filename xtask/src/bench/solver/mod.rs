@@ -14,12 +14,12 @@ use offlink_tests::kernels::kernels;
 
 use self::checkout::{Checkout, Platform};
 use self::sources::{Edit, Sources};
-use super::{partition_counts, partitions_option, quality, remark, row, upstream_options};
+use super::{partitions_option, quality, remark, row, upstream_options};
 use crate::measure::{Cost, WrapperLine, medians, once};
 
-/// An edit is measured as often as fits into this time, within [`ROUNDS`].
+/// An edit is measured as often as fits into this time, up to [`MOST_ROUNDS`].
 const SECONDS_PER_EDIT: f64 = 3.0;
-const ROUNDS: (usize, usize) = (1, 9);
+const MOST_ROUNDS: usize = 9;
 
 pub fn hip(sandbox: &mut Sandbox) -> Result<()> {
     relinks(sandbox, &Platform::hip())
@@ -113,7 +113,7 @@ fn cold_links(
     cache: &Cache,
 ) -> Result<UpstreamLink> {
     let (mut links, mut whole) = (Vec::new(), None);
-    for partitions in partition_counts() {
+    for &partitions in &platform.partition_counts {
         let options = format!("{} {}", upstream_options(partitions), platform.upstream_needs);
         let cost = once(sandbox, &line.upstream(&options))?;
         if partitions == 1 {
@@ -190,8 +190,9 @@ impl<'a> Cache<'a> {
         };
         let logged = link("OFFLINK_LOG=info")?;
         let misses = String::from_utf8_lossy(&sandbox.read("log")).matches("cache miss").count();
-        let rounds = ((SECONDS_PER_EDIT / logged.seconds) as usize).clamp(ROUNDS.0, ROUNDS.1);
-        let [cost] = medians(rounds, [&|| link("")])?;
+        let rounds = ((SECONDS_PER_EDIT / logged.seconds) as usize).min(MOST_ROUNDS);
+        // The log adds nothing that shows in a link of seconds.
+        let [cost] = if rounds == 0 { [logged] } else { medians(rounds, [&|| link("")])? };
         Ok((cost, format!("steps that missed: {misses}")))
     }
 }
