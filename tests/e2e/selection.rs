@@ -119,7 +119,7 @@ fn host_bitcode_in_all_its_forms_gives_its_device_code() {
     {
         sandbox.compile("one.hip", source, &format!("{flags} -fno-rtti"));
         sandbox.ok("llvm-ar rc libk.a one.o");
-        for linker in ["lld", "bfd"] {
+        for linker in ["lld", "bfd", "gold"] {
             assert_eq!(
                 predicted_kernels(
                     &sandbox,

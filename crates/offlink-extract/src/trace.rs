@@ -7,6 +7,7 @@
 //! | mold | `-y SYMBOL` | `trace-symbol: libk.a(k.o): definition of SYMBOL` |
 //!
 //! mold's `--trace` lists every member, taken or not, so it is asked about one symbol of each.
+//! gold does not name bitcode, so there the prediction stands.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,7 +15,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use offlink_args::os;
-use offlink_formats::read_symbols;
+use offlink_formats::{Content, read_symbols};
 
 use crate::inode::Inode;
 use crate::inputs::Inputs;
@@ -28,6 +29,8 @@ pub struct Trace {
     counts: HashMap<Place, usize>,
     /// Whether files that were not named can still have been taken.
     partial: bool,
+    /// Whether it says nothing of the files that went to an LTO plugin.
+    omits_bitcode: bool,
     /// The lines that are not part of the answer.
     pub other_output: Vec<u8>,
 }
@@ -51,7 +54,11 @@ impl Trace {
 
     /// Reads the linker's standard output. Files that `inputs` lacks are added to it.
     pub fn read(output: &[u8], inputs: &mut Inputs, flavor: Flavor) -> Result<Self, Error> {
-        let mut trace = Self { partial: flavor == Flavor::Mold, ..Self::default() };
+        let mut trace = Self {
+            partial: flavor == Flavor::Mold,
+            omits_bitcode: flavor == Flavor::Gold,
+            ..Self::default()
+        };
         let mut files: HashMap<&[u8], Option<Inode>> = HashMap::default();
         let mut id_of = |path| *files.entry(path).or_insert_with(|| Inode::of(Path::new(os(path))));
         let places: HashSet<&Place> = inputs.units.iter().flat_map(|unit| &unit.places).collect();
@@ -132,14 +139,21 @@ impl Trace {
                 taken[id] = true;
             }
         }
-        let was_asked = |unit: &Unit| !self.partial || !unit.required && witness(unit).is_some();
         let mut mispredictions = Vec::new();
         for (id, unit) in inputs.units.iter_enumerated() {
-            if taken[id] != predicted(id) && unit.matters() && was_asked(unit) {
+            if taken[id] != predicted(id) && unit.matters() && self.covers(unit) {
                 mispredictions.push((id, taken[id]));
             }
         }
         mispredictions
+    }
+
+    /// Whether the linker would have named `unit` if it took it.
+    fn covers(&self, unit: &Unit) -> bool {
+        if self.partial {
+            return !unit.required && witness(unit).is_some();
+        }
+        !self.omits_bitcode || Content::of(unit.bytes) != Content::Bitcode
     }
 }
 
