@@ -66,8 +66,8 @@ fn old_and_new_hip_objects_share_one_image_and_one_handle() {
     ]);
     sandbox.ok("ld -r b.o unused.o -o joined.o");
     sandbox.link("joined.o").fails_with(&["joined.o: a relocatable link has run together"]);
-    launcher(&sandbox, "lto.hip", &format!("{OLD} -flto"));
-    sandbox.link("lto.o").fails_with(&["lto.o: it is a bundle", "without -flto"]);
+    launcher(&sandbox, "device.hip", &format!("{OLD} --offload-device-only --gpu-bundle-output"));
+    sandbox.link("device.o").fails_with(&["device.o: it is a bundle with no host object"]);
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod install;
 mod launcher;
 mod limits;
 mod nvcc;
+mod old_driver;
 mod packager;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;

@@ -26,6 +26,12 @@ pub fn expand(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsStr
     Ok(expansion.arguments)
 }
 
+/// Whether one of `arguments` is a response file that can be read only once, such as a pipe.
+pub fn names_a_stream(arguments: &[OsString]) -> bool {
+    let paths = arguments.iter().filter_map(|argument| argument.as_bytes().strip_prefix(b"@"));
+    paths.map(|path| Path::new(os(path))).any(|path| path.exists() && !path.is_file())
+}
+
 struct Expansion {
     arguments: Vec<OsString>,
     /// The device and inode of each file being read.

@@ -129,7 +129,7 @@ impl Inputs {
     /// What they show of device code.
     pub fn evidence(&self) -> Evidence {
         let has_runtime = self.libraries.iter().any(|library| is_runtime(&library.path));
-        if has_runtime || self.units.iter().any(Unit::matters) {
+        if has_runtime || self.units.iter().any(|unit| unit.matters() || unit.is_bundled) {
             Evidence::Found
         } else if self.may_be_incomplete {
             Evidence::Unsure

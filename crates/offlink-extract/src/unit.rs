@@ -14,8 +14,10 @@ use crate::inode::Inode;
 pub struct Unit {
     /// Where it came from.
     pub origin: Origin,
-    /// Its contents.
+    /// Its contents, or their host code if it is bundled.
     pub bytes: &'static [u8],
+    /// Whether it is a bundle of its host code and its device code, which no linker reads.
+    pub is_bundled: bool,
     /// Its device code; empty if it is damaged.
     pub code: DeviceCode<'static>,
     /// Why it could not be read. That is an error only if the linker takes it.
@@ -45,7 +47,7 @@ impl Unit {
             Ok(bytes) => (bytes, HostObject::scan(bytes, &keep).map_err(Problem::from)),
             Err(problem) => (&[][..], Err(problem)),
         };
-        let (HostObject { mut code, dependent_libraries }, damage) = match scanned {
+        let (HostObject { mut code, dependent_libraries, unbundled }, damage) = match scanned {
             Ok(object) => (object, None),
             Err(problem) => (HostObject::default(), Some(problem)),
         };
@@ -56,7 +58,17 @@ impl Unit {
         for name in &mut code.entry_symbols {
             *name = keep(name.to_vec());
         }
-        Self { origin, bytes, code, damage, required: false, dependent_libraries, places }
+        let (bytes, is_bundled) = (unbundled.unwrap_or(bytes), unbundled.is_some());
+        Self {
+            origin,
+            bytes,
+            is_bundled,
+            code,
+            damage,
+            required: false,
+            dependent_libraries,
+            places,
+        }
     }
 
     /// Whether it could matter to the device link that the linker takes it.

@@ -56,10 +56,7 @@ pub enum Error {
 
     #[error("only 64-bit little-endian hosts can have device code")]
     UnsupportedHost,
-    #[error(
-        "it is a bundle that no host linker reads, as clang's old driver writes with -flto; \
-         compile it without -flto, or with --offload-new-driver"
-    )]
+    #[error("it is a bundle with no host object in it, which no host linker reads")]
     BundleAsObject,
     #[error(
         "a relocatable link has run together the device code of several objects from clang's old \

@@ -63,7 +63,8 @@ impl<'data> Hook<'data> {
         Some([b"__fatbinwrap", self.module_id()?].concat())
     }
 
-    pub(crate) fn needed_by(object: &'data [u8]) -> Result<Vec<Self>> {
+    /// The hooks among the symbols of `object`.
+    pub fn needed_by(object: &'data [u8]) -> Result<Vec<Self>> {
         let symbols = read_symbols(object)?.unwrap_or_default();
         let hooks = symbols.iter().filter_map(|symbol| {
             let (kind, name) = (Self::kind_of(symbol.name)?, symbol.name);

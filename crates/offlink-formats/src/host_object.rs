@@ -10,7 +10,7 @@ use crate::containers::{self, Container, Format, LARGE_INDEX};
 use crate::elf::{Elf, Identity};
 use crate::entries::{self, OffloadEntry, SYMBOL_PREFIX, SectionName};
 use crate::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use crate::{Content, DeviceCode, Error, Hook, Keep, ManagedVariable, Result, coff};
+use crate::{Content, DeviceCode, Error, Hook, Keep, ManagedVariable, Result, bundle, coff};
 
 const POINTER_SIZE: u64 = 8;
 
@@ -21,6 +21,8 @@ pub struct HostObject<'data> {
     pub code: DeviceCode<'data>,
     /// The libraries that `#pragma comment(lib, ...)` names, which lld adds to the link.
     pub dependent_libraries: Vec<&'data [u8]>,
+    /// Its host code, if it is a bundle of that and its device code.
+    pub unbundled: Option<&'data [u8]>,
 }
 
 impl<'data> HostObject<'data> {
@@ -37,12 +39,19 @@ impl<'data> HostObject<'data> {
             Content::Coff => object.scan_coff(data, keep)?,
             Content::Bitcode => object.scan_bitcode(&Bitcode::parse(data)?, keep)?,
             Content::OffloadBinary => object.code.images = offload_binary::read(data)?,
-            Content::Bundle => return Err(Error::BundleAsObject),
+            Content::Bundle => {
+                let host = bundle::host_object(data, keep)?.ok_or(Error::BundleAsObject)?;
+                object = Self { unbundled: Some(host), ..Self::scan(host, keep)? };
+                for mut image in bundle::read_images(data, keep)? {
+                    image.is_foreign = true;
+                    object.code.images.push(image);
+                }
+            }
             _ => {}
         }
         if object.code.images.iter().any(|image| image.is_foreign) {
-            object.code.hooks = Hook::needed_by(data)?;
-            object.code.object = data;
+            object.code.object = object.unbundled.unwrap_or(data);
+            object.code.hooks = Hook::needed_by(object.code.object)?;
         }
         Ok(object)
     }

@@ -1,7 +1,7 @@
 //! What stays the same throughout a link.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use offlink_args::{CommandLine, LinkerLine, WrapperOptions, response};
 use offlink_formats::Triple;
@@ -11,6 +11,7 @@ use offlink_run::{Cache, Hints, Launcher, Toolchain, WorkDirectory};
 use crate::diagnostic::Result;
 use crate::host::linker::HostLinker;
 use crate::host::output::PendingOutput;
+use crate::old_driver::names;
 use crate::settings::Settings;
 
 /// All that a link is given.
@@ -38,6 +39,8 @@ pub enum Purpose {
     DeviceOnly,
     /// The output is one object with the host code too, or an archive of that.
     Library,
+    /// It stands in for the lld of clang's old HIP driver. The output is the image for one GPU.
+    Image,
 }
 
 /// Takes what a link has to say while it runs.
@@ -61,6 +64,8 @@ pub(crate) struct Link<'a> {
     pub directory: WorkDirectory,
     pub output: PendingOutput<'a>,
     program: &'a Path,
+    /// The output, unless that is a temporary file of the driver's.
+    subject: PathBuf,
     toolchain: OnceCell<Toolchain>,
     cache: OnceCell<Option<Cache>>,
 }
@@ -69,8 +74,12 @@ impl<'a> Link<'a> {
     pub fn new(request: Request<'a>, host: Triple, linker: HostLinker) -> Self {
         let Request { program, command_line, purpose, settings, console } = request;
         let (options, line) = (&command_line.wrapper, &command_line.host);
+        let subject = match purpose {
+            Purpose::Image => names::of_output(line.output()),
+            _ => line.output().into(),
+        };
         Self {
-            directory: work_directory(line.output(), options, &settings),
+            directory: work_directory(&subject, options, &settings),
             output: PendingOutput::new(line.output()),
             purpose,
             options,
@@ -80,6 +89,7 @@ impl<'a> Link<'a> {
             host,
             linker,
             program,
+            subject,
             toolchain: OnceCell::new(),
             cache: OnceCell::new(),
         }
@@ -92,7 +102,7 @@ impl<'a> Link<'a> {
             return None;
         }
         let settings = self.settings.cache.as_ref()?;
-        self.cache.get_or_init(|| Cache::open(settings, self.line.output())).as_ref()
+        self.cache.get_or_init(|| Cache::open(settings, &self.subject)).as_ref()
     }
 
     /// Records the statistics and evicts, if the cache has been used.

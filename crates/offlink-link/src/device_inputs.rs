@@ -101,6 +101,15 @@ impl DeviceInputs {
         Ok(loaded)
     }
 
+    /// Those of a link that has no host code, and whose `sources` are all for `triple`.
+    pub fn for_one_triple(
+        triple: Triple,
+        settings: JobSettings,
+        sources: Vec<(Origin, DeviceCode<'static>, Role)>,
+    ) -> Self {
+        Self { settings: [(triple, settings)].into(), sources, ..Self::default() }
+    }
+
     /// The settings of a triple that some image has.
     pub fn settings(&self, triple: &Triple) -> &JobSettings {
         &self.settings[triple]
@@ -228,7 +237,8 @@ fn library_folders(
     Ok(folders.into_iter().map(Into::into).collect())
 }
 
-struct DeviceLinker(Vec<OsString>);
+/// lld, with the folders that it searches besides those of `-L`.
+pub struct DeviceLinker(pub Vec<OsString>);
 
 impl HostLinker for DeviceLinker {
     fn flavor(&self) -> Flavor {

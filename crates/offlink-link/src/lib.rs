@@ -21,6 +21,7 @@ pub mod files;
 mod host;
 mod linked;
 pub mod names;
+mod old_driver;
 mod openmp_runtime;
 mod payloads;
 mod selection;
@@ -44,6 +45,7 @@ use self::diagnostic::{Diagnostic, Result};
 use self::host::linker::HostLinker;
 pub use self::host::linker::find_real_linker;
 use self::host::{dependency_file, triple};
+pub use self::old_driver::hooks::define_missing_hooks;
 use self::selection::Corrections;
 pub use self::settings::Settings;
 pub use self::tools::{OLDEST_LLVM, remedy};
@@ -58,12 +60,15 @@ pub enum Outcome {
     Done,
     /// Nothing is written. This is what would have been done.
     DryRun(DryRun),
-    /// Nothing has been done, as the real linker alone will do. Only for [`Purpose::Linker`].
+    /// Nothing has been done, as the real linker alone will do. Only where offlink stands in for it.
     NotNeeded,
 }
 
 /// Does one link.
 pub fn link(request: Request) -> Result<Outcome> {
+    if request.purpose == Purpose::Image {
+        return old_driver::link(request);
+    }
     let stated_host = triple::stated(request.command_line);
     let linker = host_linker(
         request.command_line,

@@ -41,6 +41,8 @@ pub struct JobSettings {
     pub options: DeviceOptions,
     /// The libraries of those options that the device linker is to search itself.
     pub libraries: Vec<PathBuf>,
+    /// More archives for lld to search, each with its name in messages. Their paths differ in each link.
+    pub archives: Vec<(String, &'static [u8])>,
     /// Files among those options that offlink cannot read, such as scripts.
     pub other_files: Vec<PathBuf>,
     /// Why the contents of those files do not settle what the linker makes of them.

@@ -144,6 +144,7 @@ impl DeviceOptions {
             b"-g0" | b"-ggdb0" => self.debug = false,
             b"-gz" => self.debug_compression = Some("zlib".into()),
             b"-gdwarf-aranges" => self.llvm.push("-generate-arange-section".into()),
+            b"--hipstdpar" => self.llvm.push("-amdgpu-enable-hipstdpar".into()),
             b"-ftime-report" => self.llvm.push("-time-passes".into()),
             b"-fsave-optimization-record" => self.record_format = Some("yaml".into()),
             b"-v" | b"-w" => {}

@@ -30,6 +30,7 @@ pub use directory::{WorkDirectory, remove_temporary_directories};
 pub use error::{Error, Flaw};
 pub use launcher::Launcher;
 pub use process::{Capture, Finished, ask};
+pub use process_tree::driver_arguments;
 pub use remote::run_step;
 pub use run::Run;
 pub use schedule::{Goal, Made, Outcome, join_jobserver};

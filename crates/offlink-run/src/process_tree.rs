@@ -1,23 +1,41 @@
 //! The processes above and below offlink, as `/proc` shows them.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
+use offlink_args::os;
 use rustix::io::Errno;
 use rustix::process::{self, Pid};
 
 /// The programs of offlink's parent, its parent, and so on, for `count` generations.
 pub(crate) fn ancestors(count: usize) -> impl Iterator<Item = PathBuf> {
+    lineage(count).map(|(_, program)| program)
+}
+
+fn lineage(count: usize) -> impl Iterator<Item = (Pid, PathBuf)> {
     let pids = std::iter::successors(process::getppid(), |&pid| parent_if_running(pid));
-    pids.take(count)
-        .filter_map(|pid| fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok())
+    let program = |pid: Pid| fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok();
+    pids.take(count).filter_map(move |pid| Some((pid, program(pid)?)))
 }
 
 /// The compiler driver that ran offlink, perhaps through a script.
 pub(crate) fn calling_driver() -> Option<PathBuf> {
-    ancestors(2).find(|program| {
+    Some(driver()?.1)
+}
+
+/// The arguments of that driver, as it was given them. None if there is no such driver.
+pub fn driver_arguments() -> Vec<OsString> {
+    let read =
+        |(pid, _): (Pid, _)| fs::read(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).ok();
+    let line = driver().and_then(read).unwrap_or_default();
+    line.split_str("\0").skip(1).map(|argument| os(argument).into()).collect()
+}
+
+fn driver() -> Option<(Pid, PathBuf)> {
+    lineage(2).find(|(_, program)| {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("clang") || name.starts_with("flang") || name == "llvm"
     })

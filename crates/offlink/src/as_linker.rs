@@ -1,26 +1,21 @@
 //! offlink under the name of a linker, for link drivers that know nothing of offloading.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use offlink_args::{CommandLine, Meaning, os, response};
+use offlink_args::{CommandLine, Meaning, response};
 use offlink_link::collect2;
 use offlink_link::diagnostic::Result;
-use offlink_link::{Outcome, Purpose, find_real_linker, has_device_code};
+use offlink_link::{Outcome, Purpose, define_missing_hooks, find_real_linker, has_device_code};
 use offlink_run::{Error, real_linker};
 
 use crate::link;
 use crate::settings;
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
-    let is_stream = |word: &OsString| {
-        let path = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(os(path)));
-        path.is_some_and(|path| path.exists() && !path.is_file())
-    };
-    let has_read_a_stream = words.iter().any(is_stream);
+    let has_read_a_stream = response::names_a_stream(&words);
     let expanded = response::expand(words.clone())?;
     let mut line = match CommandLine::parse_as_linker(&expanded) {
         // The real linker will refuse it too, in its own words.
@@ -35,6 +30,9 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     }
     line.wrapper.linker_path = Some(linker.clone());
     let is_ours = !line.host.has(Meaning::Query) && !real_linker::is_below_offlink();
+    if is_ours {
+        define_missing_hooks(&line, &settings)?;
+    }
     // A relocatable link only joins files, and their device code with them.
     let is_final = !line.host.has(Meaning::Relocatable);
     if is_ours

@@ -12,7 +12,7 @@ use crate::settings;
 use crate::shims::ProgramRole;
 use crate::terminal::{SPEAKER, print};
 use crate::{
-    as_linker, bundler, cache, check, device_link, doctor, inspect, link, packager, shims,
+    as_linker, as_lld, bundler, cache, check, device_link, doctor, inspect, link, packager, shims,
 };
 
 /// Links the GPU code inside object files, in place of clang-linker-wrapper.
@@ -116,6 +116,7 @@ pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     match role {
         ProgramRole::Wrapper => run_wrapper(&program, arguments)?,
         ProgramRole::Linker => as_linker::run(&program, arguments)?,
+        ProgramRole::Lld => as_lld::run(&program, arguments)?,
         ProgramRole::Bundler => bundler::run(arguments)?,
         ProgramRole::Packager => packager::run(arguments)?,
     }
@@ -190,7 +191,10 @@ fn man_page() -> std::io::Result<Vec<u8>> {
 }
 
 fn run_wrapper(program: &Path, arguments: Vec<OsString>) -> Result<()> {
-    let line = CommandLine::parse(&response::expand(arguments)?)?;
+    let mut line = CommandLine::parse(&response::expand(arguments)?)?;
+    if is_for_hipstdpar() {
+        line.wrapper.device_compiler.push("amdgcn-amd-amdhsa=--hipstdpar".into());
+    }
     // With a host linker, such questions are a build system's, and meant for that linker.
     let asks = |names: &[&str]| {
         line.wrapper.linker_path.is_none()
@@ -204,4 +208,14 @@ fn run_wrapper(program: &Path, arguments: Vec<OsString>) -> Result<()> {
         link::run(program, &line, offlink_link::Purpose::Wrapper)?;
     }
     Ok(())
+}
+
+/// With that option all host code is compiled for the GPU too, and the device link has to drop what
+/// no kernel reaches. Clang's new driver does not pass it on, and the bitcode does not show it.
+fn is_for_hipstdpar() -> bool {
+    let mut arguments = offlink_run::driver_arguments();
+    if !response::names_a_stream(&arguments) {
+        arguments = response::expand(arguments.clone()).unwrap_or(arguments);
+    }
+    arguments.iter().any(|argument| argument == "--hipstdpar")
 }

@@ -1,6 +1,7 @@
 //! offlink links the GPU code inside a program's object files, in place of `clang-linker-wrapper`.
 
 mod as_linker;
+mod as_lld;
 mod bundler;
 mod cache;
 mod check;

@@ -17,7 +17,7 @@ endfunction()
 _offlink_escape("${CMAKE_CURRENT_LIST_DIR}" _offlink_folder)
 set_property(GLOBAL PROPERTY _offlink_option "$<HOST_LINK:-B${_offlink_folder}>")
 add_link_options("$<HOST_LINK:-B${_offlink_folder}>")
-# Clang's old HIP driver would link the device code itself.
+# -B alone serves HIP that is linked as CXX. With the new driver, the GPUs are also linked at once.
 add_link_options("$<$<LINK_LANG_AND_ID:HIP,Clang>:--offload-new-driver>")
 # So would CMake, for CUDA with separable compilation.
 set(CMAKE_CUDA_RESOLVE_DEVICE_SYMBOLS OFF)

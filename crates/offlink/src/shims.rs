@@ -8,6 +8,8 @@ use offlink_link::diagnostic::{Diagnostic, Result};
 use offlink_link::{collect2, files};
 use offlink_run::Error;
 
+use crate::as_lld;
+
 /// Whose job offlink does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProgramRole {
@@ -15,6 +17,7 @@ pub enum ProgramRole {
     Bundler,
     Packager,
     Linker,
+    Lld,
 }
 
 const NAMES: [(&str, ProgramRole); 4] = [
@@ -35,6 +38,8 @@ impl ProgramRole {
         let name = program.file_name()?.to_string_lossy();
         if let Some(&(_, role)) = NAMES.iter().find(|(known, _)| name.contains(known)) {
             Some(role)
+        } else if name == as_lld::NAME {
+            Some(Self::Lld)
         } else if name.split('-').any(|part| LINKERS.contains(&part)) {
             Some(Self::Linker)
         } else {
@@ -46,6 +51,7 @@ impl ProgramRole {
 pub fn install(directory: &Path, as_linker: bool) -> Result<()> {
     let offlink = std::env::current_exe().map_err(Error::io("cannot find", "offlink itself"))?;
     let mut names = Vec::from(NAMES.map(|(name, _)| name));
+    names.push(as_lld::NAME);
     if as_linker {
         names.extend(LINKERS);
     }

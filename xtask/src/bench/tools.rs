@@ -126,7 +126,7 @@ fn link_old_objects(sandbox: &Sandbox) -> Result<()> {
         compile_all(sandbox, sources.collect(), &flags),
         sandbox.recorder()
     );
-    let upstream = format!(
+    let old_driver = format!(
         "{} {flags} -fuse-ld=lld --hip-link -fgpu-rdc -no-hip-rt {inputs}",
         sandbox.clang()
     );
@@ -139,12 +139,20 @@ fn link_old_objects(sandbox: &Sandbox) -> Result<()> {
     };
     ours("")?;
     let [upstream, cold, warm] =
-        medians(5, [&|| once(sandbox, &upstream), &|| ours("OFFLINK_CACHE=off"), &|| ours("")])?;
+        medians(5, [&|| once(sandbox, &old_driver), &|| ours("OFFLINK_CACHE=off"), &|| ours("")])?;
     row(
         &format!("Old-driver HIP of LLVM {}, 32 kernels, 4 architectures", sandbox.llvm),
         [upstream, cold],
         "",
     );
+    row("The same, warm", [upstream, warm], "");
+
+    let as_lld = |variables: &str| {
+        once(sandbox, &format!("{variables} {old_driver} -B {}", sandbox.shims()))
+    };
+    as_lld("")?;
+    let [cold, warm] = medians(5, [&|| as_lld("OFFLINK_CACHE=off"), &|| as_lld("")])?;
+    row("The same, by the old driver with only -B", [upstream, cold], "");
     row("The same, warm", [upstream, warm], "");
     Ok(())
 }

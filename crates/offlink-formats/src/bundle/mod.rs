@@ -8,7 +8,7 @@ pub mod text;
 pub use self::id::Id;
 use crate::bytes::{Field, Fields, for_each_container};
 use crate::compress::{self, Compressed};
-use crate::{Chunks, Image, Keep, Result, Target, magic};
+use crate::{Chunks, Content, Image, Keep, Result, Target, magic};
 
 /// The start of a bundle, and of the name of each section of a bundled object.
 pub const MAGIC: &[u8] = magic::BUNDLE;
@@ -100,7 +100,16 @@ pub fn read_all<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Bundl
     Ok(all)
 }
 
-/// The device images among those.
+/// The host's entry, if `data` is a bundle with an object there, as clang's old driver writes with `-flto`.
+pub fn host_object<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Option<&'data [u8]>> {
+    if Content::of(data) != Content::Bundle {
+        return Ok(None);
+    }
+    let host = read_all(data, keep)?.into_iter().find(|entry| Id::parse(&entry.id).is_host());
+    Ok(host.map(|entry| entry.bytes).filter(|bytes| Content::of(bytes).is_object()))
+}
+
+/// The device images among the entries of all bundles in `data`.
 pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Image<'data>>> {
     let mut images = Vec::new();
     for BundleEntry { id, bytes } in read_all(data, keep)? {

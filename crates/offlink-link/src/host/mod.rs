@@ -4,4 +4,5 @@ pub mod dependency_file;
 pub mod linker;
 pub mod output;
 pub mod run;
+pub mod stand_ins;
 pub mod triple;

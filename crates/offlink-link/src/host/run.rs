@@ -10,6 +10,7 @@ use offlink_run::{Capture, Finished, Invocation, Toolchain};
 
 use crate::context::{Link, Purpose};
 use crate::diagnostic::{Diagnostic, Result, ending};
+use crate::host::stand_ins::StandIns;
 use crate::selection::Selection;
 use crate::tools::cuda_origin;
 
@@ -35,6 +36,8 @@ pub fn link(
     wants_trace: bool,
 ) -> Result<HostLink> {
     let mut command = command(link, selection, registration);
+    let stand_ins = StandIns::write(link.line, selection.inputs, &link.directory)?;
+    stand_ins.put_into(&mut command.args);
     let has_registration = registration.is_some();
     let mut capture = if has_registration { Capture::Messages } else { Capture::Nothing };
     let mut is_traced = false;
@@ -49,12 +52,14 @@ pub fn link(
     let name = link.linker.path.file_name().unwrap_or_default().to_string_lossy();
     // The linker's own threads and processes count against the same limits as offlink's.
     offlink_threads::stop_workers();
-    let finished = command.run_beside(&name, capture, &link.directory, || {
+    let mut finished = command.run_beside(&name, capture, &link.directory, || {
         link.finish_cache();
         link.directory.remove_device_files();
     })?;
+    finished.messages = stand_ins.with_user_names(finished.messages);
     if finished.status.success() {
-        let trace = is_traced.then_some(finished.output);
+        stand_ins.mend_dependency_file(link.line)?;
+        let trace = is_traced.then(|| stand_ins.with_user_names(finished.output));
         return Ok(HostLink { has_registration, trace, warnings: finished.messages });
     }
     // In the linker's place and without device code, offlink has nothing to add.
@@ -94,6 +99,8 @@ pub fn probe(link: &Link, inputs: &Inputs, forcing_options: &[OsString]) -> Opti
             arguments.extend_from_slice(option);
         }
     }
+    let stand_ins = StandIns::write(link.line, inputs, &link.directory).ok()?;
+    stand_ins.put_into(&mut arguments);
     arguments.extend(Trace::request(inputs, link.linker.flavor())?);
     arguments.extend_from_slice(forcing_options);
     let output = link.directory.path().ok()?.join("offlink-probe");
@@ -101,7 +108,7 @@ pub fn probe(link: &Link, inputs: &Inputs, forcing_options: &[OsString]) -> Opti
     offlink_threads::stop_workers();
     let command = Invocation::new(link.linker.path.clone(), arguments);
     let finished = command.run("probe", Capture::Separately, &link.directory).ok()?;
-    finished.status.success().then_some(finished.output)
+    finished.status.success().then(|| stand_ins.with_user_names(finished.output))
 }
 
 /// Where a runtime is installed beside the device tools.

@@ -14,7 +14,7 @@ use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};
 use crate::job::{Job, JobInput};
-use crate::step::Steps;
+use crate::step::{Arg, Steps};
 use crate::uncacheable::Uncacheable;
 
 /// One job, while its steps are being added. Only `steps` changes.
@@ -144,12 +144,16 @@ impl<'a> JobBuilder<'a> {
     }
 
     /// Adds the libraries and other files that the user gave the device linker.
-    pub fn add_linker_files(&self, command: &mut Command) {
+    pub fn add_linker_files(&mut self, command: &mut Command) {
         if let Some(reason) = &self.settings.uncacheable {
             command.mark_uncacheable(reason.clone());
         }
         for path in self.settings.other_files.iter().chain(&self.settings.libraries) {
             command.push(external(path));
+        }
+        for (number, (origin, bytes)) in self.settings.archives.iter().enumerate() {
+            let id = self.add_file(&format!("{number}.a"), origin, Cow::Borrowed(bytes));
+            command.push(Arg::Input(String::new(), id));
         }
     }
 }

@@ -57,8 +57,8 @@ const LINKER: &Table = &[
     (Unknown, &["build-id=uuid"]),
     (Image, &[
         "whole-archive", "no-whole-archive", "start-group", "end-group", "(", ")", "Bstatic", "Bdynamic",
-        "as-needed", "no-as-needed", "push-state", "pop-state", "shared", "no-undefined", "Bsymbolic",
-        "gc-sections", "no-gc-sections", "icf", "O0", "O1", "O2", "O3", "symbol-ordering-file=FILE",
+        "as-needed", "no-as-needed", "push-state", "pop-state", "shared", "no-undefined", "m=elf64_amdgpu",
+        "Bsymbolic", "gc-sections", "no-gc-sections", "icf", "O0", "O1", "O2", "O3", "symbol-ordering-file=FILE",
         "s", "S", "x", "X", "strip-all", "strip-debug", "discard-all", "discard-locals", "discard-none",
         "compress-debug-sections", "build-id", "hash-style", "eh-frame-hdr", "emit-relocs", "rpath", "z",
         "threads", "thinlto-jobs", "error-limit", "g", "v", "disable-warnings", "suppress-stack-size-warning",
@@ -137,6 +137,11 @@ impl UserOption {
             (Some(keyword), None) => [b"z", keyword].join(&b'='),
             (None, None) => without_dashes(first).into(),
         };
+        // Both spellings give LLVM an option.
+        let key = match key.strip_prefix(b"mllvm=-") {
+            Some(option) => [b"plugin-opt=-", option].concat(),
+            None => key,
+        };
         let (effect, file) = match name_and_value(&key) {
             (b"mllvm", Some(value)) | (b"plugin-opt", Some(value @ [b'-', ..])) => of_llvm(value),
             (b"lto-newpm-passes", Some(passes)) => (of_pipeline(passes), None),
@@ -145,7 +150,6 @@ impl UserOption {
         let args = match file {
             Some(file) => {
                 let prefix = key[..key.len() - file.len()].to_str_lossy();
-                let prefix = prefix.replacen("mllvm=", "plugin-opt=", 1);
                 vec![Arg::External(format!("--{prefix}"), os(file).into())]
             }
             None => option.iter().map(Arg::from).collect(),
@@ -157,6 +161,11 @@ impl UserOption {
     pub fn of_llvm(option: &OsStr) -> Self {
         let for_linker = OsString::from_iter(["-plugin-opt=".as_ref(), option]);
         Self { text: option.into(), ..Self::of_linker(&[for_linker]) }
+    }
+
+    /// Its value, if it is the option `name`, which has no dashes in front.
+    pub fn value_of(&self, name: &str) -> Option<&[u8]> {
+        self.key.strip_prefix(name.as_bytes())?.strip_prefix(b"=")
     }
 
     /// Whether it may have LTO do less than at `-O2`.
