@@ -1,7 +1,7 @@
 // A parallel region stores a firstprivate pointer to a function, which reaches it as an argument of
 // __kmpc_fork_call. A region of another file compares it.
 //#llvm 19 22
-//#run $CUT -O2 main.o one.o two.o ops.o $OPENMP -o app
+//#run $CUT -O2 main.o one.o two.o ops.o apart.o $OPENMP -o app
 //#cut
 //#run ./app
 //#prints 0 1
@@ -37,6 +37,11 @@ extern "C" long two() {
     r = chosen[0] == twice;
   }
   return r;
+}
+//--- apart.omp -foffload-lto -O2
+void apart(int x) {
+#pragma omp target map(tofrom : x)
+  x++;
 }
 //--- main.c
 int printf(const char *, ...);

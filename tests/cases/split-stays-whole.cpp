@@ -19,7 +19,7 @@
 //#run $CUT -Wl,--dry-run -shared region.o -Xoffload-linker local.bc
 //#says seed in local.bc is thread-local
 //#run $CUT -Wl,--dry-run -shared region.o other.o
-//#says cut into 2 pieces
+//#says cut into 3 pieces
 // The same job, with libraries that could take part in it.
 //#run ar rcS libunindexed.a host.o
 //#run $CUT -Wl,--dry-run -shared region.o other.o libunindexed.a

@@ -172,7 +172,7 @@ fn whatever_befalls_a_cut_job_it_alone_is_linked_whole() {
         let variables = sabotaged(&sandbox, "ld.lld", &script);
         sandbox.write("runs", "");
         let ran = sandbox.run(&format!("{variables} OFFLINK_CACHE=off {link} -o lib.so")).ok();
-        assert_eq!((&*ran.messages, sandbox.read("runs").len()), ("", 3), "{mishap}");
+        assert_eq!((&*ran.messages, sandbox.read("runs").len()), ("", 4), "{mishap}");
         for (target, right) in [("gfx90a", "whole.so"), ("gfx1100", "cut.so")] {
             let is_right =
                 image_for(&sandbox, "lib.so", target) == image_for(&sandbox, right, target);

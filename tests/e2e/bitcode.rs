@@ -1,7 +1,7 @@
 //! The bitcode reader and editor, against LLVM's own tools, on real libraries of each version.
 
 use bstr::ByteSlice;
-use offlink_bitcode::{Bitcode, Global, Node, Use};
+use offlink_bitcode::{Bitcode, Global, Node, Source, Use};
 use offlink_tests::{Sandbox, toolchains};
 
 pub fn samples(sandbox: &Sandbox) -> Vec<Vec<u8>> {
@@ -100,7 +100,7 @@ fn node_of_f(sandbox: &Sandbox, text: &str) -> (Node, Vec<String>) {
     let names: Vec<_> =
         module.globals.iter().map(|global| global.name.as_bstr().to_string()).collect();
     let index = names.iter().position(|name| name == "f").unwrap();
-    (module.graph().unwrap().nodes.remove(index), names)
+    (Source::read(module).unwrap().graph().unwrap().nodes.remove(index), names)
 }
 
 #[test]

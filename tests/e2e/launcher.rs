@@ -87,7 +87,7 @@ fn a_compile_error_is_not_launched_again_and_a_bad_launcher_is_named() {
     let link = "offlink --linker-path=ld -shared k.o -o remote";
     sandbox.script("launch", "echo >> launches; exec \"$@\"");
     sandbox
-        .run(&format!("OFFLINK_LAUNCHER=./launch {link}"))
+        .run(&format!("OFFLINK_SPLIT=off OFFLINK_LAUNCHER=./launch {link}"))
         .fails_with(&["device link failed for gfx90a", "no_such_instruction"]);
     assert_eq!(sandbox.read("launches").len(), 1);
 

@@ -27,10 +27,12 @@ mod packager;
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
 mod registration;
+mod relink;
 mod rocm;
 mod scheduling;
 mod selection;
 mod size;
+mod slices;
 mod spirv;
 mod split;
 mod support;

@@ -19,7 +19,7 @@ fn the_runtime_s_reader_finds_every_kernel_of_a_cut_and_compressed_job() {
         let line = format!(
             "OFFLINK_SPLIT=max OFFLINK_CACHE=off OFFLINK_LOG=info offlink --emit-fatbin-only {option} a.o b.o c.o -o fat"
         );
-        assert_eq!(sandbox.run(&line).ok().messages.matches("cut into 3 pieces").count(), 2);
+        assert_eq!(sandbox.run(&line).ok().messages.matches("cut into 4 pieces").count(), 2);
         for gpu in ["gfx90a:sramecc+:xnack+", "gfx1100"] {
             let found = sandbox.ok(&format!("./comgr fat amdgcn-amd-amdhsa--{gpu}"));
             assert_eq!(found, "a_kernel\nb_kernel\nc_kernel\n", "{option} {gpu}");

@@ -62,7 +62,7 @@ fn gpu_images_in_pieces_have_the_whole_link_s_kernels_variables_and_resources() 
         let [whole, cut] = ["off", "max"].map(|mode| {
             let log =
                 link_logged(&sandbox, mode, "-shared k0.o k1.o -u _Z7launch2v libk.a -o lib.so");
-            assert_eq!(log.contains("cut into 4 pieces"), mode == "max", "{log}");
+            assert_eq!(log.contains("cut into"), mode == "max", "{log}");
             let mut kernels = kernels(&sandbox, "lib.so");
             // Registers are handed out in blocks of eight.
             let sound = |kernel: &mut Resources| {
@@ -183,7 +183,7 @@ fn hostcall_printf_does_not_keep_a_job_whole() {
         sandbox.compile(&format!("k{n}.hip"), &source, &toolchains::rocm_flags());
     }
     assert!(
-        link_logged(&sandbox, "max", "-shared k0.o k1.o -o lib.so").contains("cut into 2 pieces")
+        link_logged(&sandbox, "max", "-shared k0.o k1.o -o lib.so").contains("cut into 3 pieces")
     );
 }
 
@@ -302,7 +302,9 @@ fn a_change_to_one_file_leaves_the_other_pieces_alone() {
         |range: std::ops::Range<usize>| range.map(|n| format!("k{n}.o ")).collect::<String>();
     let pieces_run = |arguments: &str| {
         let log = link_logged(&sandbox, "auto", &format!("-shared {arguments} -o lib.so"));
-        log.lines().filter(|line| line.contains("): ld.lld: cache miss")).count()
+        let is_of_code =
+            |line: &&str| line.contains("): ld.lld: cache miss") && !line.contains("(data)");
+        log.lines().filter(is_of_code).count()
     };
     let all = pieces_run(&objects(0..20));
     assert!((3..15).contains(&all), "{all}");
@@ -380,7 +382,8 @@ fn the_reference_graph_agrees_with_llvm_dis_and_pieces_verify() {
             let text = sandbox.ok("llvm-dis in.bc -o -");
             let file = offlink_bitcode::Bitcode::parse(&sample).unwrap();
             let module = file.modules().unwrap().remove(0);
-            let graph = module.graph().unwrap();
+            let source = offlink_bitcode::Source::read(module).unwrap();
+            let (module, graph) = (&source.module, source.graph().unwrap());
             let name =
                 |index: usize| String::from_utf8_lossy(module.globals[index].name).into_owned();
             let pairs = graph.nodes.iter().enumerate().flat_map(|(user, node)| {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::sink;
 
 use offlink_args::{CommandLine, response, script};
-use offlink_bitcode::Bitcode;
+use offlink_bitcode::{Bitcode, Description, Global, Member, Slice, Source};
 use offlink_formats::elf::Elf;
 use offlink_formats::{
     HostObject, Image, Target, archive, bundle, containers, fatbin, label, offload_binary, program,
@@ -50,16 +50,25 @@ pub fn read_as_everything(data: &[u8]) -> usize {
     bundle::sections::remove(data).ok();
     if let Ok(file) = Elf::parse(data) {
         file.soname();
+        let mut placeholders = offlink_formats::elf::Placeholders::default();
+        placeholders.add(0, b"real");
+        placeholders.fill_object(data).ok();
+        offlink_formats::source_stamps::clear(&mut data.to_vec()).ok();
         visit(program::images(data, &keep));
         offlink_register::seal(data).map(|sealed| sealed.write_to(&mut sink())).ok();
     }
     if let Ok(file) = Bitcode::parse(data) {
-        file.modules()
-            .unwrap_or_default()
-            .iter()
-            .for_each(|module| drop((module.graph(), module.includes_a_file())));
-        file.rewrite(offlink_bitcode::Global::export).ok();
-        file.rewrite(offlink_bitcode::Global::declare).ok();
+        for module in file.modules().unwrap_or_default() {
+            module.includes_a_file().ok();
+            let Ok(source) = Source::read(module) else { continue };
+            source.graph().ok();
+            let globals = (0..).zip(source.module.globals.iter().cloned());
+            let members = globals
+                .map(|(index, global)| Member { index, global, description: Description::External })
+                .collect();
+            source.write(&Slice { members, has_loose_descriptions: true, ..Slice::default() }).ok();
+        }
+        file.rewrite(Global::export).ok();
     }
     found.into_inner() + archive::members(data).take_while(Result::is_ok).count()
 }

@@ -12,7 +12,7 @@ use xshell::{Cmd, Shell, TempDir, cmd};
 
 const DEMO_PACKAGES: &str =
     "clang-22 clang-tools-22 lld-22 llvm-22 libomp-22-dev liboffload-22-dev g++";
-const TEST_PACKAGES: &str = "flang-22 libclang-rt-22-dev llvm-22-dev clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace \
+const TEST_PACKAGES: &str = "flang-22 libclang-rt-22-dev llvm-22-dev clang-19 clang-tools-19 lld-19 llvm-19 clang-14 clang-tools-14 mold make ninja-build strace gdb \
     squashfs-tools squashfuse erofs-utils e2fsprogs \
     autoconf automake libtool python3-dev python3-setuptools \
     cmake meson xz-utils gfortran libopenmpi-dev openmpi-bin spirv-tools mingw-w64-x86-64-dev qemu-user \

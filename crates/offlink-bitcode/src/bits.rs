@@ -97,6 +97,7 @@ pub struct BitWriter {
 }
 
 impl BitWriter {
+    #[inline]
     pub fn fixed(&mut self, value: u64, width: u32) {
         self.pending |= value << self.pending_bits;
         self.pending_bits += width;
@@ -107,6 +108,7 @@ impl BitWriter {
         }
     }
 
+    #[inline]
     pub fn vbr(&mut self, mut value: u64, width: u32) {
         let more = 1 << (width - 1);
         while value >= more {

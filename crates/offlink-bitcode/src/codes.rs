@@ -33,6 +33,8 @@ pub const FULL_LTO_GLOBALVAL_SUMMARY_BLOCK_ID: u64 = 24;
 pub const SYMTAB_BLOCK_ID: u64 = 25;
 pub const SYNC_SCOPE_NAMES_BLOCK_ID: u64 = 26;
 pub const STRTAB_BLOB: u64 = 1;
+pub const OPERAND_BUNDLE_TAG: u64 = 1;
+pub const SYNC_SCOPE_NAME: u64 = 1;
 
 // Records of a module.
 pub const MODULE_CODE_VERSION: u64 = 1;
@@ -135,6 +137,7 @@ pub const FUNC_CODE_INST_UNOP: u64 = 56;
 pub const FUNC_CODE_INST_FREEZE: u64 = 58;
 pub const FUNC_CODE_INST_ATOMICRMW: u64 = 59;
 pub const FUNC_CODE_DEBUG_RECORD_VALUE: u64 = 61;
+pub const FUNC_CODE_DEBUG_RECORD_VALUE_SIMPLE: u64 = 64;
 pub const FUNC_CODE_DEBUG_RECORD_DECLARE_VALUE: u64 = 66;
 
 // Operands of instructions.
@@ -150,8 +153,28 @@ pub const METADATA_DISTINCT_NODE: u64 = 5;
 pub const METADATA_KIND: u64 = 6;
 pub const METADATA_LOCATION: u64 = 7;
 pub const METADATA_NAMED_NODE: u64 = 10;
+pub const METADATA_ATTACHMENT: u64 = 11;
 pub const METADATA_GENERIC_DEBUG: u64 = 12;
+pub const METADATA_SUBRANGE: u64 = 13;
+pub const METADATA_ENUMERATOR: u64 = 14;
+pub const METADATA_BASIC_TYPE: u64 = 15;
+pub const METADATA_FILE: u64 = 16;
+pub const METADATA_DERIVED_TYPE: u64 = 17;
+pub const METADATA_COMPOSITE_TYPE: u64 = 18;
+pub const METADATA_SUBROUTINE_TYPE: u64 = 19;
 pub const METADATA_COMPILE_UNIT: u64 = 20;
+pub const METADATA_SUBPROGRAM: u64 = 21;
+pub const METADATA_LEXICAL_BLOCK: u64 = 22;
+pub const METADATA_LEXICAL_BLOCK_FILE: u64 = 23;
+pub const METADATA_NAMESPACE: u64 = 24;
+pub const METADATA_TEMPLATE_TYPE: u64 = 25;
+pub const METADATA_TEMPLATE_VALUE: u64 = 26;
+pub const METADATA_GLOBAL_VAR: u64 = 27;
+pub const METADATA_LOCAL_VAR: u64 = 28;
+pub const METADATA_EXPRESSION: u64 = 29;
+pub const METADATA_IMPORTED_ENTITY: u64 = 31;
+pub const METADATA_MODULE: u64 = 32;
+pub const METADATA_MACRO: u64 = 33;
 pub const METADATA_MACRO_FILE: u64 = 34;
 pub const METADATA_STRINGS: u64 = 35;
 pub const METADATA_GLOBAL_DECL_ATTACHMENT: u64 = 36;
@@ -161,6 +184,10 @@ pub const METADATA_INDEX: u64 = 39;
 pub const METADATA_LABEL: u64 = 40;
 pub const METADATA_STRING_TYPE: u64 = 41;
 pub const METADATA_COMMON_BLOCK: u64 = 44;
+pub const METADATA_GENERIC_SUBRANGE: u64 = 45;
+pub const METADATA_ARG_LIST: u64 = 46;
+pub const METADATA_ASSIGN_ID: u64 = 47;
+pub const METADATA_SUBRANGE_TYPE: u64 = 48;
 pub const METADATA_FIXED_POINT_TYPE: u64 = 49;
 
 // Calling conventions, of `llvm/IR/CallingConv.h`.

@@ -64,7 +64,14 @@ impl<'data> Bitcode<'data> {
     /// The modules. There are two under `-fsplit-lto-unit`, else one.
     pub fn modules(&self) -> Result<Vec<Module<'data>>> {
         let blocks = self.blocks.iter().filter(|block| block.id == MODULE_BLOCK_ID);
-        blocks.map(|&block| Module::read(block, self.strings)).collect()
+        let identification = self.blocks.iter().find(|block| block.id == IDENTIFICATION_BLOCK_ID);
+        let mut modules = Vec::new();
+        for &block in blocks {
+            let mut module = Module::read(block, self.strings)?;
+            module.identification = identification.copied();
+            modules.push(module);
+        }
+        Ok(modules)
     }
 
     /// The symbols as a linker sees them. Some tools write no table; then the modules are read.

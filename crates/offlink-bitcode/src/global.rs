@@ -1,5 +1,7 @@
 //! The records that declare a module's variables, functions and aliases.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::bits::slice;
 use crate::codes::*;
@@ -33,7 +35,7 @@ impl GlobalKind {
 }
 
 /// LLVM's linkage types, by their numbers in bitcode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)] // named as in LLVM's language reference
 pub enum Linkage {
     External = 0,
@@ -86,7 +88,7 @@ impl Linkage {
 }
 
 /// LLVM's visibility styles, by their numbers in bitcode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Visibility {
     /// Exported, and open to interposition.
     Default = 0,
@@ -114,6 +116,12 @@ pub(crate) enum Field {
     Personality,
     GarbageCollector,
     FunctionAddressSpace,
+    ValueType,
+    /// A variable's initialiser plus one, or what an alias stands for.
+    Content,
+    /// Where the string table has the name of its partition.
+    PartitionOffset,
+    PartitionSize,
 }
 
 /// One variable, function or alias.
@@ -167,6 +175,12 @@ impl<'data> Global<'data> {
         use GlobalKind::*;
         Some(match (field, self.kind) {
             (Field::Linkage, _) => Self::LINKAGE,
+            (Field::ValueType, _) => Self::VALUE_TYPE,
+            (Field::Content, Variable | Alias) => Self::CONTENT,
+            (Field::PartitionOffset, Variable) => 16,
+            (Field::PartitionOffset, Function) => 19,
+            (Field::PartitionOffset, Alias) => 11,
+            (Field::PartitionSize, _) => self.position(Field::PartitionOffset)? + 1,
             (Field::Alignment, Variable) => 6,
             (Field::Alignment, Function) => 7,
             (Field::Section, Variable) => 7,
@@ -200,7 +214,7 @@ impl<'data> Global<'data> {
         self.position(field).and_then(|at| self.fields.get(at)).copied().unwrap_or(0)
     }
 
-    fn set(&mut self, field: Field, value: u64) {
+    pub(crate) fn set(&mut self, field: Field, value: u64) {
         let Some(at) = self.position(field) else { return };
         if self.get(field) == value {
             return;
@@ -350,6 +364,12 @@ impl<'data> Global<'data> {
         }
     }
 
+    /// Appends its name, new or old, to the string table, and makes the record point there.
+    pub(crate) fn store_name(&mut self, strings: &mut Vec<u8>) {
+        self.new_name.get_or_insert_with(|| self.name.into());
+        self.store_new_name(strings);
+    }
+
     /// Sets how the name is resolved.
     pub fn set_linkage(&mut self, linkage: Linkage) {
         self.set(Field::Linkage, linkage as u64);
@@ -375,11 +395,6 @@ impl<'data> Global<'data> {
         if self.kind == GlobalKind::Variable {
             self.fields[Self::FLAGS] &= !Self::IS_CONSTANT;
         }
-    }
-
-    /// Takes it out of its COMDAT group.
-    pub fn ungroup(&mut self) {
-        self.set(Field::Comdat, 0);
     }
 
     /// Makes LTO keep this definition under its name, whether or not the IR uses it.

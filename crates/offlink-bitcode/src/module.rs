@@ -8,7 +8,7 @@ use crate::global::Global;
 use crate::stream::{Block, BlockInfo, Cursor, Item, Record};
 use crate::{Error, Result};
 
-const FIRST_VERSION_WITH_STRING_TABLE: u64 = 2;
+pub(crate) const FIRST_VERSION_WITH_STRING_TABLE: u64 = 2;
 /// The shape of an attribute that has a string for its key and another for its value.
 const STRING_ATTRIBUTE_WITH_VALUE: u8 = 4;
 
@@ -18,6 +18,8 @@ pub struct Module<'data> {
     pub triple: Vec<u8>,
     /// The data layout.
     pub data_layout: Vec<u8>,
+    /// The path of the file that it was compiled from.
+    pub source_path: Vec<u8>,
     /// Its top-level assembly code.
     pub assembly: Vec<u8>,
     /// The globals, in the order of their value numbers. Empty for files from before LLVM 5.
@@ -28,6 +30,8 @@ pub struct Module<'data> {
     unknown_record: Option<u64>,
     blocks: Vec<Block<'data>>,
     pub(crate) info: BlockInfo,
+    /// The block that says which LLVM wrote it.
+    pub(crate) identification: Option<Block<'data>>,
 }
 
 impl<'data> Module<'data> {
@@ -35,6 +39,7 @@ impl<'data> Module<'data> {
         let mut module = Self {
             triple: Vec::new(),
             data_layout: Vec::new(),
+            source_path: Vec::new(),
             assembly: Vec::new(),
             globals: Vec::new(),
             section_names: Vec::new(),
@@ -42,6 +47,7 @@ impl<'data> Module<'data> {
             unknown_record: None,
             blocks: Vec::new(),
             info: BlockInfo::default(),
+            identification: None,
         };
         let mut cursor = Cursor::new(block, &module.info);
         let (mut record, mut has_string_table) = (Record::default(), false);
@@ -70,13 +76,13 @@ impl<'data> Module<'data> {
         match (record.code, strings) {
             (MODULE_CODE_TRIPLE, _) => self.triple = record.text(),
             (MODULE_CODE_DATALAYOUT, _) => self.data_layout = record.text(),
+            (MODULE_CODE_SOURCE_FILENAME, _) => self.source_path = record.text(),
             (MODULE_CODE_ASM, _) => self.assembly.extend(record.text()),
             (MODULE_CODE_SECTIONNAME, _) => self.section_names.push(record.text()),
             (
                 MODULE_CODE_DEPLIB
                 | MODULE_CODE_GCNAME
                 | MODULE_CODE_VSTOFFSET
-                | MODULE_CODE_SOURCE_FILENAME
                 | MODULE_CODE_HASH
                 | MODULE_CODE_ASM_PROPERTY
                 | MODULE_CODE_GUIDLIST,
@@ -245,8 +251,11 @@ impl<'data> Module<'data> {
     }
 
     pub(crate) fn cursors(&self, id: u64) -> impl Iterator<Item = Cursor<'data>> {
-        let blocks = self.blocks.iter().filter(move |block| block.id == id);
-        blocks.map(|&block| Cursor::new(block, &self.info))
+        self.blocks(id).map(|block| Cursor::new(block, &self.info))
+    }
+
+    pub(crate) fn blocks(&self, id: u64) -> impl Iterator<Item = Block<'data>> {
+        self.blocks.iter().copied().filter(move |block| block.id == id)
     }
 }
 

@@ -22,6 +22,8 @@ const LITERAL_VBR: u32 = 8;
 const ENCODING_KIND_WIDTH: u32 = 3;
 const ENCODING_WIDTH_VBR: u32 = 5;
 const CHAR6_WIDTH: u32 = 6;
+/// Of the number that starts each item in a new block, which has at most one abbreviation.
+const WRITTEN_WIDTH: u32 = 3;
 
 // The kinds of encoding in an abbreviation.
 const FIXED: u64 = 1;
@@ -171,6 +173,17 @@ impl<'data> Cursor<'data> {
         Ok(())
     }
 
+    /// The code of the record that is to be read next.
+    pub fn peek_code(&self, abbreviation: u64) -> Result<u64> {
+        let mut bits = self.bits.clone();
+        if abbreviation == UNABBREV_RECORD {
+            return bits.vbr(DEFAULT_VBR);
+        }
+        let encodings = self.abbreviations.get((abbreviation - FIRST_APPLICATION_ABBREV) as usize);
+        let first = encodings.and_then(|encodings| encodings.first());
+        read_scalar(&mut bits, *first.ok_or(Error::Malformed("an abbreviation is undefined"))?)
+    }
+
     /// Hands each operand to `sink`, so that a huge array need not become 64-bit numbers.
     /// Returns the record's code and blob.
     pub fn read_with(
@@ -280,10 +293,28 @@ impl BlockWriter {
     }
 
     pub fn record(&mut self, code: u64, operands: &[u64]) {
+        self.record_of(code, operands.iter().copied());
+    }
+
+    pub fn text_record(&mut self, code: u64, text: &[u8]) {
+        self.record_of(code, text.iter().map(|&character| character.into()));
+    }
+
+    #[inline]
+    pub fn record_of(&mut self, code: u64, operands: impl ExactSizeIterator<Item = u64>) {
         self.bits.fixed(UNABBREV_RECORD, self.width);
-        for &value in [code, operands.len() as u64].iter().chain(operands) {
-            self.bits.vbr(value, DEFAULT_VBR);
+        self.bits.vbr(code, DEFAULT_VBR);
+        self.bits.vbr(operands.len() as u64, DEFAULT_VBR);
+        for operand in operands {
+            self.bits.vbr(operand, DEFAULT_VBR);
         }
+    }
+
+    /// Adds an inner block with the items that `fill` writes.
+    pub fn nested(&mut self, id: u64, fill: impl FnOnce(&mut Self)) {
+        let mut inner = Self::new(WRITTEN_WIDTH);
+        fill(&mut inner);
+        self.block(Block { id, width: WRITTEN_WIDTH, body: &inner.end() });
     }
 
     pub fn block(&mut self, block: Block) {
@@ -295,13 +326,15 @@ impl BlockWriter {
         self.bits.aligned_bytes(block.body);
     }
 
-    /// Writes the one record of a block that holds a blob, with the abbreviation that this needs.
-    pub fn only_blob(&mut self, code: u64, blob: &[u8]) {
+    /// Writes a block's only record with a blob, and the abbreviation that this needs.
+    pub fn only_blob(&mut self, code: u64, operands: &[u64], blob: &[u8]) {
         self.bits.fixed(DEFINE_ABBREV, self.width);
-        // Two encodings: the code as a literal, and a blob.
-        self.bits.vbr(2, ENCODING_COUNT_VBR);
-        self.bits.fixed(1, IS_LITERAL_WIDTH);
-        self.bits.vbr(code, LITERAL_VBR);
+        // The code and the operands are literals.
+        self.bits.vbr(operands.len() as u64 + 2, ENCODING_COUNT_VBR);
+        for &literal in [code].iter().chain(operands) {
+            self.bits.fixed(1, IS_LITERAL_WIDTH);
+            self.bits.vbr(literal, LITERAL_VBR);
+        }
         self.bits.fixed(0, IS_LITERAL_WIDTH);
         self.bits.fixed(BLOB, ENCODING_KIND_WIDTH);
 

@@ -12,9 +12,9 @@ use crate::bytes::{Field, Fields};
 use crate::elf::Elf;
 use crate::{Content, Error, Image, Result, SymbolState};
 
-const NT_AMDGPU_METADATA: u32 = 32;
+pub(crate) const NT_AMDGPU_METADATA: u32 = 32;
 /// AMD's metadata nests five deep.
-const MAX_METADATA_DEPTH: usize = 64;
+pub(crate) const MAX_METADATA_DEPTH: usize = 64;
 
 // A record of a cubin's `.nv.info`.
 const FORMAT: Field = Field::u8(0);
@@ -110,7 +110,7 @@ fn amdgpu_kernels<'data>(file: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
     Ok(kernels)
 }
 
-fn damaged(problem: impl std::fmt::Display) -> Error {
+pub(crate) fn damaged(problem: impl std::fmt::Display) -> Error {
     Error::BadKernelMetadata(problem.to_string())
 }
 

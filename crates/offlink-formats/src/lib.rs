@@ -35,6 +35,7 @@ mod offload_kind;
 mod origin;
 pub mod program;
 mod ptx;
+pub mod source_stamps;
 pub mod spirv;
 mod strings;
 mod symbol;

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 const MAX_NAME_SIZE: usize = 99;
 
 /// The kinds of target that are linked in different ways.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Family {
     /// AMD GPUs.
     Amdgpu,

@@ -1,28 +1,84 @@
-//! Decides whether a job can be cut at all, and hands its code to the splitter.
+//! Decides whether a job can be cut at all, and gathers what the splitter needs for it.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
-use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 use offlink_formats::{Content, Family, archive, read_symbols};
-pub use offlink_split::{Cut, Piece, SplitMode, WholeReason};
-use offlink_split::{Input, Settings, StableName};
+use offlink_split::{Code, Input, Settings};
+pub use offlink_split::{Cut, Memo, Piece, Request, SplitMode, WholeReason, cut};
+use rayon::prelude::*;
 
 use crate::environment::{Environment, HostRuntime, JobSettings};
+use crate::ids::JobId;
 use crate::job::Job;
-use crate::recipe::{check_options, optimises};
+use crate::recipe::{Planner, check_options, is_for_debugging, optimises};
 use crate::source::Role;
 
 /// A job with less bitcode than this is linked before its pieces would have started.
-const SMALLEST_JOB: u64 = 48 << 10;
+const SMALLEST_CUT: u64 = 48 << 10;
+/// With less than this, it takes little longer than lld takes to start, and is not even sliced.
+const SMALLEST_SLICED: u64 = 16 << 10;
 
 /// How the archives start that hold the routines which code generators call. Their members override
 /// nothing and share no variable with a program.
 const COMPILER_ARCHIVES: [&str; 4] =
     ["libgcc.a", "libgcc_eh.a", "libclang_rt.builtins", "libc_nonshared.a"];
 
-/// Fails if the job stays whole for a cause that takes no reading of its code.
-pub fn may_cut(
+/// What the splitter is to be given for a job. Fails for a cause that takes no reading of its code.
+pub fn request<'link>(
+    planner: &Planner<'link>,
+    id: JobId,
+    mode: SplitMode,
+) -> Result<Request<'link>, WholeReason> {
+    let ((job, settings), environment) = (planner.jobs[id], &planner.environment);
+    check_may_cut(job, settings, environment, mode)?;
+    let _span = tracing::info_span!("hash images").entered();
+    let family = job.target.triple.family();
+    let is_small = job.size() < SMALLEST_CUT && (mode == SplitMode::Auto || job.inputs.len() < 2);
+    // A CPU's one piece takes a second run of lld.
+    if is_small && (job.size() < SMALLEST_SLICED || family == Family::Cpu) {
+        return Err(WholeReason::Small);
+    }
+    let mut in_archives = BTreeSet::new();
+    if family == Family::Cpu {
+        in_archives = names_in_archives(&environment.host_runtime)?;
+    }
+    let settings = Settings {
+        family,
+        mode,
+        is_small,
+        is_only_job: planner.jobs.len() == 1,
+        optimises: optimises(settings),
+        // A cubin for a debugger has the names in the midst of its debug information.
+        allows_placeholders: family != Family::Nvptx || !is_for_debugging(job, &settings.options),
+        registered: planner.registered.iter().copied().collect(),
+        in_archives,
+    };
+    Ok(Request { inputs: inputs(job), settings })
+}
+
+fn inputs<'link>(job: &'link Job) -> Vec<Input<'link>> {
+    let images = job.inputs.par_iter().with_min_len(4).map(|input| input.image.bytes());
+    let codes: Vec<_> = images.map(Code::new).collect();
+    let (mut inputs, mut archives) = (Vec::new(), IndexSet::new());
+    for (input, code) in job.inputs.iter().zip(codes) {
+        let source = input.source;
+        inputs.push(Input {
+            origin: source.name(),
+            archive: source.origin.archive().map_or(0, |path| archives.insert_full(path).0 + 1),
+            code,
+            registers_anything: source.code.registers_anything(),
+            // For NVPTX, the whole link too is given just the members that the job has.
+            is_from_device_library: source.role == Role::DeviceLibrary
+                && job.target.triple.family() != Family::Nvptx,
+        });
+    }
+    inputs
+}
+
+fn check_may_cut(
     job: &Job,
     settings: &JobSettings,
     environment: &Environment,
@@ -56,47 +112,12 @@ pub fn may_cut(
     {
         return Err(WholeReason::ContestedName(name.to_str_lossy().into()));
     }
-    if job.size() < SMALLEST_JOB && (mode == SplitMode::Auto || job.inputs.len() < 2) {
-        return Err(WholeReason::Small);
-    }
     Ok(())
 }
 
-/// Cuts a job that passed [`may_cut`], or says why it stays whole.
-pub fn cut(
-    job: &Job,
-    settings: &JobSettings,
-    environment: &Environment,
-    registered: &HashSet<&[u8]>,
-    mode: SplitMode,
-    is_only_job: bool,
-) -> Result<Cut, WholeReason> {
-    let _span = tracing::info_span!("cut", target = %job.target).entered();
-    let family = job.target.triple.family();
-    let mut inputs = Vec::new();
-    for (input, name) in job.inputs.iter().zip(stable_names(job)) {
-        inputs.push(Input {
-            origin: input.source.name(),
-            name,
-            bytes: input.image.bytes(),
-            registers_anything: input.source.code.registers_anything(),
-            // For NVPTX, the whole link too is given just the members that the job has.
-            is_from_device_library: input.source.role == Role::DeviceLibrary
-                && family != Family::Nvptx,
-        });
-    }
-    let mut in_archives = HashSet::default();
-    if family == Family::Cpu {
-        in_archives = names_in_archives(&environment.host_runtime)?;
-    }
-    let optimises = optimises(settings);
-    let settings = Settings { family, mode, is_only_job, optimises, registered, in_archives };
-    offlink_split::cut(&inputs, &settings)
-}
-
 /// What the program's own archives define. Fails if a shared library would bring in a member of one.
-fn names_in_archives(runtime: &HostRuntime) -> Result<HashSet<&'static [u8]>, WholeReason> {
-    let mut names = HashSet::default();
+fn names_in_archives(runtime: &HostRuntime) -> Result<BTreeSet<&'static [u8]>, WholeReason> {
+    let mut names = BTreeSet::new();
     for (path, bytes) in &runtime.archives {
         let file_name = path.file_name().unwrap_or_default().as_bytes();
         if COMPILER_ARCHIVES.iter().any(|start| file_name.starts_with(start.as_bytes())) {
@@ -121,18 +142,4 @@ fn names_in_archives(runtime: &HostRuntime) -> Result<HashSet<&'static [u8]>, Wh
         }
     }
     Ok(names)
-}
-
-/// A name for each input that is unique in the job and has no directory in it.
-pub fn stable_names(job: &Job) -> Vec<StableName> {
-    let file_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
-    let (mut names, mut counts) = (Vec::new(), HashMap::default());
-    for input in &job.inputs {
-        let archive = input.source.origin.archive().map_or_default(file_name);
-        let file = file_name(input.source.origin.name());
-        let number = counts.entry((archive.clone(), file.clone())).or_insert(0);
-        *number += 1;
-        names.push(StableName { archive, file, number: *number });
-    }
-    names
 }

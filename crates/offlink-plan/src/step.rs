@@ -5,10 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use offlink_split::SliceFile;
 use serde::{Deserialize, Serialize};
 use typed_index_collections::TiVec;
 
 use crate::error::Error;
+use crate::finish::Finish;
 use crate::ids::{JobId, StepId, WorkFileId};
 use crate::uncacheable::Uncacheable;
 
@@ -82,8 +84,19 @@ pub struct WorkFile {
     pub name: String,
     /// What messages call it.
     pub origin: String,
-    /// Its contents, unless a step writes it.
-    pub contents: Option<Cow<'static, [u8]>>,
+    /// Where its bytes come from.
+    pub contents: Contents,
+}
+
+/// Where the bytes of a work file come from.
+#[derive(Clone, Debug)]
+pub enum Contents {
+    /// They are known.
+    Given(Cow<'static, [u8]>),
+    /// Their digest is known. They are made only if a tool has to read them.
+    Slice(SliceFile),
+    /// A step writes them.
+    Produced(Option<Finish>),
 }
 
 /// One argument of a command. A file's path follows the text.
@@ -174,8 +187,16 @@ impl Steps {
             }
             self.by_address.insert(address, self.files.next_key());
         }
-        let file = WorkFile { name, origin: origin.into(), contents: Some(contents) };
-        self.files.push_and_get_key(file)
+        self.add_file(name, origin.into(), Contents::Given(contents))
+    }
+
+    pub(crate) fn add_file(
+        &mut self,
+        name: String,
+        origin: String,
+        contents: Contents,
+    ) -> WorkFileId {
+        self.files.push_and_get_key(WorkFile { name, origin, contents })
     }
 
     /// Fails if two files have one name. A tool would be given one in place of the other.
@@ -195,7 +216,7 @@ impl Steps {
 
     /// Adds a file that a step will write.
     pub(crate) fn produced(&mut self, name: String, origin: String) -> WorkFileId {
-        self.files.push_and_get_key(WorkFile { name, origin, contents: None })
+        self.add_file(name, origin, Contents::Produced(None))
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use blake3::Hash;
 use bstr::ByteSlice;
-use offlink_plan::{Arg, JobId, Step, Steps, Tool, WorkFileId};
+use offlink_plan::{Arg, Contents, JobId, Step, Steps, Tool, WorkFileId};
 use rayon::prelude::*;
 
 use crate::bypass::Bypass;
@@ -77,14 +77,13 @@ impl<'link> Keys<'link> {
         let steps: Vec<_> = self.steps.steps.iter().filter(|step| step.job == Some(job)).collect();
         let label = &steps.first()?.label;
         let mut key = Key::new(label.clone(), label);
-        let offlink = self.cache.file_digest("/proc/self/exe".as_ref())?;
+        let offlink = self.cache.digest_of_offlink()?;
         key.add_digest(KeyField::Tool, "offlink", &offlink);
         let digest_of = |id: WorkFileId| {
-            if self.steps.files[id].contents.is_some() {
-                files.digest(id)
-            } else {
+            match self.steps.files[id].contents {
+                Contents::Given(_) | Contents::Slice(_) => files.digest(id),
                 // What passes between the steps follows from the rest.
-                Some(Hash::from_bytes([0; blake3::OUT_LEN]))
+                Contents::Produced(_) => Some(Hash::from_bytes([0; blake3::OUT_LEN])),
             }
         };
         for step in steps {

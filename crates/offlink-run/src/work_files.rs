@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use blake3::{Hash, Hasher};
 use memmap2::Mmap;
 use offlink_files::reserve;
-use offlink_plan::{Step, Steps, WorkFileId};
+use offlink_plan::{Contents, Finish, Step, Steps, WorkFileId};
 use rayon::prelude::*;
 use typed_index_collections::TiVec;
 
@@ -47,10 +47,11 @@ impl<'link> WorkFiles<'link> {
     }
 
     fn bytes(&self, id: WorkFileId) -> Option<&[u8]> {
-        self.steps.files[id]
-            .contents
-            .as_deref()
-            .or(self.files[id].produced.get().map(Vec::as_slice))
+        match &self.steps.files[id].contents {
+            Contents::Given(bytes) => Some(bytes),
+            Contents::Slice(_) => None,
+            Contents::Produced(_) => self.files[id].produced.get().map(Vec::as_slice),
+        }
     }
 
     pub fn path(&self, id: WorkFileId) -> Result<PathBuf, Error> {
@@ -58,11 +59,17 @@ impl<'link> WorkFiles<'link> {
     }
 
     pub fn size(&self, id: WorkFileId) -> u64 {
+        if let Contents::Slice(slice) = &self.steps.files[id].contents {
+            return slice.size;
+        }
         let on_disk = || Some(self.path(id).ok()?.metadata().ok()?.len());
         self.bytes(id).map(|bytes| bytes.len() as u64).or_else(on_disk).unwrap_or(0)
     }
 
     pub fn digest(&self, id: WorkFileId) -> Option<Hash> {
+        if let Contents::Slice(slice) = &self.steps.files[id].contents {
+            return Some(slice.digest);
+        }
         *self.files[id]
             .digest
             .get_or_init(|| self.bytes(id).map(blake3::hash).or_else(|| self.digest_on_disk(id)))
@@ -70,7 +77,9 @@ impl<'link> WorkFiles<'link> {
 
     /// Whether the tool was given what the key says. Somebody may have rewritten a mapped input.
     pub fn match_their_digests(&self, step: &Step) -> bool {
-        let given = step.inputs().filter(|&id| self.steps.files[id].contents.is_some());
+        let is_given =
+            |&id: &WorkFileId| !matches!(self.steps.files[id].contents, Contents::Produced(_));
+        let given = step.inputs().filter(is_given);
         given.collect::<Vec<_>>().par_iter().all(|&id| self.digest_on_disk(id) == self.digest(id))
     }
 
@@ -95,7 +104,16 @@ impl<'link> WorkFiles<'link> {
     fn write_once(&self, id: WorkFileId, release_memory: fn()) -> Result<(), Error> {
         let mut is_on_disk =
             self.files[id].is_on_disk.lock().unwrap_or_else(PoisonError::into_inner);
-        if !*is_on_disk && let Some(bytes) = self.bytes(id) {
+        if *is_on_disk {
+            return Ok(());
+        }
+        let slice = match &self.steps.files[id].contents {
+            Contents::Slice(slice) => {
+                Some(slice.write().map_err(|error| self.unusable(id, error))?)
+            }
+            Contents::Given(_) | Contents::Produced(_) => None,
+        };
+        if let Some(bytes) = slice.as_deref().or(self.bytes(id)) {
             self.directory.write(&self.steps.files[id].name, |file| {
                 reserve(file.get_ref(), bytes.len() as u64);
                 for chunk in bytes.chunks(STRIDE) {
@@ -111,22 +129,49 @@ impl<'link> WorkFiles<'link> {
         Ok(())
     }
 
+    fn unusable(&self, id: WorkFileId, problem: impl ToString) -> Error {
+        let path = PathBuf::from(&self.steps.files[id].name);
+        Error::io("cannot make", path)(std::io::Error::other(problem.to_string()))
+    }
+
+    /// What [`Self::set`] has to do to the file that a step writes.
+    pub fn finish_of(&self, id: WorkFileId) -> Option<&Finish> {
+        match &self.steps.files[id].contents {
+            Contents::Produced(finish) => finish.as_ref(),
+            Contents::Given(_) | Contents::Slice(_) => None,
+        }
+    }
+
     /// Takes a step's output from a cache entry, and returns the entry's messages.
-    pub fn set(&self, id: WorkFileId, entry: CacheEntry, is_on_disk: bool) -> Vec<u8> {
+    pub fn set(
+        &self,
+        id: WorkFileId,
+        mut entry: CacheEntry,
+        mut is_on_disk: bool,
+    ) -> Result<Vec<u8>, Error> {
+        if let Some(finish) = self.finish_of(id) {
+            let finished = finish.apply(&entry.output).map_err(|error| self.unusable(id, error))?;
+            entry = CacheEntry::new(finished, entry.messages, entry.duration);
+            is_on_disk = false;
+        }
         let file = &self.files[id];
         file.digest.set(Some(entry.digest)).ok();
         file.produced.set(entry.output).ok();
         if let Ok(mut flag) = file.is_on_disk.lock() {
             *flag = is_on_disk;
         }
-        entry.messages
+        Ok(entry.messages)
     }
 
-    /// `messages` with the name of each work file replaced by where its contents came from.
+    /// `messages` with real names, and with each work file called by where its contents came from.
     pub fn with_user_names(&self, step: &Step, messages: &[u8]) -> Vec<u8> {
         if messages.is_empty() {
             return Vec::new();
         }
+        let messages = match self.finish_of(step.output) {
+            Some(finish) => finish.apply_to_messages(messages),
+            None => messages.into(),
+        };
         let files = step.inputs().chain([step.output]).map(|id| &self.steps.files[id]);
         let origins: HashMap<_, _> =
             files.map(|file| (file.name.as_bytes(), file.origin.as_bytes())).collect();
@@ -141,7 +186,7 @@ impl<'link> WorkFiles<'link> {
         for &id in wanted {
             if let Some(bytes) = self.files[id].produced.take() {
                 outputs.push(Output::Bytes(bytes));
-            } else if let Some(bytes) = &self.steps.files[id].contents {
+            } else if let Contents::Given(bytes) = &self.steps.files[id].contents {
                 outputs.push(Output::Bytes(bytes.to_vec()));
             } else {
                 outputs.push(Output::File(self.path(id)?));

@@ -3,6 +3,8 @@
 //! Optimisation and code generation can add calls that no module has. A library would then silently
 //! stand in for the job's own definition, or a kernel call code whose registers and LDS it lacks.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use offlink_formats::{Family, Symbol, SymbolState, read_symbols};
 
@@ -15,7 +17,7 @@ use crate::program::Program;
 #[derive(Debug, Default)]
 pub struct Contract {
     promises: HashMap<Vec<u8>, Promise>,
-    in_archives: HashSet<&'static [u8]>,
+    in_archives: BTreeSet<&'static [u8]>,
 }
 
 #[derive(Debug)]
@@ -62,7 +64,9 @@ impl Contract {
         };
         let mut promises = HashMap::default();
         for symbol in &program.symbols {
-            if let Some(winner) = symbol.winner {
+            if let Some(winner) = symbol.winner
+                && !program.is_merged_by_linker(winner)
+            {
                 let promised = if symbol.is_export { promise(winner) } else { Promise::Private };
                 promises.insert(symbol.name.into(), promised);
             }

@@ -39,6 +39,10 @@ impl<'link> Copies<'link> {
         if global.is_on_loan() {
             return true;
         }
+        // The last link makes the copies one.
+        if self.program.is_merged_by_linker(id) {
+            return true;
+        }
         // No object has it.
         if global.is_annotation {
             return true;

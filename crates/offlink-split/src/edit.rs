@@ -1,21 +1,25 @@
-//! Says what becomes of each global in one piece's copy of a module. No instruction changes.
+//! Says what becomes of each global in a piece's slice of its module. No instruction changes.
 //!
 //! A linker gives a symbol the strictest visibility of all its mentions, so each module of the piece
 //! gets the same one for a name.
 
-use std::collections::BTreeSet;
-
 use foldhash::HashMap;
-use offlink_bitcode::{Linkage, Visibility};
+use offlink_bitcode::{Description, Linkage, Visibility};
 use offlink_formats::Family;
+use serde::Serialize;
 
-use crate::graph::{GlobalId, Kind, ModuleId, PieceId};
-use crate::groups::stable_hash;
+use crate::copies::Copies;
+use crate::graph::{GlobalId, Kind, PieceId};
+use crate::literals::is_text_of_the_source;
+use crate::names::{stem, unique_name};
 use crate::owners::{AssignedPiece, Assignment};
 use crate::program::Program;
 
+/// Each piece that is shown a larger constant would spend more on reading it than folding can win.
+const MAX_SHOWN_SCALARS: u64 = 1 << 14;
+
 /// What becomes of a global's body or initial value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Fate {
     /// It stays: the piece defines the global.
     Kept,
@@ -26,7 +30,7 @@ pub enum Fate {
 }
 
 /// The changes to one global. `None` and `false` leave a property as it is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Edit {
     /// What becomes of its body or initial value.
     pub fate: Fate,
@@ -44,6 +48,8 @@ pub struct Edit {
     pub becomes_writable: bool,
     /// Whether it gets the calling convention of an NVPTX kernel, which LLVM 19 leaves out.
     pub becomes_ptx_kernel: bool,
+    /// What becomes of its description for a debugger.
+    pub description: Description,
 }
 
 impl Edit {
@@ -57,6 +63,7 @@ impl Edit {
             is_seen_outside: false,
             becomes_writable: false,
             becomes_ptx_kernel: false,
+            description: Description::Kept,
         }
     }
 }
@@ -76,38 +83,32 @@ fn shared_name(program: &Program, id: GlobalId) -> Vec<u8> {
     let global = &program.graph[id];
     if global.linkage.is_local() {
         let index = if global.name.is_empty() { id.index } else { 0 };
-        return unique_name(global.name, &format!("{}:{index}", program.graph[id.module].name));
+        return unique_name(stem(global), global.name, &format!("{}:{index}", id.module.0));
     }
     if global.name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_') {
         return global.name.into();
     }
-    unique_name(global.name, "")
-}
-
-/// A name that no other `name` or `scope` gives, in the only characters that PTX allows.
-fn unique_name(name: &[u8], scope: &str) -> Vec<u8> {
-    let plain = name.iter().map(|&c| if c.is_ascii_alphanumeric() { c } else { b'_' });
-    let drawn = stable_hash([scope.as_bytes(), name].join(&0));
-    plain.chain(format!("_offlink_{drawn:016x}").bytes()).collect()
+    unique_name(global.name, global.name, "")
 }
 
 pub(crate) struct Editor<'a> {
     pub program: &'a Program<'a>,
+    pub copies: &'a Copies<'a>,
     pub assignment: &'a Assignment,
     pub shared_names: &'a SharedNames,
     pub piece: PieceId,
 }
 
 impl Editor<'_> {
-    fn assigned(&self) -> &AssignedPiece {
+    pub fn assigned(&self) -> &AssignedPiece {
         &self.assignment.pieces[self.piece.0]
     }
 
-    /// The modules that the piece has any body or value from, in link order.
-    pub fn modules(&self) -> BTreeSet<ModuleId> {
+    /// The globals whose body or value the piece has, in order of first use.
+    pub fn definitions(&self) -> impl Iterator<Item = GlobalId> {
         let contents = &self.assigned().contents;
         let shown = contents.borrowed.values().filter(|&&id| self.is_shown(id));
-        contents.kept.values().chain(shown).map(|id| id.module).collect()
+        contents.kept.values().chain(shown).copied()
     }
 
     /// Whether `id` has the value of another piece's constant, and this one may see it so that it still
@@ -128,7 +129,8 @@ impl Editor<'_> {
         let may_be_merged_into = winner.address_space == 0;
         // The whole link does not fold it either, so the host may write it.
         let is_replaceable = winner.linkage == Linkage::Weak && self.program.exports(target);
-        !(holds_pointers || would_stay || may_be_merged_into || is_replaceable)
+        let is_of_no_use = winner.is_source_location || winner.body.scalars > MAX_SHOWN_SCALARS;
+        !(holds_pointers || would_stay || may_be_merged_into || is_replaceable || is_of_no_use)
     }
 
     /// Whether the piece uses a value that it cannot see, and that the whole link may fold.
@@ -144,8 +146,7 @@ impl Editor<'_> {
         })
     }
 
-    /// `None` for a name that the job does not define, and that needs no change.
-    pub fn edit(&self, id: GlobalId) -> Option<Edit> {
+    pub fn edit(&self, id: GlobalId) -> Edit {
         let graph = self.program.graph;
         let Some(target) = self.program.resolve(id) else { return self.edit_undefined(id) };
         let kept = self.assigned().contents.kept.get(&target);
@@ -164,6 +165,7 @@ impl Editor<'_> {
                 && graph[id].kind != Kind::Variable,
             becomes_ptx_kernel: self.program.settings.family == Family::Nvptx
                 && graph[target].kind == Kind::Kernel,
+            description: self.description(id, target, fate),
             ..Edit::only(fate)
         };
         // Its record still has the name and linkage that it had before it became one with its equals.
@@ -175,23 +177,46 @@ impl Editor<'_> {
         }
         let is_common = self.program.exports(target) || self.shared_names.contains_key(&target);
         let is_owner = self.assignment.owner(target) == Some(self.piece);
+        if self.program.is_merged_by_linker(target) {
+            return edit;
+        }
         if kept.is_some() && !(is_common && is_owner) {
             self.make_private(target, &mut edit);
         } else if is_common {
             self.make_common(id, target, &mut edit);
-        } else if fate == Fate::Declared && self.program.symbol_of(id).is_none() {
-            // It is no longer local, and must not be taken for another module's global.
-            edit.name = Some(format!("__offlink_unused_{}", id.index).into());
         }
-        Some(edit)
+        edit
+    }
+
+    /// A debugger that finds no variable of a name in this piece looks in the others.
+    fn description(&self, id: GlobalId, target: GlobalId, fate: Fate) -> Description {
+        let global = &self.program.graph[id];
+        let is_static = global.linkage.is_local() && self.assignment.pieces.len() > 1;
+        match (fate, self.assignment.owner(target)) {
+            // It has no name to be looked up by, and the line of the file's first use.
+            _ if global.is_literal && is_text_of_the_source(global) => Description::Dropped,
+            _ if !global.is_definition => Description::Kept,
+            // This copy may be optimised away, and would then hide the owner's.
+            (Fate::Kept, Some(owner)) if owner != self.piece => Description::Dropped,
+            (Fate::Kept, owner)
+                if is_static && (owner.is_some() || !self.copies.is_copyable(target)) =>
+            {
+                Description::External
+            }
+            (Fate::Kept, _) => Description::Kept,
+            // The debugger might take another file's `static` for it.
+            _ if is_static && global.kind != Kind::Constant => Description::Kept,
+            _ => Description::Dropped,
+        }
     }
 
     /// LTO aligns `extern __shared__` memory as its first declaration says, and a piece has another first.
-    fn edit_undefined(&self, id: GlobalId) -> Option<Edit> {
-        if !self.program.is_group_memory(id) {
-            return None;
+    fn edit_undefined(&self, id: GlobalId) -> Edit {
+        let mut edit = Edit::only(Fate::Declared);
+        if self.program.is_group_memory(id) {
+            edit.alignment = self.greater_alignment(id);
         }
-        Some(Edit { alignment: Some(self.greater_alignment(id)?), ..Edit::only(Fate::Declared) })
+        edit
     }
 
     /// The greatest alignment that any module gives the name of `id`, if that is not its own.
@@ -210,7 +235,7 @@ impl Editor<'_> {
         edit.visibility = Some(Visibility::Hidden);
         // But not if a list names it, and then it would clash with the owner's.
         if self.assigned().contents.listed.contains(&target) {
-            edit.name = Some(unique_name(global.name, &self.assigned().name));
+            edit.name = Some(unique_name(global.name, global.name, &self.assigned().name));
         }
     }
 

@@ -3,6 +3,7 @@
 use std::ops::Index;
 
 use offlink_bitcode::{Linkage, Node, Operand, Visibility};
+use serde::{Deserialize, Serialize};
 
 /// The modules of a job, in link order.
 #[derive(Clone, Debug, Default)]
@@ -12,12 +13,18 @@ pub struct Graph<'link> {
 }
 
 /// One file's code.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Module<'link> {
     /// The file as the user knows it.
+    #[serde(skip)]
     pub origin: &'link str,
-    /// The file as the cut knows it.
-    pub name: StableName,
+    /// Which of the job's archives it is in, from 1; 0 if it is in none.
+    pub archive: usize,
+    /// The name of the file that it was compiled from, without a directory.
+    pub source_name: Vec<u8>,
+    /// The number of enums, types and constants that it describes for a debugger, and no code needs.
+    pub loose_descriptions: u64,
     /// The major version of the LLVM that wrote it.
     pub llvm_version: u32,
     /// Whether it is OpenMP's device runtime.
@@ -36,25 +43,8 @@ pub struct Module<'link> {
     pub globals: Vec<Global>,
 }
 
-/// A name for an input that is unique in its job and has no directory in it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StableName {
-    /// The file name of its archive; empty if it is in none.
-    pub archive: String,
-    /// Its own file name.
-    pub file: String,
-    /// Which of the inputs with both these names it is, from 1.
-    pub number: usize,
-}
-
-impl std::fmt::Display for StableName {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}/{}#{}", self.archive, self.file, self.number)
-    }
-}
-
 /// What a global is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// A function that the host starts on a GPU.
     Kernel,
@@ -71,7 +61,7 @@ pub enum Kind {
 }
 
 /// One function, variable or alias of one module.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Global {
     /// Its name, which is empty for some constants.
     pub name: &'static [u8],
@@ -89,6 +79,8 @@ pub struct Global {
     pub is_literal: bool,
     /// Whether it only holds the text of an annotation, which never reaches an object.
     pub is_annotation: bool,
+    /// Whether it is the text by which OpenMP's runtime knows a place in the source.
+    pub is_source_location: bool,
     /// A variable's address space.
     pub address_space: u64,
     /// Its alignment in bytes, if it states one.
@@ -149,6 +141,9 @@ impl GlobalId {
         Self { index, ..self }
     }
 }
+
+/// A map that keeps the order in which the globals were added.
+pub(crate) type Ordered<Value> = indexmap::IndexMap<GlobalId, Value, foldhash::fast::RandomState>;
 
 /// The position of a piece in its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

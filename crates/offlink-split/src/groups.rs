@@ -1,140 +1,144 @@
-//! Decides which files share a piece.
+//! Decides which kernels share a piece.
 //!
-//! A piece costs a process, so small files go together. Yet a change to one file must leave the other
-//! pieces alone, so there is no packing by a running total. Instead each file ends its group by a
-//! chance that grows with its size and is drawn from its name, and groups never span archives.
-//! A very large file is sliced instead: each of its kernels goes to a slice that is drawn from its name.
+//! A piece costs a process, so small kernels go together. Yet a change to one must leave the other pieces
+//! alone, so there is no packing by a running total. Instead a set that is too large is halved by a bit that
+//! is drawn from names, and so on. A new kernel changes the piece that it falls into, and at worst halves it.
+//!
+//! Kernels are told apart first by the large function that they share, then by their source file, and
+//! last by their own names. Groups never span archives, so a library has the same pieces in every program.
 
-use std::collections::BTreeSet;
-use std::hash::Hasher;
+use std::collections::BTreeMap;
 
-use crate::graph::{GlobalId, Kind, ModuleId};
-use crate::openmp;
+use crate::graph::{GlobalId, ModuleId};
+use crate::names::{stable_hash, without_volatile_parts};
 use crate::program::Program;
-use crate::settings::SplitMode;
+use crate::request::SplitMode;
+use crate::roots::Unit;
 
-/// The work that repays starting a piece, in instructions.
-const PIECE_SIZE: u64 = 2048;
-/// Several jobs already run side by side, so no idle core pays for starting more pieces.
-const PIECE_SIZE_AMONG_JOBS: u64 = 4 * PIECE_SIZE;
-/// Each OpenMP piece also optimises a copy of the runtime.
-const OPENMP_PIECE_SIZE: u64 = 32768;
-/// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
-const KERNEL_COST: u64 = 128;
-const OPENMP_KERNEL_COST: u64 = 1024;
-
-/// In pieces. A file that is any smaller links sooner than its slices would start.
-const SMALLEST_SLICED: u64 = 8;
-/// Each slice reads its file's types and debug information again.
-const MAX_SLICES: u64 = 16;
+/// A set is parted only if its own work is this many times what both parts would have to repeat.
+const OWN_PER_SHARED: u64 = 3;
+/// The number of draws by which units are told apart.
+const LEVELS: usize = 3;
 
 /// What one piece is to own.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Group {
-    /// Drawn from the file or slice that it started with, which no other group starts with.
+    /// Drawn from what it owns, so that an edit of the code does not change it.
     pub name: String,
-    /// The modules whose exports it owns, but for those in a slice.
-    pub modules: Vec<ModuleId>,
-    /// The exports that it owns of modules that are sliced.
-    pub sliced: Vec<GlobalId>,
+    /// In an order that does not depend on where in their files they are.
+    pub roots: Vec<GlobalId>,
+    /// The modules whose data it owns.
+    pub data_of: Vec<ModuleId>,
 }
 
 impl Group {
-    fn starting_with(program: &Program, module: ModuleId, slice: u64) -> Self {
-        let drawn = stable_hash(format!("{}:{slice}", program.graph[module].name));
-        Self::named(&format!("{:012x}", drawn >> 16))
-    }
-
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// The modules that it has anything of.
+    pub fn of(mut units: Vec<&Unit>) -> Self {
+        units.sort_by_key(|unit| (unit.source, unit.identity));
+        let first = units.iter().map(|unit| unit.identity).min().unwrap_or(0);
+        Self {
+            name: format!("{first:016x}"),
+            roots: units.iter().flat_map(|unit| &unit.roots).copied().collect(),
+            data_of: units.iter().filter(|unit| unit.is_data).map(|unit| unit.module).collect(),
+        }
+    }
+
+    /// The modules that it has roots of, in the order of those.
     pub fn home(&self) -> Vec<ModuleId> {
-        let all = self.modules.iter().copied().chain(self.sliced.iter().map(|id| id.module));
-        BTreeSet::from_iter(all).into_iter().collect()
+        let modules: indexmap::IndexSet<_> = self.roots.iter().map(|id| id.module).collect();
+        modules.into_iter().collect()
     }
 
     pub fn absorb(&mut self, other: Self) {
-        self.modules.extend(other.modules);
-        self.sliced.extend(other.sliced);
+        self.roots.extend(other.roots);
+        self.data_of.extend(other.data_of);
     }
 }
 
-/// The same on every machine and in every version of Rust.
-pub(crate) fn stable_hash(text: impl AsRef<[u8]>) -> u64 {
-    let mut hasher = siphasher::sip::SipHasher13::new();
-    hasher.write(text.as_ref());
-    hasher.finish()
+/// What each piece owns. Data that needs no code comes last, apart from all code.
+pub(crate) fn group(program: &Program, units: &[Unit], piece_size: u64) -> Vec<Group> {
+    let mut kept_apart: BTreeMap<_, Vec<&Unit>> = BTreeMap::new();
+    for unit in units {
+        let module = &program.graph[unit.module];
+        let place = match program.settings.mode {
+            _ if !unit.has_code => (true, 0),
+            SplitMode::Max => (false, unit.module.0),
+            SplitMode::Auto | SplitMode::Off => (false, module.archive),
+        };
+        kept_apart.entry(place).or_default().push(unit);
+    }
+    let mut divider = Divider { program, piece_size, groups: Vec::new() };
+    for units in kept_apart.into_values() {
+        divider.divide(units, 0);
+    }
+    divider.groups
 }
 
-/// The work of compiling definitions, in instructions.
-#[derive(Clone, Copy)]
-pub(crate) struct Costs {
-    pub smallest_piece: u64,
-    per_kernel: u64,
+struct Divider<'a> {
+    program: &'a Program<'a>,
+    piece_size: u64,
+    groups: Vec<Group>,
 }
 
-impl Costs {
-    pub fn new(program: &Program) -> Self {
-        if program.has_runtime() {
-            Self { smallest_piece: OPENMP_PIECE_SIZE, per_kernel: OPENMP_KERNEL_COST }
-        } else if program.settings.is_only_job {
-            Self { smallest_piece: PIECE_SIZE, per_kernel: KERNEL_COST }
-        } else {
-            Self { smallest_piece: PIECE_SIZE_AMONG_JOBS, per_kernel: KERNEL_COST }
+impl Divider<'_> {
+    /// The work of `units`, and the most that they may have and stay together.
+    fn work_and_limit<'u>(&self, units: impl IntoIterator<Item = &'u &'u Unit>) -> (u64, u64) {
+        let (mut work, mut limit) = (0, self.piece_size);
+        for unit in units {
+            work += unit.load.own;
+            limit = limit.max(OWN_PER_SHARED * unit.load.shared);
+        }
+        (work, limit)
+    }
+
+    fn draw(&self, unit: &Unit, level: usize) -> u64 {
+        match (level, unit.load.largest_shared) {
+            (0, Some(function)) if OWN_PER_SHARED * unit.load.shared > self.piece_size => {
+                stable_hash(&[&without_volatile_parts(self.program.graph[function].name)])
+            }
+            (0, _) => 0,
+            (1, _) => unit.source,
+            _ => unit.identity,
         }
     }
 
-    pub fn of(self, program: &Program, id: GlobalId) -> u64 {
-        let global = &program.graph[id];
-        global.body.instructions + if global.kind == Kind::Kernel { self.per_kernel } else { 0 }
+    /// Those with one draw at this level stay together, unless they are too large by themselves.
+    fn divide(&mut self, units: Vec<&Unit>, level: usize) {
+        let (work, limit) = self.work_and_limit(&units);
+        if work <= limit || level == LEVELS {
+            self.groups.push(Group::of(units));
+            return;
+        }
+        let mut clusters: BTreeMap<u64, Vec<&Unit>> = BTreeMap::new();
+        for unit in units {
+            clusters.entry(self.draw(unit, level)).or_default().push(unit);
+        }
+        let mut small = Vec::new();
+        for (draw, cluster) in clusters {
+            let (work, limit) = self.work_and_limit(&cluster);
+            if 2 * work > limit {
+                self.divide(cluster, level + 1);
+            } else {
+                small.push((draw, cluster));
+            }
+        }
+        self.halve(&small, 1 << (u64::BITS - 1));
     }
-}
 
-/// What each piece owns. The modules that export no code form the last group.
-pub(crate) fn group(program: &Program, costs: Costs, piece_size: u64) -> Vec<Group> {
-    let graph = program.graph;
-    let (mut groups, mut data) = (Vec::<Group>::new(), Group::named("data"));
-    // The archive of the last group, if more files may join that.
-    let mut open_archive = None;
-    for module in graph.module_ids() {
-        if !graph.globals_of(module).any(|id| graph[id].is_code() && program.exports(id)) {
-            data.modules.push(module);
-            continue;
-        }
-        let name = &graph[module].name;
-        // Rounded, so that most edits change no decision.
-        let cost = graph.globals_of(module).map(|id| costs.of(program, id)).sum::<u64>();
-        let cost = cost.next_power_of_two();
-        if open_archive != Some(&name.archive) || cost >= piece_size {
-            groups.push(Group::starting_with(program, module, 0));
-        }
-        if let Some(group) = groups.last_mut() {
-            group.modules.push(module);
-        }
-        let ends_group = program.settings.mode == SplitMode::Max
-            || stable_hash(name.to_string()) % piece_size < cost;
-        open_archive = if ends_group { None } else { Some(&name.archive) };
-        if cost >= SMALLEST_SLICED * piece_size && !graph[module].is_runtime {
-            groups.extend(slices(program, module, (cost / (2 * piece_size)).min(MAX_SLICES)));
+    /// `clusters` are sorted by their draws, which agree above `bit`.
+    fn halve(&mut self, clusters: &[(u64, Vec<&Unit>)], bit: u64) {
+        let units = || clusters.iter().flat_map(|(_, cluster)| cluster);
+        let (work, limit) = self.work_and_limit(units());
+        if work > limit && clusters.len() > 1 {
+            let (low, high) =
+                clusters.split_at(clusters.partition_point(|(draw, _)| draw & bit == 0));
+            self.halve(low, bit >> 1);
+            self.halve(high, bit >> 1);
+        } else if !clusters.is_empty() {
+            self.groups.push(Group::of(units().copied().collect()));
         }
     }
-    groups.push(data);
-    groups
-}
-
-/// All but the first of `count` slices of `module`. What is in none stays with the module's own group.
-fn slices(program: &Program, module: ModuleId, count: u64) -> Vec<Group> {
-    let mut slices: Vec<_> =
-        (0..count).map(|slice| Group::starting_with(program, module, slice)).collect();
-    for id in program.graph.globals_of(module).filter(|&id| program.exports(id)) {
-        let global = &program.graph[id];
-        let function =
-            if global.is_code() { Some(global.name) } else { openmp::kernel_of(global.name) };
-        if let Some(function) = function {
-            slices[(stable_hash(function) % count) as usize].sliced.push(id);
-        }
-    }
-    slices.split_off(1)
 }

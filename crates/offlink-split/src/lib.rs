@@ -6,16 +6,19 @@
 //! each with the reason why no program can tell. What cannot be proved stays together, and on any
 //! error the caller links the job whole.
 //!
+//! A piece is made of slices: fresh bitcode of just what it reaches in each module.
+//!
 //! ```text
-//! bitcode -> Graph -> Program -> Assignment -> Partition -> bitcode
-//!    read     resolve     group, own       edit        write
+//! bitcode -> Graph -> Program -> Assignment -> Partition -> digests of slices -> bitcode, on a miss
+//!    read     resolve     group, own      describe        digest               write
 //! ```
 //!
-//! Invariant: no I/O happens here, and the cut depends on the inputs and the [`Settings`] alone.
+//! Invariant: no I/O happens here, and the cut depends on the [`Request`] alone.
 
 mod bitcode;
 mod contract;
 mod copies;
+mod costs;
 mod edit;
 mod graph;
 mod group_memory;
@@ -23,68 +26,69 @@ mod groups;
 mod hazards;
 mod literals;
 mod module_flags;
+mod names;
 mod openmp;
 mod owners;
 mod partition;
 mod program;
 mod reach;
 mod reason;
-mod settings;
+mod request;
+mod roots;
+mod slices;
 
+use offlink_formats::elf::Placeholders;
 use rayon::prelude::*;
 
-pub use self::bitcode::Input;
-use self::bitcode::ParsedInput;
+pub use self::bitcode::{Memo, SliceFile};
 pub use self::contract::{Breach, Contract};
 pub use self::edit::{Edit, Fate};
-pub use self::graph::{Global, Graph, Kind, Module, ModuleId, StableName};
-pub use self::partition::{Partition, PieceEdits, partition};
+pub use self::graph::{Global, Graph, Kind, Module, ModuleId};
+pub use self::partition::{Partition, partition};
 pub use self::reason::WholeReason;
-pub use self::settings::{Settings, SplitMode};
+pub use self::request::{Code, Input, Request, Settings, SplitMode};
+pub use self::slices::SlicePlan;
 
-/// A job in pieces.
-#[derive(Debug)]
-pub struct Cut {
-    /// The pieces, in link order.
-    pub pieces: Vec<Piece>,
-    /// The names that pieces share, and that the image must not export.
-    pub hidden: Vec<Vec<u8>>,
-    /// What the pieces' objects are checked against.
-    pub contract: Contract,
-    /// Whether any piece cannot see a value that the whole link may fold.
-    pub hides_values: bool,
-}
+/// A job in pieces, with the bitcode of each.
+pub type Cut = Partition<SliceFile>;
 
-/// One run of LTO.
+/// One run of LTO, whose slices are `Slice`s.
 #[derive(Debug)]
-pub struct Piece {
-    /// Names its files. It is unique in the job, and stays the same while its first source does.
+pub struct Piece<Slice = SliceFile> {
+    /// Names its files. It is unique in the job, and follows from what the piece owns.
     pub name: String,
-    /// The inputs whose exports it owns.
-    pub home: Vec<usize>,
-    /// Its modules, each with the index of the input that it was made from.
-    pub modules: Vec<(usize, Vec<u8>)>,
+    /// The inputs whose exports it owns, all or some.
+    pub home: Vec<ModuleId>,
+    /// Its slices, each with the input that it is of.
+    pub slices: Vec<(ModuleId, Slice)>,
+    /// What has to be filled in in its object.
+    pub placeholders: Placeholders,
+    /// Whether it has any function.
+    pub has_code: bool,
+    /// Whether the image needs its object only if another one still refers to it.
+    pub is_optional: bool,
 }
 
-/// Cuts the bitcode of a job, or says why it stays whole.
-pub fn cut(inputs: &[Input], settings: &Settings) -> Result<Cut, WholeReason> {
-    let read: Vec<_> = inputs.par_iter().map(bitcode::read).collect();
-    let (modules, parsed): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_, _>>()?;
-    let Partition { pieces, hidden, contract, hides_values } =
-        partition(Graph { modules }, settings)?;
-    let written: Vec<_> = pieces.into_par_iter().map(|piece| write_piece(piece, &parsed)).collect();
-    Ok(Cut {
-        pieces: written.into_iter().collect::<Result<_, _>>()?,
-        hidden,
-        contract,
-        hides_values,
-    })
-}
-
-fn write_piece(piece: PieceEdits, inputs: &[ParsedInput]) -> Result<Piece, WholeReason> {
-    let mut modules = Vec::new();
-    for (ModuleId(index), edits) in piece.modules {
-        modules.push((index, bitcode::write(&inputs[index], &edits)?));
+impl Default for Piece {
+    fn default() -> Self {
+        let (home, slices, placeholders) = Default::default();
+        Self {
+            name: "empty".into(),
+            home,
+            slices,
+            placeholders,
+            has_code: false,
+            is_optional: false,
+        }
     }
-    Ok(Piece { name: piece.name, home: piece.home.iter().map(|id| id.0).collect(), modules })
+}
+
+/// Cuts the bitcode of a job, or says why it is linked as it is.
+pub fn cut(request: &Request, memo: Option<&dyn Memo>) -> Result<Cut, WholeReason> {
+    let read_span = tracing::info_span!("read modules").entered();
+    let read: Vec<_> = request.inputs.par_iter().map(|input| bitcode::read(input, memo)).collect();
+    let (modules, files): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_, _>>()?;
+    drop(read_span);
+    let partition = partition(Graph { modules }, &request.settings)?;
+    bitcode::digest_slices(partition, &files, memo)
 }

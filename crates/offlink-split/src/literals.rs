@@ -9,6 +9,8 @@ use offlink_bitcode::{Linkage, Visibility};
 
 use crate::graph::{Global, Graph};
 
+const NAME_PREFIX: &str = "__offlink_literal_";
+
 pub(crate) fn name_by_contents(graph: &mut Graph) {
     let mut by_contents: HashMap<u128, Vec<(usize, usize)>> = HashMap::default();
     for (module_index, module) in graph.modules.iter().enumerate() {
@@ -27,7 +29,7 @@ pub(crate) fn name_by_contents(graph: &mut Graph) {
         }
     }
     for (digest, equals) in by_contents.into_iter().filter(|(_, equals)| equals.len() > 1) {
-        let name = format!("__offlink_literal_{digest:032x}").into_bytes().leak();
+        let name = format!("{NAME_PREFIX}{digest:032x}").into_bytes().leak();
         for (module_index, index) in equals {
             let global = &mut graph.modules[module_index].globals[index];
             global.name = name;
@@ -39,8 +41,9 @@ pub(crate) fn name_by_contents(graph: &mut Graph) {
 
 /// Clang makes one of these per file and text. Its other constants, such as the initial value of a local
 /// array, have no address that a program can compare.
-fn is_text_of_the_source(global: &Global) -> bool {
-    const PREFIXES: [&str; 4] = [".str", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"];
+pub(crate) fn is_text_of_the_source(global: &Global) -> bool {
+    const PREFIXES: [&str; 5] =
+        [".str", NAME_PREFIX, "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"];
     PREFIXES.iter().any(|prefix| global.name.starts_with(prefix.as_bytes()))
 }
 

@@ -7,6 +7,9 @@ pub(crate) const KERNEL_START: &[u8] = b"__kmpc_target_init";
 /// The LDS through which the warps of a reduction exchange their values.
 pub(crate) const REDUCTION_BUFFER: &[u8] = b"__openmp_nvptx_data_transfer_temporary_storage";
 
+/// The host serves the GPU's calls if the image has this variable. LLVM removes it if no code is left that uses it.
+pub(crate) const RPC_CLIENT: &[u8] = b"__llvm_rpc_client";
+
 /// The variables that the optimiser edits together with their kernel are named after it.
 const KERNEL_SUFFIXES: [&str; 3] = ["_kernel_environment", "_dynamic_environment", "_exec_mode"];
 
@@ -34,6 +37,11 @@ const OUTLINED_PARAMETERS: [(&str, RangeInclusive<u32>); 15] = [
 pub(crate) fn takes_outlined_function(callee: &[u8], position: u32) -> bool {
     let entry = OUTLINED_PARAMETERS.iter().find(|(start, _)| callee.starts_with(start.as_bytes()));
     entry.is_some_and(|(_, positions)| positions.contains(&position))
+}
+
+/// Whether `text` is `;FILE;FUNCTION;LINE;COLUMN;;`, where the function may be a kernel with its volatile name.
+pub(crate) fn is_source_location(text: &[u8]) -> bool {
+    text.starts_with(b";") && text.ends_with(b";;") && !text.starts_with(b";unknown;unknown;")
 }
 
 /// The name of the kernel that the variable `name` describes, if it is such a variable.

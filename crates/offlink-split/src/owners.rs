@@ -1,16 +1,22 @@
 //! Gives each export, and each variable that several pieces reach, one owner.
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 use offlink_formats::Family;
 use rayon::prelude::*;
 
 use crate::copies::Copies;
-use crate::graph::{GlobalId, ModuleId, PieceId};
+use crate::costs::Costs;
+use crate::graph::{GlobalId, Graph, ModuleId, PieceId};
 use crate::group_memory;
-use crate::groups::{Costs, Group};
+use crate::groups::Group;
 use crate::program::Program;
 use crate::reach::{Contents, Owners, Reach};
 use crate::reason::WholeReason;
+use crate::roots::leads_to_code;
+
+/// A variable of OpenMP's runtime with as many scalars is its heap.
+const SMALLEST_HEAP: u64 = 1 << 16;
 
 pub(crate) struct Assignment {
     pub pieces: Vec<AssignedPiece>,
@@ -24,6 +30,16 @@ pub(crate) struct AssignedPiece {
     /// The modules whose exports it owns, all or some.
     pub home: Vec<ModuleId>,
     pub contents: Contents,
+    /// The modules whose enums, types and constants it describes for a debugger.
+    pub describes: Vec<ModuleId>,
+    /// Whether the image needs it only if another piece still refers to it after optimisation.
+    pub is_optional: bool,
+}
+
+impl AssignedPiece {
+    pub fn has_code(&self, graph: &Graph) -> bool {
+        self.contents.kept.keys().any(|&id| graph[id].is_code())
+    }
 }
 
 /// Instructions to compile.
@@ -41,13 +57,18 @@ impl Assignment {
         mut groups: Vec<Group>,
     ) -> Result<Self, WholeReason> {
         let mut constructors = PieceId(groups.len());
-        groups.push(Group::named("constructors"));
-        let mut reason_for_few = WholeReason::OnePiece;
+        groups.extend(["constructors", "heap"].map(Group::named));
+        let heap = PieceId(groups.len() - 1);
+        let (mut reason_for_few, mut has_merged) = (WholeReason::OnePiece, false);
         loop {
-            let mut assignment = Assigner::new(program, copies, &groups).assign(constructors);
+            let mut assignment = Assigner::new(program, copies, &groups, heap).assign(constructors);
             let Some((tied, function)) = assignment.tied_by_function_pointers() else {
+                // nvlink takes every object that it is given.
+                assignment.pieces[heap.0].is_optional = program.settings.family != Family::Nvptx;
                 assignment.drop_empty_pieces();
-                if assignment.pieces.len() < 2 {
+                let pieces = assignment.pieces.iter();
+                let with_code = pieces.filter(|piece| piece.has_code(program.graph)).count();
+                if assignment.pieces.len() < 2 || with_code < 2 && has_merged {
                     return Err(reason_for_few);
                 }
                 return Ok(Self { reason_for_few, ..assignment });
@@ -56,11 +77,18 @@ impl Assignment {
                 let group = std::mem::take(&mut groups[piece.0]);
                 groups[tied[0].0].absorb(group);
             }
+            has_merged = true;
             if tied.contains(&constructors) {
                 constructors = tied[0];
             }
             reason_for_few = WholeReason::FunctionPointers(program.graph[function].display_name());
         }
+    }
+
+    pub fn of_one_piece(program: &Program, copies: &Copies, all: Group) -> Self {
+        let mut assignment = Assigner::new(program, copies, &[all], PieceId(0)).assign(PieceId(0));
+        assignment.drop_empty_pieces();
+        assignment
     }
 
     /// Two or more pieces that must be one, and a function that ties them.
@@ -86,7 +114,7 @@ impl Assignment {
         let mut new_ids = Vec::new();
         for piece in std::mem::take(&mut self.pieces) {
             new_ids.push(PieceId(self.pieces.len()));
-            if !piece.contents.kept.is_empty() {
+            if !piece.contents.kept.is_empty() || !piece.describes.is_empty() {
                 self.pieces.push(piece);
             }
         }
@@ -106,14 +134,12 @@ impl Assignment {
         used.copied().filter(|&id| !program.exports(id))
     }
 
-    /// The runtime's code is left out: a kernel's cost stands for it.
     pub fn work(&self, program: &Program, costs: Costs) -> Work {
         let (mut of_largest_piece, mut of_all_pieces) = (0, 0);
         let mut distinct = HashMap::default();
         for piece in &self.pieces {
             let mut of_piece = 0;
-            for &id in piece.contents.kept.keys().filter(|id| !program.graph[id.module].is_runtime)
-            {
+            for &id in piece.contents.kept.keys() {
                 of_piece += *distinct.entry(id).or_insert_with(|| costs.of(program, id));
             }
             of_largest_piece = of_piece.max(of_largest_piece);
@@ -128,19 +154,21 @@ struct Assigner<'a> {
     program: &'a Program<'a>,
     copies: &'a Copies<'a>,
     groups: &'a [Group],
+    /// For each module, the piece that has its data.
     piece_of_module: Vec<PieceId>,
+    heap: PieceId,
     owners: Owners,
 }
 
 impl<'a> Assigner<'a> {
-    fn new(program: &'a Program, copies: &'a Copies, groups: &'a [Group]) -> Self {
+    fn new(program: &'a Program, copies: &'a Copies, groups: &'a [Group], heap: PieceId) -> Self {
         let mut piece_of_module = vec![PieceId(0); program.graph.modules.len()];
         for (piece, group) in groups.iter().enumerate() {
-            for module in &group.modules {
+            for module in &group.data_of {
                 piece_of_module[module.0] = PieceId(piece);
             }
         }
-        Self { program, copies, groups, piece_of_module, owners: Owners::default() }
+        Self { program, copies, groups, piece_of_module, heap, owners: Owners::default() }
     }
 
     fn assign(mut self, constructors: PieceId) -> Assignment {
@@ -153,6 +181,7 @@ impl<'a> Assigner<'a> {
         while self.give_out_common_variables(&pieces) {
             pieces = self.reach_all();
         }
+        self.give_out_descriptions(&mut pieces);
         Assignment { pieces, owners: self.owners, reason_for_few: WholeReason::OnePiece }
     }
 
@@ -170,12 +199,11 @@ impl<'a> Assigner<'a> {
     fn give_out_roots(&mut self) {
         let program = self.program;
         for (piece, group) in self.groups.iter().enumerate() {
-            for &id in &group.sliced {
+            for &id in &group.roots {
                 self.owners.entry(id).or_insert(PieceId(piece));
             }
         }
         for root in program.roots() {
-            self.give_to_its_module(root);
             // LTO keeps the symbol of what such a list names, so only one piece may define it.
             if program.graph[root].is_list() && !program.graph[root].lists_structors() {
                 for entry in program.targets_of(root) {
@@ -209,25 +237,70 @@ impl<'a> Assigner<'a> {
 
     /// Returns whether there were any. What only one piece reaches may be optimised away there.
     fn give_out_common_variables(&mut self, pieces: &[AssignedPiece]) -> bool {
-        let (mut seen, owned_before) = (HashSet::default(), self.owners.len());
-        for &id in pieces.iter().flat_map(|piece| piece.contents.kept.keys()) {
-            if !self.copies.is_copyable(id) && !seen.insert(id) {
-                self.give_to_its_module(id);
+        let graph = self.program.graph;
+        let (mut first_users, owned_before) = (HashMap::default(), self.owners.len());
+        for (index, piece) in pieces.iter().enumerate() {
+            for &id in piece.contents.kept.keys() {
+                if self.owners.contains_key(&id) {
+                    continue;
+                }
+                // Its text may change while the code that uses it does not.
+                if graph[id].is_source_location && !self.copies.is_copyable(id) {
+                    self.give_to_its_module(id);
+                } else if !self.copies.is_copyable(id)
+                    && let Some(first) = first_users.insert(id, PieceId(index))
+                {
+                    self.owners.insert(id, self.owner_of_common(id, first));
+                }
             }
         }
         self.owners.len() > owned_before
     }
 
-    fn reach_all(&self) -> Vec<AssignedPiece> {
-        let mut roots = vec![Vec::new(); self.groups.len()];
-        for (&id, owner) in &self.owners {
-            roots[owner.0].push(id);
+    fn owner_of_common(&self, id: GlobalId, first_user: PieceId) -> PieceId {
+        let graph = self.program.graph;
+        let body = &graph[id].body;
+        if graph[id.module].is_runtime && body.scalars >= SMALLEST_HEAP && body.uses.is_empty() {
+            self.heap
+        } else if leads_to_code(self.program, id) {
+            // Its users are tied by those functions anyway, and the data need not join them.
+            first_user
+        } else {
+            self.piece_of_module[id.module.0]
         }
-        let piece = |(index, roots)| {
-            let group: &Group = &self.groups[index];
+    }
+
+    /// A module that has no code in the image has nothing for a debugger to stop in.
+    fn give_out_descriptions(&self, pieces: &mut [AssignedPiece]) {
+        let graph = self.program.graph;
+        let kept = pieces.iter().flat_map(|piece| piece.contents.kept.values());
+        let with_code: HashSet<_> =
+            kept.filter(|&&id| graph[id].is_code()).map(|id| id.module).collect();
+        for (piece, group) in pieces.iter_mut().zip(self.groups) {
+            piece.describes = group.data_of.clone();
+            piece
+                .describes
+                .retain(|id| graph[*id].loose_descriptions > 0 && with_code.contains(id));
+        }
+    }
+
+    fn reach_all(&self) -> Vec<AssignedPiece> {
+        let mut roots = vec![IndexSet::<_>::new(); self.groups.len()];
+        let mut others = Vec::from_iter(self.owners.keys());
+        others.sort_unstable();
+        for id in self.groups.iter().flat_map(|group| &group.roots).chain(others) {
+            roots[self.owners[id].0].insert(*id);
+        }
+        let piece = |(index, roots): (usize, IndexSet<GlobalId>)| {
+            let group = &self.groups[index];
             let home = group.home();
-            let contents = self.reach(PieceId(index), &home, roots);
-            AssignedPiece { name: group.name.clone(), home, contents }
+            AssignedPiece {
+                name: group.name.clone(),
+                contents: self.reach(PieceId(index), &home, roots.into_iter().collect()),
+                home,
+                describes: Vec::new(),
+                is_optional: false,
+            }
         };
         roots.into_par_iter().enumerate().map(piece).collect()
     }

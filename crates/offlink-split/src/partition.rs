@@ -1,52 +1,53 @@
 //! From a job's graph to its pieces, step by step.
 
+use foldhash::HashSet;
+use offlink_formats::Family;
 use rayon::prelude::*;
 
 use crate::contract::Contract;
 use crate::copies::Copies;
-use crate::edit::{self, Edit, Editor};
-use crate::graph::{Graph, ModuleId, PieceId};
-use crate::groups::{self, Costs};
+use crate::costs::Costs;
+use crate::edit::{self, Editor};
+use crate::graph::{Graph, PieceId};
+use crate::groups::{self, Group};
 use crate::module_flags::ModuleFlags;
+use crate::names::{self, Disguises};
 use crate::owners::Assignment;
 use crate::program::Program;
 use crate::reason::WholeReason;
-use crate::settings::{Settings, SplitMode};
-use crate::{group_memory, hazards, literals};
+use crate::request::{Settings, SplitMode};
+use crate::roots::{self, Unit};
+use crate::slices::{self, SlicePlan};
+use crate::{Piece, group_memory, hazards, literals};
 
 /// The part of the work that the largest piece may have, if a cut is to pay.
 const MAX_LARGEST_PERCENT: u64 = 90;
 /// How much code all pieces may have together, with their copies, compared with the job.
-const MAX_GROWTH_PERCENT: u64 = 150;
+const MAX_GROWTH_PERCENT: u64 = 160;
 /// By how much pieces are made larger when they have more.
 const GROWTH_OF_PIECE_SIZE: u64 = 4;
 
-/// A job's pieces, as edits of its modules.
+/// A job's pieces, whose slices are `Slice`s.
 #[derive(Debug)]
-pub struct Partition {
+pub struct Partition<Slice> {
     /// The pieces, in link order.
-    pub pieces: Vec<PieceEdits>,
+    pub pieces: Vec<Piece<Slice>>,
     /// The names that pieces share, and that the image must not export.
     pub hidden: Vec<Vec<u8>>,
     /// What the pieces' objects are checked against.
     pub contract: Contract,
     /// Whether any piece cannot see a value that the whole link may fold.
     pub hides_values: bool,
+    /// Why all is in one piece, if it is.
+    pub one_piece_because: Option<WholeReason>,
 }
 
-/// One piece.
-#[derive(Debug)]
-pub struct PieceEdits {
-    /// Names its files. It is unique in the job, and stays the same while its first source does.
-    pub name: String,
-    /// The modules whose exports it owns, all or some.
-    pub home: Vec<ModuleId>,
-    /// Its modules in link order, each with an entry for each of its globals.
-    pub modules: Vec<(ModuleId, Vec<Option<Edit>>)>,
-}
-
-/// Cuts a graph into pieces, or says why it stays whole.
-pub fn partition(mut graph: Graph, settings: &Settings) -> Result<Partition, WholeReason> {
+/// Cuts a graph into pieces, or says why it cannot even be sliced.
+pub fn partition(
+    mut graph: Graph,
+    settings: &Settings,
+) -> Result<Partition<SlicePlan>, WholeReason> {
+    let _span = tracing::info_span!("partition").entered();
     literals::name_by_contents(&mut graph);
     let graph = &graph;
     let program = Program::resolve_symbols(graph, settings);
@@ -54,41 +55,63 @@ pub fn partition(mut graph: Graph, settings: &Settings) -> Result<Partition, Who
     let flags = ModuleFlags::new(graph)?;
     hazards::check(&program, &copies)?;
     group_memory::check(&program)?;
-    let assignment = assign(&program, &copies)?;
+
+    let costs = Costs::new(&program);
+    let units = roots::units(&program, costs);
+    let (assignment, one_piece_because) = match assign(&program, &copies, &units, costs) {
+        Ok(assignment) => (assignment, None),
+        Err(reason) => {
+            let all = Group::of(units.iter().collect());
+            (Assignment::of_one_piece(&program, &copies, all), Some(reason))
+        }
+    };
+    if assignment.pieces.is_empty() {
+        return Err(WholeReason::Small);
+    }
+    let has_placeholders = settings.allows_placeholders
+        && (one_piece_because.is_none() || is_worth_a_second_step(&program, &units, costs));
 
     let shared_names = edit::shared_names(&program, &assignment);
     let editor_of = |index: usize| Editor {
         program: &program,
+        copies: &copies,
         assignment: &assignment,
         shared_names: &shared_names,
         piece: PieceId(index),
     };
-    let edit_piece = |index: usize| {
-        let editor = editor_of(index);
-        let mut modules = editor.modules();
-        modules.extend(flags.missing_from(graph, &Vec::from_iter(modules.iter().copied())));
-        let edits = |module| (module, graph.globals_of(module).map(|id| editor.edit(id)).collect());
-        PieceEdits {
-            name: assignment.pieces[index].name.clone(),
-            home: assignment.pieces[index].home.clone(),
-            modules: modules.into_iter().map(edits).collect(),
-        }
+    let piece = |index: usize| {
+        let disguises = has_placeholders.then(Disguises::default);
+        let (slices, placeholders) = slices::describe(&editor_of(index), &flags, disguises);
+        let assigned = &assignment.pieces[index];
+        let mut home = assigned.home.clone();
+        home.sort_unstable();
+        let (name, is_optional) = (assigned.name.clone(), assigned.is_optional);
+        let has_code = assigned.has_code(graph);
+        Piece { name, home, slices, placeholders, has_code, is_optional }
     };
-    let pieces = (0..assignment.pieces.len()).into_par_iter().map(edit_piece).collect();
+    let mut pieces: Vec<_> = (0..assignment.pieces.len()).into_par_iter().map(piece).collect();
+    make_names_unique(&mut pieces);
     let hides_values = (0..assignment.pieces.len()).any(|index| editor_of(index).hides_values());
     let contract = Contract::new(&program, &assignment, &shared_names);
     let mut hidden: Vec<_> = shared_names.into_values().collect();
     hidden.sort();
-    Ok(Partition { pieces, hidden, contract, hides_values })
+    Ok(Partition { pieces, hidden, contract, hides_values, one_piece_because })
 }
 
-/// The smallest pieces that do not repeat too much code.
-fn assign(program: &Program, copies: &Copies) -> Result<Assignment, WholeReason> {
-    let costs = Costs::new(program);
-    let mut piece_size = costs.smallest_piece;
+/// The smallest pieces that do not repeat too much code, or why there is to be one.
+fn assign(
+    program: &Program,
+    copies: &Copies,
+    units: &[Unit],
+    costs: Costs,
+) -> Result<Assignment, WholeReason> {
+    if program.settings.is_small {
+        return Err(WholeReason::Small);
+    }
+    let mut piece_size = costs.piece_size;
     loop {
-        let assignment =
-            Assignment::new(program, copies, groups::group(program, costs, piece_size))?;
+        let groups = groups::group(program, units, piece_size);
+        let assignment = Assignment::new(program, copies, groups)?;
         if program.settings.mode == SplitMode::Max {
             return Ok(assignment);
         }
@@ -104,5 +127,25 @@ fn assign(program: &Program, copies: &Copies) -> Result<Assignment, WholeReason>
             return Err(WholeReason::TooManyCopies);
         }
         piece_size *= GROWTH_OF_PIECE_SIZE;
+    }
+}
+
+/// For AMDGPU, one run of lld can turn a job's only piece into its image, on several threads. But then no
+/// placeholder can be filled in.
+fn is_worth_a_second_step(program: &Program, units: &[Unit], costs: Costs) -> bool {
+    let graph = program.graph;
+    let roots = || units.iter().filter(|unit| !unit.is_data).flat_map(|unit| &unit.roots);
+    let work: u64 = units.iter().map(|unit| unit.load.own).sum();
+    program.settings.family != Family::Amdgpu
+        || work <= costs.piece_size && roots().any(|&id| names::is_volatile(graph[id].name))
+}
+
+/// Two archives may have the same sources.
+fn make_names_unique(pieces: &mut [Piece<SlicePlan>]) {
+    let mut taken = HashSet::default();
+    for (position, piece) in pieces.iter_mut().enumerate() {
+        if !taken.insert(piece.name.clone()) {
+            piece.name += &format!("-{position}");
+        }
     }
 }

@@ -8,7 +8,7 @@ use offlink_formats::Family;
 
 use crate::graph::{GlobalId, Graph, Kind};
 use crate::openmp;
-use crate::settings::Settings;
+use crate::request::Settings;
 
 /// What the modules together say about one name.
 pub(crate) struct Symbol {
@@ -122,9 +122,23 @@ impl<'link> Program<'link> {
         self.symbol_of(id).is_some_and(|symbol| symbol.is_export && symbol.winner == Some(id))
     }
 
-    /// The exports and lists: what the image has even if nothing uses it.
+    /// Whether it is an export or a list: what the image has even if nothing uses it.
+    pub fn is_root(&self, id: GlobalId) -> bool {
+        (self.exports(id) || self.graph[id].is_list()) && !self.is_merged_by_linker(id)
+    }
+
     pub fn roots(&self) -> impl Iterator<Item = GlobalId> {
-        self.graph.global_ids().filter(|&id| self.exports(id) || self.graph[id].is_list())
+        self.graph.global_ids().filter(|&id| self.is_root(id))
+    }
+
+    /// Whether each piece that still uses it after optimisation defines it, for the last link to choose one.
+    /// It is weak and exported, so no piece can take its copy for the one that counts.
+    pub fn is_merged_by_linker(&self, id: GlobalId) -> bool {
+        let global = &self.graph[id];
+        global.name == openmp::RPC_CLIENT
+            && self.graph[id.module].is_runtime
+            && global.linkage == Linkage::Weak
+            && self.exports(id)
     }
 
     /// For each definition that one of `starts` reaches, the first of them that does.

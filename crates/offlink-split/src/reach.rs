@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use offlink_bitcode::Use;
 
 use crate::copies::Copies;
-use crate::graph::{GlobalId, Kind, ModuleId, PieceId};
+use crate::graph::{GlobalId, Kind, ModuleId, Ordered, PieceId};
 use crate::program::Program;
 
 /// The piece that was given each resolved definition. What only one piece reaches needs none.
@@ -13,10 +13,10 @@ pub(crate) type Owners = HashMap<GlobalId, PieceId>;
 /// What one piece holds.
 #[derive(Default)]
 pub(crate) struct Contents {
-    /// For each resolved definition that it has, the copy that it uses.
-    pub kept: HashMap<GlobalId, GlobalId>,
+    /// For each resolved definition that it has, the copy that it uses. In order of first use.
+    pub kept: Ordered<GlobalId>,
     /// The resolved definitions that it uses and another piece owns, each with the nearest equal one.
-    pub borrowed: HashMap<GlobalId, GlobalId>,
+    pub borrowed: Ordered<GlobalId>,
     /// Those that it only names in a list.
     pub listed: HashSet<GlobalId>,
     /// The functions whose address it takes.
@@ -36,9 +36,8 @@ pub(crate) struct Reach<'a> {
 }
 
 impl Reach<'_> {
-    pub fn from(&self, mut roots: Vec<GlobalId>) -> Contents {
+    pub fn from(&self, roots: Vec<GlobalId>) -> Contents {
         let graph = self.program.graph;
-        roots.sort_unstable();
         let mut contents = Contents::default();
         contents.kept.extend(roots.iter().map(|&root| (root, root)));
         let (kernels, others) = roots.into_iter().partition(|&id| graph[id].kind == Kind::Kernel);

@@ -14,8 +14,8 @@ pub enum WholeReason {
     TooManyCopies,
     #[error("of pointers to functions, such as {0}")]
     FunctionPointers(String),
-    #[error("its link has warnings")]
-    Warnings,
+    #[error("its pieces have failed or warned before")]
+    FailedBefore,
     #[error("{0}")]
     Panic(String),
 

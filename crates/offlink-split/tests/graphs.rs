@@ -3,15 +3,14 @@
 
 mod notation;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use foldhash::HashSet;
 use libtest_mimic::{Arguments, Failed, Trial};
 use offlink_bitcode::Linkage;
-use offlink_split::{Fate, Graph, Partition, PieceEdits, Settings, partition};
+use offlink_split::{Fate, Graph, Partition, Piece, Settings, SlicePlan, partition};
 
 fn main() {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/graphs");
@@ -45,12 +44,16 @@ fn outcome(input: &'static str) -> String {
         mode: case.mode,
         is_only_job: true,
         optimises: case.optimises,
-        registered: &HashSet::default(),
+        is_small: false,
+        allows_placeholders: false,
+        registered: BTreeSet::new(),
         in_archives: case.in_archives,
     };
     let Partition { pieces, contract, .. } = match partition(case.graph.clone(), &settings) {
-        Ok(partition) => partition,
-        Err(reason) => return format!("whole, because {reason}"),
+        Ok(partition @ Partition { one_piece_because: None, .. }) => partition,
+        Ok(Partition { one_piece_because: Some(reason), .. }) | Err(reason) => {
+            return format!("whole, because {reason}");
+        }
     };
     let names = BTreeSet::from_iter(pieces.iter().map(|piece| &piece.name));
     assert_eq!(names.len(), pieces.len(), "two pieces have one name");
@@ -67,12 +70,14 @@ fn outcome(input: &'static str) -> String {
 }
 
 /// One line, such as `a.o[k f] b.o[v+ c?]`.
-fn describe(graph: &Graph, piece: &PieceEdits) -> String {
+fn describe(graph: &Graph, piece: &Piece<SlicePlan>) -> String {
     let mut modules = Vec::new();
-    for (id, edits) in &piece.modules {
+    for (id, slice) in BTreeMap::from_iter(piece.slices.iter().map(|(id, slice)| (id, slice))) {
         let mut globals = Vec::new();
-        for (global, edit) in graph[*id].globals.iter().zip(edits) {
-            let Some(edit) = edit else { continue };
+        for (&index, edit) in
+            BTreeMap::from_iter(slice.members.iter().map(|(index, edit)| (index, edit)))
+        {
+            let global = &graph[*id].globals[index as usize];
             let is_renamed = edit.name.as_ref().is_some_and(|name| name != global.name);
             let mark = match edit.fate {
                 Fate::Kept if edit.is_seen_outside && edit.name.is_some() => "+",
@@ -93,5 +98,5 @@ fn describe(graph: &Graph, piece: &PieceEdits) -> String {
         write!(module, "[{}]", globals.join(" ")).unwrap();
         modules.push(module);
     }
-    modules.join(" ") + "\n"
+    modules.join(" ") + if piece.is_optional { " if needed\n" } else { "\n" }
 }

@@ -1,6 +1,5 @@
 // A host function pointer called on the GPU and a linked variable, across files.
 //@ languages: openmp
-//@ stays whole: openmp-22, because its device runtime defines profiling hooks
 #include <stdio.h>
 
 int twice(int);

@@ -1,7 +1,6 @@
 // Regions of both execution modes in three files; parallel regions, escaping locals and runtime
 // queries in functions of a fourth.
 //@ languages: openmp
-//@ stays whole: openmp-22, because its device runtime defines profiling hooks
 #include "lib.h"
 
 int wrong;

@@ -1,6 +1,5 @@
 // A reduction over a function of another file, with a variable that both sides have.
 //@ languages: openmp
-//@ stays whole: openmp-22, because its device runtime defines profiling hooks
 #include "timed.h"
 
 #pragma omp declare target

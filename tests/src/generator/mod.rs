@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! features/*.cpp -> pool (seed / 10) -> program (seed) -> outcome
-//!    C++ with        five files in       variants, order,   linked in pieces, executed,
-//!   directives       two variants        archives, mode     and compared with plain C++
+//!    C++ with        five files in       variants, order,   linked warm, executed,
+//!   directives       two variants        archives, an edit  and compared with plain C++
 //! ```
 //!
 //! Invariant: a seed gives the same sources and command lines on every machine, and its answer owes
 //! nothing to offlink.
 
+mod edit;
 mod expand;
 mod feature;
 mod platform;

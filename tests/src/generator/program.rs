@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
+use super::edit::{Change, Edit};
 use super::feature::feature_names;
 use super::platform::{Language, ROTATION};
 use super::pool::{self, FILES, LIBRARY, Pool, VARIANTS};
@@ -13,6 +14,7 @@ use crate::simulator::Gpu;
 const ROUNDS: usize = 3;
 const LINK_LEVELS: [&str; 5] = ["-O1", "-O2", "-O2", "-O2", "-O3"];
 
+#[derive(Clone)]
 pub(super) struct Program {
     /// The variant of each file.
     pub variants: [usize; FILES],
@@ -25,6 +27,8 @@ pub(super) struct Program {
     pub mode: &'static str,
     /// The arguments of `main`.
     pub schedule: Vec<String>,
+    /// What has happened to one file since an earlier link.
+    pub edit: Option<Edit>,
 }
 
 impl Program {
@@ -62,7 +66,12 @@ impl Program {
         if pool.platform.language == Language::OpenMpGpu && link_level == "-O1" {
             link_level = "-O2";
         }
-        Self { variants, objects, archives, link_level, mode, schedule }
+        let edit = Some(Edit::new(&mut random));
+        Self { variants, objects, archives, link_level, mode, schedule, edit }
+    }
+
+    pub fn edit_of(&self, file: usize) -> Option<Edit> {
+        self.edit.filter(|edit| edit.file == file)
     }
 
     /// Its part of [`all_traits`].
@@ -73,6 +82,7 @@ impl Program {
             format!("OFFLINK_SPLIT={}", self.mode),
             format!("{} archives", self.archives.len()),
         ]);
+        traits.extend(self.edit.map(|edit| format!("{:?}", edit.change)));
         traits.extend(platform.gpu.map(|gpu| gpu.to_string()));
         traits.extend(pool.features.iter().map(|feature| feature.name.clone()));
         for (file, &variant) in self.variants.iter().enumerate() {
@@ -82,11 +92,12 @@ impl Program {
     }
 }
 
-/// All that a program may have: each feature, compiler flag, platform, mode and number of archives.
+/// All that a program may have: each feature, compiler flag, edit, platform, mode and number of archives.
 pub fn all_traits() -> BTreeSet<String> {
     let mut traits = BTreeSet::from_iter(feature_names().map(String::from));
     traits.extend(ROTATION.map(|(language, llvm)| format!("{} with LLVM {llvm}", language.name())));
     traits.extend(["auto", "max"].map(|mode| format!("OFFLINK_SPLIT={mode}")));
+    traits.extend(Change::ALL.map(|change| format!("{change:?}")));
     traits.extend((0..=2).map(|count| format!("{count} archives")));
     traits.extend(Gpu::AMD.into_iter().chain([Gpu::Sm80]).map(|gpu| gpu.to_string()));
     traits.extend(pool::flags().map(String::from));

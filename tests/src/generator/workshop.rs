@@ -2,9 +2,10 @@
 //!
 //! The right answer is what the same sources print as plain C++, linked by lld in the same order.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::fs;
 
+use super::edit::Change;
 use super::pool::Pool;
 use super::program::Program;
 use super::{Options, Outcome};
@@ -16,6 +17,8 @@ const COMMON_FLAGS: &str =
     "-w -std=c++17 -fPIC -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing";
 /// What the log says when offlink gives up its pieces.
 const FALL_BACK: &str = "linking again";
+/// One program in this many is also linked without the cache, and must come out the same.
+const SEEDS_PER_COLD_LINK: u64 = 3;
 /// The directories of the objects with device code, and of those in plain C++.
 const OFFLOAD: &str = "offload";
 const PLAIN: &str = "plain";
@@ -25,6 +28,7 @@ pub(super) struct Workshop<'a> {
     pool: Pool,
     sandbox: Sandbox,
     options: &'a Options,
+    has_warm_cache: Cell<bool>,
 }
 
 impl<'a> Workshop<'a> {
@@ -48,7 +52,7 @@ impl<'a> Workshop<'a> {
         sandbox.ok(&format!("mkdir {OFFLOAD} {PLAIN}"));
         sandbox.ok(&format!("{} -O1 -fPIC -c main.c host.cpp", sandbox.clang()));
         sandbox.ok("ar rc libhost.a host.o");
-        Self { pool, sandbox, options }
+        Self { pool, sandbox, options, has_warm_cache: false.into() }
     }
 
     pub fn check(&self, seed: u64) -> Outcome {
@@ -60,7 +64,8 @@ impl<'a> Workshop<'a> {
             is_refused: false,
             failure: None,
         };
-        let answer = match self.compile(&program).and_then(|()| self.answer(&program, seed)) {
+        let built = self.warm_cache(&program, seed).and_then(|()| self.compile(&program));
+        let answer = match built.and_then(|()| self.answer(&program, seed)) {
             Ok(answer) => answer,
             Err(ran) => {
                 let problem = format!("  it does not build:\n{:.2000}", ran.messages);
@@ -97,7 +102,8 @@ impl<'a> Workshop<'a> {
         if !split.messages.contains(FALL_BACK) {
             outcome.pieces = simulator::pieces(&split).first().copied().unwrap_or(1);
         }
-        let split = judge(Way::Split, &split);
+        let split = judge(Way::Split, &split)
+            .or_else(|| self.difference_from_cold(&program, &inputs, seed));
         if split.is_some() || self.options.all_ways {
             let problems =
                 [judge(Way::Upstream, &upstream), judge(Way::Whole, &link(Way::Whole)), split];
@@ -112,6 +118,28 @@ impl<'a> Workshop<'a> {
         outcome
     }
 
+    /// Links the first program as it was before its edit. Later ones find what the earlier have left.
+    fn warm_cache(&self, program: &Program, seed: u64) -> Result<(), Ran> {
+        if !self.has_warm_cache.replace(true) {
+            let unedited = Program { edit: None, ..program.clone() };
+            self.compile(&unedited)?;
+            self.link(&unedited, Way::Split, &self.inputs(&unedited, OFFLOAD, seed), seed);
+        }
+        Ok(())
+    }
+
+    fn difference_from_cold(&self, program: &Program, inputs: &str, seed: u64) -> Option<String> {
+        if !seed.is_multiple_of(SEEDS_PER_COLD_LINK) {
+            return None;
+        }
+        let name = format!("{}-{seed}", Way::Split);
+        let warm = self.sandbox.read(&name);
+        let line = self.link_line(program, Way::Split, inputs, seed);
+        let cold = self.sandbox.run(&format!("OFFLINK_CACHE=off {line}"));
+        let is_same = cold.status.success() && self.sandbox.read(&name) == warm;
+        (!is_same).then(|| "a link without the cache gives other bytes".into())
+    }
+
     /// Compiles the variants that no earlier program had, in both forms.
     fn compile(&self, program: &Program) -> Result<(), Ran> {
         let (sandbox, clang) = (&self.sandbox, self.sandbox.clang());
@@ -121,14 +149,21 @@ impl<'a> Workshop<'a> {
             if sandbox.path(format!("{OFFLOAD}/{name}.o")).exists() {
                 continue;
             }
-            sandbox.write(format!("{name}.cpp"), variant.source(file));
+            let (edit, unit) = (program.edit_of(file), unit_name(program, file));
+            let source = variant.source(file);
+            // As an editor saves it: under a new inode.
+            sandbox.write("saved", edit.map_or(source.clone(), |edit| edit.apply(&source)));
+            fs::rename(sandbox.path("saved"), sandbox.path(format!("{unit}.cpp")))
+                .expect("it is ours");
+            let has_moved = edit.is_some_and(|edit| edit.change == Change::OtherCheckout);
+            let id = if has_moved { &name } else { &unit };
             // Without an id of its own, clang 19 may name a static kernel differently on the host.
-            let flags = format!("{COMMON_FLAGS} -Xclang -cuid={name} {}", variant.flags.join(" "));
+            let flags = format!("{COMMON_FLAGS} -Xclang -cuid={id} {}", variant.flags.join(" "));
             let language = format!("-DLANGUAGE_{:?}", self.pool.platform.language).to_uppercase();
             // Host code is optimized only where that changes the answer, since it takes time.
             let plain_flags = if flags.contains("-ffast-math") { "-g0 -O1" } else { "-g0 -O0" };
             for (directory, more) in [(PLAIN, plain_flags), (OFFLOAD, &offload_flags)] {
-                let files = format!("-c {name}.cpp -o {directory}/{name}.o");
+                let files = format!("-c {unit}.cpp -o {directory}/{name}.o");
                 succeeded(sandbox.run(&format!("{clang} {flags} {language} {more} {files}")))?;
             }
         }
@@ -162,12 +197,16 @@ impl<'a> Workshop<'a> {
         Ok(succeeded(ran)?.output)
     }
 
-    /// Links the program `WAY-SEED`, and writes the command lines and messages to `WAY-SEED.log`.
-    fn link(&self, program: &Program, way: Way, inputs: &str, seed: u64) -> Ran {
+    fn link_line(&self, program: &Program, way: Way, inputs: &str, seed: u64) -> String {
         let arguments = format!("{} {inputs} -o {way}-{seed}", program.link_level);
         let line = self.pool.platform.link_line(&self.sandbox, way, &arguments);
         let mode = if way == Way::Split { program.mode } else { "off" };
-        let line = format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}");
+        format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}")
+    }
+
+    /// Links the program `WAY-SEED`, and writes the command lines and messages to `WAY-SEED.log`.
+    fn link(&self, program: &Program, way: Way, inputs: &str, seed: u64) -> Ran {
+        let line = self.link_line(program, way, inputs, seed);
         let link = self.sandbox.run(&line);
         let run = format!("./{way}-{seed} {}", program.schedule.join(" "));
         self.sandbox
@@ -218,8 +257,13 @@ fn warnings(link: &Ran) -> impl Iterator<Item = &str> {
 }
 
 /// The name of the program's variant of `file`, without an extension.
-fn stem(program: &Program, file: usize) -> String {
+fn unit_name(program: &Program, file: usize) -> String {
     format!("file{file}{}", char::from(b'a' + program.variants[file] as u8))
+}
+
+/// The name of its objects.
+fn stem(program: &Program, file: usize) -> String {
+    unit_name(program, file) + &program.edit_of(file).map_or_default(|edit| edit.suffix())
 }
 
 fn succeeded(ran: Ran) -> Result<Ran, Ran> {

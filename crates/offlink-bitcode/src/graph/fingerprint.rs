@@ -5,22 +5,22 @@
 
 use foldhash::HashMap;
 
-use super::constants::Value;
-use super::digest::Digest;
-use super::instruction::Operand;
-use super::metadata::Entry;
 use super::node::Fingerprint;
-use super::tables::Tables;
+use crate::Result;
+use crate::codes::*;
 use crate::global::{Field, Global, GlobalKind};
-use crate::stream::{Cursor, Record};
-use crate::{Error, Result};
+use crate::tables::digest::Digest;
+use crate::tables::instruction::{self, Operand};
+use crate::tables::metadata::Entry;
+use crate::tables::{Function, Scope, Value};
 
 // Many definitions may share a huge constant or type-based alias tree. These bound the steps that
 // each spends on them.
 const STEPS_PER_DEFINITION: usize = 4096;
 const STEPS_PER_INSTRUCTION: usize = 64;
 
-const UNDEFINED_NAME: Error = Error::Malformed("a scope, tag or kind of metadata is not defined");
+/// Attachments that only say where in the source something is.
+const SOURCE_POSITION_KINDS: [&[u8]; 4] = [b"dbg", b"DIAssignID", b"heapallocsite", b"srcloc"];
 
 /// Starts each element of the description, so that no two descriptions read alike.
 #[derive(Clone, Copy)]
@@ -29,8 +29,7 @@ enum Tag {
     Attachment,
     Repeated,
     Global,
-    Parameter,
-    Result,
+    Local,
     Constant,
     Text,
     Node,
@@ -43,7 +42,8 @@ enum Reference {
     Metadata(u64),
 }
 
-pub(super) struct Fingerprinter {
+pub(super) struct Fingerprinter<'a> {
+    scope: Scope<'a>,
     digest: Digest,
     globals: Vec<u32>,
     /// Each global, compound constant and node that has been described, with its position among them.
@@ -53,88 +53,81 @@ pub(super) struct Fingerprinter {
     steps: Option<usize>,
 }
 
-impl Fingerprinter {
-    /// Starts with all that the record of `global` says about its code or data.
-    pub fn new(global: &Global, section: Option<&[u8]>, tables: &Tables) -> Result<Self> {
-        let mut digest = Digest::of_code(global.kind.code());
-        digest.add_digest(tables.types.digest(global.value_type())?);
-        digest.add_number(global.flags());
-        digest.add_bytes(section.unwrap_or_default());
-        if global.kind != GlobalKind::Alias {
-            digest.add_digest(tables.attributes.digest(global.get(Field::Attributes))?);
-        }
-        for field in [Field::ThreadLocal, Field::ExternallyInitialized, Field::FunctionAddressSpace]
-        {
-            digest.add_number(global.get(field));
-        }
-        // Constants that differ only in their alignment can be merged.
-        if global.kind != GlobalKind::Variable {
-            digest.add_number(global.get(Field::Alignment));
-        }
-        // The collector is named by a number that means nothing in another module.
-        let has_collector = global.get(Field::GarbageCollector) != 0;
-        Ok(Self {
-            digest,
+impl<'a> Fingerprinter<'a> {
+    /// `named_value` is the initial value, aliasee or personality routine of `global`.
+    pub fn describe(
+        global: &Global,
+        section: Option<&[u8]>,
+        named_value: Option<u64>,
+        scope: Scope<'a>,
+    ) -> Result<Option<Fingerprint>> {
+        let mut this = Self {
+            scope,
+            digest: digest_of_record(global, section, scope)?,
             globals: Vec::new(),
             described: HashMap::default(),
             pending: Vec::new(),
-            steps: if has_collector { None } else { Some(STEPS_PER_DEFINITION) },
-        })
+            steps: Some(STEPS_PER_DEFINITION),
+        };
+        if let Some(function) = scope.function {
+            this.add_body(function)?;
+        }
+        if let Some(value) = named_value {
+            this.add(Reference::Value(value))?;
+        }
+        Ok(this.steps.map(|_| Fingerprint { digest: this.digest.finish(), globals: this.globals }))
     }
 
-    pub fn finish(self) -> Option<Fingerprint> {
-        self.steps?;
-        Some(Fingerprint { digest: self.digest.finish(), globals: self.globals })
-    }
-
-    pub fn add_instruction(
-        &mut self,
-        code: u64,
-        operands: &[Operand],
-        tables: &Tables,
-    ) -> Result<()> {
-        self.steps = self.steps.map(|steps| steps + STEPS_PER_INSTRUCTION);
-        self.add_tagged(Tag::Instruction, code);
-        self.digest.add_number(operands.len() as u64);
-        let name = |names: &[u128], id: u64| names.get(id as usize).copied().ok_or(UNDEFINED_NAME);
-        for &operand in operands {
-            match operand {
-                Operand::Value(value, _) => self.add_value(value.into(), tables),
-                Operand::Metadata(id) => self.add(Reference::Metadata(id.into()), tables),
-                Operand::Type(id) => self.digest.add_digest(tables.types.digest(id)?),
-                Operand::Attributes(id) => self.digest.add_digest(tables.attributes.digest(id)?),
-                Operand::Scope(id) => self.digest.add_digest(name(&tables.scopes, id)?),
-                Operand::BundleTag(id) => self.digest.add_digest(name(&tables.bundle_tags, id)?),
-                Operand::Literal(number) => self.digest.add_number(number),
+    fn add_body(&mut self, function: &Function) -> Result<()> {
+        for statement in function.statements() {
+            if !instruction::is_debug_record(statement.code) {
+                self.add_instruction(statement.code, statement.operands)?;
             }
         }
-        Ok(())
-    }
-
-    /// A record has pairs of a kind and a node. An instruction's has its position before them.
-    pub fn add_attachments(&mut self, mut cursor: Cursor, tables: &Tables) -> Result<()> {
-        let mut record = Record::default();
-        while cursor.next_record(&mut record)? {
-            let (instruction, pairs) = record.operands.as_rchunks();
+        // A record has pairs of a kind and a node. An instruction's has its position before them.
+        for record in &function.attachments {
+            let (instruction, pairs) = record.as_rchunks();
             for &[kind, node] in pairs {
-                if let Some(kind) = *tables.attachment_kinds.get(&kind).ok_or(UNDEFINED_NAME)? {
-                    self.add_tagged(
-                        Tag::Attachment,
-                        instruction.first().copied().unwrap_or(u64::MAX),
-                    );
-                    self.digest.add_digest(kind);
-                    self.add(Reference::Metadata(node), tables);
+                let kind = self.scope.tables.attachment_kind(kind)?;
+                if !SOURCE_POSITION_KINDS.contains(&kind) {
+                    let position = instruction.first().copied().unwrap_or(u64::MAX);
+                    self.add_tagged(Tag::Attachment, position);
+                    self.digest.add_bytes(kind);
+                    self.add(Reference::Metadata(node))?;
                 }
             }
         }
         Ok(())
     }
 
-    pub fn add_value(&mut self, value: u64, tables: &Tables) {
-        self.add(Reference::Value(value), tables);
+    fn add_instruction(&mut self, code: u64, operands: &[Operand]) -> Result<()> {
+        let tables = self.scope.tables;
+        self.steps = self.steps.map(|steps| steps + STEPS_PER_INSTRUCTION);
+        self.add_tagged(Tag::Instruction, code);
+        self.digest.add_number(operands.len() as u64);
+        for &operand in operands {
+            match operand {
+                Operand::Value(value, ..) => self.add(Reference::Value(value.into()))?,
+                Operand::Metadata(id, _) => self.add(Reference::Metadata(id.into()))?,
+                Operand::Type(id) => self.digest.add_digest(tables.types.digest(id)?),
+                Operand::Attributes(id) => self.digest.add_digest(tables.attributes.digest(id)?),
+                Operand::Scope(id) => self.digest.add_bytes(tables.scope(id)?),
+                Operand::BundleTag(id) => self.digest.add_bytes(tables.bundle_tag(id)?),
+                Operand::Literal(number) | Operand::AtomGroup(number) => {
+                    self.digest.add_number(number)
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn add(&mut self, start: Reference, tables: &Tables) {
+    fn add(&mut self, start: Reference) -> Result<()> {
+        if let Reference::Value(value) = start
+            && let Value::Local(position) = self.scope.value(value)
+        {
+            self.add_tagged(Tag::Local, position.into());
+            return Ok(());
+        }
         self.pending.clear();
         self.pending.push(start);
         while self.steps.is_some()
@@ -146,50 +139,55 @@ impl Fingerprinter {
                 continue;
             }
             match reference {
-                Reference::Value(value) => self.describe_value(value, tables),
-                Reference::Metadata(id) => self.describe_metadata(id, tables),
+                Reference::Value(value) => self.describe_value(value)?,
+                Reference::Metadata(id) => self.describe_metadata(id),
             }
             self.spend(self.pending.len() - waiting);
         }
+        Ok(())
     }
 
-    fn describe_value(&mut self, value: u64, tables: &Tables) {
-        match tables.values.get(value) {
-            None => self.add_tagged(Tag::Result, value - tables.values.count() as u64),
-            Some(Value::Parameter(position)) => self.add_tagged(Tag::Parameter, *position as u64),
-            Some(Value::Global) => {
+    fn describe_value(&mut self, value: u64) -> Result<()> {
+        match self.scope.value(value) {
+            Value::Local(position) => self.add_tagged(Tag::Local, position.into()),
+            Value::Global(index) => {
                 self.add_tagged(Tag::Global, 0);
-                self.globals.push(value as u32);
+                self.globals.push(index);
                 self.remember(Reference::Value(value));
             }
-            Some(Value::Constant(constant)) => {
-                self.add_tagged(Tag::Constant, constant.parts.len() as u64);
-                self.digest.add_digest(constant.digest);
-                if !constant.parts.is_empty() {
-                    self.pending.extend(constant.parts.iter().copied().map(Reference::Value));
+            Value::Constant(constant) => {
+                self.add_tagged(Tag::Constant, 0);
+                self.digest.add_digest(constant.digest(&self.scope.tables.types)?);
+                if constant.has_parts() {
+                    self.pending.extend(constant.parts().map(Reference::Value));
                     self.remember(Reference::Value(value));
                 }
             }
         }
+        Ok(())
     }
 
-    fn describe_metadata(&mut self, id: u64, tables: &Tables) {
-        match tables.metadata.entries.get(id as usize) {
-            None | Some(Entry::DebugInformation) => self.add_tagged(Tag::NoNode, 0),
-            Some(Entry::Value(value)) => self.pending.push(Reference::Value(*value)),
+    fn describe_metadata(&mut self, id: u64) {
+        match self.scope.metadata(id) {
+            Some(Entry::Value { value, .. }) => self.pending.push(Reference::Value(value)),
             Some(Entry::Text(text)) => {
                 self.add_tagged(Tag::Text, 0);
                 self.digest.add_bytes(text);
                 self.remember(Reference::Metadata(id));
                 self.spend(text.len() / 64);
             }
-            Some(Entry::Node { operands, is_distinct }) => {
+            Some(Entry::Node {
+                code: code @ (METADATA_NODE | METADATA_DISTINCT_NODE),
+                operands,
+            }) => {
                 self.add_tagged(Tag::Node, operands.len() as u64);
-                self.digest.add_number((*is_distinct).into());
+                self.digest.add_number(code);
                 let inner = operands.iter().map(|id| Reference::Metadata(id.wrapping_sub(1)));
                 self.pending.extend(inner);
                 self.remember(Reference::Metadata(id));
             }
+            // All other nodes are debug information.
+            None | Some(Entry::Node { .. }) => self.add_tagged(Tag::NoNode, 0),
         }
     }
 
@@ -205,4 +203,23 @@ impl Fingerprinter {
     fn spend(&mut self, steps: usize) {
         self.steps = self.steps.and_then(|left| left.checked_sub(steps));
     }
+}
+
+/// All that the record of `global` says about its code or data.
+fn digest_of_record(global: &Global, section: Option<&[u8]>, scope: Scope) -> Result<Digest> {
+    let mut digest = Digest::of_code(global.kind.code());
+    digest.add_digest(scope.tables.types.digest(global.value_type())?);
+    digest.add_number(global.flags());
+    digest.add_bytes(section.unwrap_or_default());
+    if global.kind != GlobalKind::Alias {
+        digest.add_digest(scope.tables.attributes.digest(global.get(Field::Attributes))?);
+    }
+    for field in [Field::ThreadLocal, Field::ExternallyInitialized, Field::FunctionAddressSpace] {
+        digest.add_number(global.get(field));
+    }
+    // Constants that differ only in their alignment can be merged.
+    if global.kind != GlobalKind::Variable {
+        digest.add_number(global.get(Field::Alignment));
+    }
+    Ok(digest)
 }

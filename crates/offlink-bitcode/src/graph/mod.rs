@@ -1,34 +1,24 @@
 //! Which globals each global of a module refers to, and how.
-//!
-//! Instructions name their operands by counting back from the next value, so every instruction has to
-//! be known to tell what it uses and whether it yields a value. Any record that is not known is an
-//! error: a graph that may be incomplete is worse than none.
 
-mod attributes;
-mod body;
-mod constants;
-mod digest;
 mod fingerprint;
-mod instruction;
-mod metadata;
+mod named;
 mod node;
-mod tables;
-mod types;
+mod uses;
 
 use self::fingerprint::Fingerprinter;
-pub use self::metadata::{Metadata, Operand};
+pub use self::named::{Metadata, Operand};
 pub use self::node::{Fingerprint, Node, Use};
-use self::tables::Tables;
-use crate::codes::FUNCTION_BLOCK_ID;
-use crate::global::{Field, Global, GlobalKind, Linkage};
-use crate::module::Module;
-use crate::stream::Cursor;
-use crate::{Error, Result};
+use self::uses::Uses;
+use crate::Result;
+use crate::global::{Field, GlobalKind, Linkage};
+use crate::source::Source;
+use crate::tables::Scope;
+use crate::tables::constants::Constant;
 
 /// The reference graph of a module.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Graph {
-    /// One for each of [`Module::globals`].
+    /// One for each of [`crate::Module::globals`].
     pub nodes: Vec<Node>,
     /// The named metadata.
     pub metadata: Metadata,
@@ -36,64 +26,53 @@ pub struct Graph {
     pub inline_assembly: Vec<Vec<u8>>,
 }
 
-impl<'data> Module<'data> {
+impl Source<'_> {
     /// Reads every initial value and function body.
     pub fn graph(&self) -> Result<Graph> {
-        self.check_all_globals_known()?;
-        let mut tables = Tables::read(self)?;
-        let mut bodies = self.cursors(FUNCTION_BLOCK_ID);
-        let mut nodes = Vec::with_capacity(self.globals.len());
-        for global in &self.globals {
-            let mut node = self.node(global, &mut bodies, &mut tables)?;
-            node.uses.sort_unstable();
-            node.uses.dedup();
-            nodes.push(node);
+        let mut graph = Graph { metadata: Metadata::of(&self.tables)?, ..Graph::default() };
+        let mut uses = Uses::default();
+        let mut add_constants = |constants: &[Constant], uses: &mut Uses| {
+            graph.inline_assembly.extend(constants.iter().filter_map(Constant::assembly));
+            uses.allow_for(constants);
+        };
+        add_constants(&self.tables.constants, &mut uses);
+        for index in 0..self.module.globals.len() {
+            let function = self.function(index)?;
+            if let Some(function) = &function {
+                add_constants(&function.constants, &mut uses);
+            }
+            let scope = Scope { tables: &self.tables, function: function.as_ref() };
+            graph.nodes.push(self.node(index, scope, &mut uses)?);
         }
-        if bodies.next().is_some() {
-            return Err(Error::Malformed("a body has no function"));
-        }
-        let metadata = tables.metadata.named(&tables.values);
-        Ok(Graph { nodes, metadata, inline_assembly: tables.values.assembly })
+        Ok(graph)
     }
 
-    fn node(
-        &self,
-        global: &Global,
-        bodies: &mut impl Iterator<Item = Cursor<'data>>,
-        tables: &mut Tables<'data>,
-    ) -> Result<Node> {
+    fn node(&self, index: usize, scope: Scope, uses: &mut Uses) -> Result<Node> {
+        let global = &self.module.globals[index];
         let mut node = Node::default();
         if !global.is_definition() {
             return Ok(node);
         }
-        // A strong definition has no copies to be compared with, and a kernel is never copied.
-        let mut fingerprinter = None;
-        if global.linkage() != Linkage::External && !global.is_kernel() {
-            fingerprinter = Some(Fingerprinter::new(global, self.section_of(global), tables)?);
-        }
         let (named_value, how) = match global.kind {
             GlobalKind::Variable => {
-                node.scalars = tables.types.scalars(global.value_type())?;
+                node.scalars = self.tables.types.scalars(global.value_type())?;
                 (global.initializer(), Use::Address)
             }
-            GlobalKind::Alias => (Some(global.aliasee()), Use::Call),
-            GlobalKind::Ifunc => return Err(Error::Unsupported("an ifunc")),
-            GlobalKind::Function => {
-                if global.get(Field::Prologue) != 0 || global.get(Field::Prefix) != 0 {
-                    return Err(Error::Unsupported("a function with data before its code"));
-                }
-                let body = bodies.next().ok_or(Error::Malformed("a function has no body"))?;
-                node = body::read(body, global, tables, &self.info, fingerprinter.as_mut())?;
-                (global.get(Field::Personality).checked_sub(1), Use::Call)
-            }
+            GlobalKind::Alias | GlobalKind::Ifunc => (Some(global.aliasee()), Use::Call),
+            GlobalKind::Function => (global.get(Field::Personality).checked_sub(1), Use::Call),
         };
-        if let Some(value) = named_value {
-            tables.values.add_uses(value, how, &mut node.uses)?;
-            if let Some(fingerprinter) = &mut fingerprinter {
-                fingerprinter.add_value(value, tables);
-            }
+        if let Some(function) = scope.function {
+            uses.add_body(function, scope, &mut node)?;
         }
-        node.fingerprint = fingerprinter.and_then(Fingerprinter::finish);
+        if let Some(value) = named_value {
+            uses.add_value(scope.value(value), how, scope)?;
+        }
+        node.uses = uses.take();
+        // A strong definition has no copies to be compared with, and a kernel is never copied.
+        if global.linkage() != Linkage::External && !global.is_kernel() {
+            let section = self.module.section_of(global);
+            node.fingerprint = Fingerprinter::describe(global, section, named_value, scope)?;
+        }
         Ok(node)
     }
 }

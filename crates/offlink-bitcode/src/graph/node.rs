@@ -1,7 +1,9 @@
 //! What the graph says about one global.
 
+use serde::{Deserialize, Serialize};
+
 /// How one global uses another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Use {
     /// It calls it, is an alias of it, or has it as its personality routine.
     Call,
@@ -19,9 +21,9 @@ pub enum Use {
 }
 
 /// What one definition does with the rest of its module.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
-    /// The globals that its body or initial value uses, by index, sorted.
+    /// The globals that its body or initial value uses, by index, in order of first use.
     pub uses: Vec<(u32, Use)>,
     /// Whether it calls through a pointer.
     pub calls_indirectly: bool,
@@ -35,7 +37,7 @@ pub struct Node {
 
 /// A definition apart from its module. Two with one digest and alignment give the same code or data,
 /// if the globals that they name are the same in turn.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     /// Of its type, attributes, instructions, constants and metadata, but not of a variable's alignment or of
     /// debug information.

@@ -1,6 +1,7 @@
 //! A thin view over the `object` crate for the ELF files that offlink reads: 64-bit, little-endian.
 
 mod edit;
+mod placeholders;
 mod pointers;
 
 use object::LittleEndian as LE;
@@ -8,6 +9,7 @@ use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
 
 pub use self::edit::{EditedSection, Editor, lay_out};
+pub use self::placeholders::{FillError, Placeholders};
 pub(crate) use self::pointers::Pointers;
 use crate::Result;
 

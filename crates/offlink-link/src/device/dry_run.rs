@@ -1,5 +1,6 @@
 //! `--dry-run`: the jobs, why each input is in them, and the commands.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use offlink_extract::Why;
@@ -62,7 +63,7 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
     let (mut strategies, reasons): (TiVec<JobId, _>, Vec<_>) =
         splitting::strategies(device, &Default::default()).into_iter().unzip();
     let replanned = fallback::plan_guarded(device, &mut strategies)?;
-    let steps = &replanned.as_ref().unwrap_or(&device.whole).steps;
+    let steps = &replanned.as_ref().unwrap_or(&device.outline).steps;
     let folder = link.directory.planned_path();
     let commands = |job: Option<JobId>| -> Vec<Invocation> {
         let of_job = steps.steps.iter().filter(|step| step.job == job);
@@ -103,12 +104,12 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
 
 fn files_of_pieces(job: &Job, strategy: &Strategy) -> Vec<Vec<String>> {
     let Strategy::Cut(cut) = strategy else { return Vec::new() };
+    if cut.one_piece_because.is_some() {
+        return Vec::new();
+    }
     let files = |piece: &Piece| {
-        piece
-            .modules
-            .iter()
-            .map(|&(input, _)| job.inputs[input].source.name().to_string())
-            .collect()
+        let modules = BTreeSet::from_iter(piece.slices.iter().map(|(module, _)| module.0));
+        modules.into_iter().map(|input| job.inputs[input].source.name().to_string()).collect()
     };
     cut.pieces.iter().map(files).collect()
 }

@@ -13,6 +13,7 @@ use offlink_run::{Flaw, Run};
 use typed_index_collections::{TiSlice, TiVec};
 
 use crate::context::Link;
+use crate::device::splitting::Requests;
 use crate::device::{explain, host_runtime};
 use crate::device_inputs::{DeviceInputs, named_file};
 use crate::diagnostic::{Diagnostic, Result};
@@ -24,8 +25,9 @@ pub struct DeviceLink<'a> {
     pub(super) link: &'a Link<'a>,
     pub(super) selection: &'a Selection<'a>,
     pub(super) planner: Planner<'a>,
-    /// The plan in which every job is whole.
-    pub(super) whole: Plan,
+    pub(super) requests: Requests<'a>,
+    /// The plan in which each job that may be cut is only outlined, and the others are whole.
+    pub(super) outline: Plan,
     pub(super) tools: HashMap<Tool, PathBuf>,
     /// The images of `--override-image`.
     pub(super) overrides: Vec<Image<'static>>,
@@ -39,12 +41,13 @@ impl<'a> DeviceLink<'a> {
     ) -> Result<Self> {
         let cuda_origin = tools::cuda_origin(selection.inputs, &selection.jobs);
         let planner = planner(link, selection, device_inputs, &cuda_origin)?;
-        let whole =
-            planner.plan(&TiVec::from_iter(selection.jobs.iter().map(|_| Strategy::Whole)))?;
-        let mut device =
-            Self { link, selection, planner, whole, tools: HashMap::new(), overrides: Vec::new() };
+        let requests = Requests::of(&planner, link.settings.split);
+        let strategy = |job| if requests.has(job) { Strategy::Outline } else { Strategy::Whole };
+        let outline = planner.plan(&TiVec::from_iter(planner.jobs.keys().map(strategy)))?;
+        let (tools, overrides) = Default::default();
+        let mut device = Self { link, selection, planner, requests, outline, tools, overrides };
         device.add_overrides()?;
-        device.tools = tools::find_all(link, &device.whole.steps, &selection.jobs, &cuda_origin)?;
+        device.tools = tools::find_all(link, &device.outline.steps, &selection.jobs, &cuda_origin)?;
         Ok(device)
     }
 
@@ -62,7 +65,7 @@ impl<'a> DeviceLink<'a> {
                 target.unwrap_or(Target { triple: self.link.host.clone(), arch: Arch::Generic });
             self.overrides.push(Image::new(Some(kind), target, bytes));
         }
-        let steps = &mut self.whole.steps;
+        let steps = &mut self.outline.steps;
         let cubins =
             self.overrides.iter().filter(|image| image.kind == Some(OffloadKind::Cuda)).enumerate();
         let cubins = cubins.map(|(n, image)| {
@@ -73,7 +76,7 @@ impl<'a> DeviceLink<'a> {
             )
         });
         let cubins = cubins.collect();
-        self.whole.cuda_fatbins.extend(steps.add_fatbins(cubins, self.link.options.compress));
+        self.outline.cuda_fatbins.extend(steps.add_fatbins(cubins, self.link.options.compress));
         Ok(())
     }
 
@@ -82,9 +85,11 @@ impl<'a> DeviceLink<'a> {
         job
     }
 
-    /// The plan for linking the jobs by these strategies; `None` if that is [`Self::whole`].
+    /// The plan for linking the jobs by these strategies; `None` if that is [`Self::outline`].
     pub(super) fn replan(&self, strategies: &TiSlice<JobId, Strategy>) -> Result<Option<Plan>> {
-        if strategies.iter().all(|strategy| matches!(strategy, Strategy::Whole)) {
+        let is_as_outlined =
+            |(job, strategy)| matches!(strategy, &Strategy::Whole) && !self.requests.has(job);
+        if strategies.iter_enumerated().all(is_as_outlined) {
             return Ok(None);
         }
         Ok(Some(self.planner.plan(strategies)?))

@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use offlink_files::{keep, map_file};
 use offlink_formats::{Image, OffloadKind, label, offload_binary, program};
+use offlink_plan::split::WholeReason;
 use offlink_plan::{JobId, Plan, Strategy, WorkFileId};
 use offlink_run::{Error, Goal, Made, Output, UsedEntries};
 use typed_index_collections::{TiSlice, TiVec};
@@ -27,6 +28,7 @@ use crate::verify;
 /// How far the link of one job has come.
 struct JobLink {
     strategy: Strategy,
+    whole_because: Option<String>,
     takes_hits: bool,
     /// False after a failure that another link may not have. Its whole image is then not what the
     /// same inputs always give.
@@ -48,16 +50,22 @@ struct LinkedJob {
 impl DeviceLink<'_> {
     pub fn run(&self) -> Result<Linked> {
         let (start, shortcuts) = (Instant::now(), Shortcuts::look_up(self));
-        let mut strategies = TiVec::from_iter(
-            splitting::strategies(self, &shortcuts).into_iter().map(|(strategy, _)| strategy),
-        );
-        let first_plan = plan_guarded(self, &mut strategies)?;
-        let mut jobs = TiVec::from_iter(strategies.into_iter().map(JobLink::new));
+        let (mut strategies, reasons): (TiVec<JobId, _>, Vec<_>) =
+            splitting::strategies(self, &shortcuts).into_iter().unzip();
+        let mut plan = plan_guarded(self, &mut strategies)?;
+        let mut jobs = TiVec::from_iter(strategies.into_iter().zip(reasons).map(JobLink::new));
         let mut launcher_warnings = Vec::new();
-        let mut plan = first_plan.as_ref().unwrap_or(&self.whole);
-        while jobs.iter().any(|job| job.done.is_none()) {
-            launcher_warnings.extend(self.round(plan, &mut jobs, &shortcuts)?);
-            plan = &self.whole;
+        loop {
+            let current = plan.as_ref().unwrap_or(&self.outline);
+            launcher_warnings.extend(self.round(current, &mut jobs, &shortcuts)?);
+            if jobs.iter().all(|job| job.done.is_some()) {
+                break;
+            }
+            let next = |job: &JobLink| match &job.done {
+                Some(done) => Strategy::Linked(done.file),
+                None => Strategy::Whole,
+            };
+            plan = self.replan(&TiVec::from_iter(jobs.iter().map(next)))?;
         }
 
         let done = || jobs.iter().filter_map(|job| job.done.as_ref());
@@ -66,13 +74,15 @@ impl DeviceLink<'_> {
         self.pack_overrides(&mut linked)?;
         verify::images(self.link, self.selection, &linked)?;
         for (id, job) in jobs.iter_enumerated() {
-            let Some(done) = &job.done else { continue };
-            // Only the pieces' own entries can replay their warnings.
-            let has_warning_pieces =
-                matches!(job.strategy, Strategy::Cut(_)) && !done.warnings.is_empty();
-            if job.is_repeatable && !has_warning_pieces {
-                let duration = start.elapsed() / jobs.len() as u32;
-                shortcuts.store(self, id, done.file, !done.warnings.is_empty(), duration);
+            let Some(done) = job.done.as_ref().filter(|_| job.is_repeatable) else { continue };
+            match (&job.strategy, &job.whole_because) {
+                // Only the pieces' own entries can replay their warnings.
+                (Strategy::Cut(_), _) if done.warnings.is_empty() => {
+                    let duration = start.elapsed() / jobs.len() as u32;
+                    shortcuts.store_image(self, id, done.file, duration);
+                }
+                (Strategy::Whole, Some(reason)) => shortcuts.store_reason(self, id, reason),
+                _ => {}
             }
         }
         Ok(linked)
@@ -135,6 +145,7 @@ impl DeviceLink<'_> {
         if let Strategy::Cut(_) = std::mem::replace(&mut job.strategy, Strategy::Whole) {
             tracing::info!("{target}: linking again, whole, because {reason}");
             job.is_repeatable = failure.is_repeatable(entries.has_hits);
+            job.whole_because = Some(WholeReason::FailedBefore.to_string());
             match failure {
                 // They are right, and tell the next link at once that it has to be whole.
                 Failure::Warning(_) => {}
@@ -218,7 +229,7 @@ impl DeviceLink<'_> {
 
     /// With `--override-image` there are no jobs, and the only steps pack its cubins.
     fn pack_overrides(&self, linked: &mut Linked) -> Result<()> {
-        let plan = &self.whole;
+        let plan = &self.outline;
         if self.overrides.is_empty() || plan.cuda_fatbins.is_empty() {
             return Ok(());
         }
@@ -244,9 +255,10 @@ impl DeviceLink<'_> {
 }
 
 impl JobLink {
-    fn new(strategy: Strategy) -> Self {
+    fn new((strategy, whole_because): (Strategy, Option<String>)) -> Self {
         Self {
             strategy,
+            whole_because,
             takes_hits: true,
             is_repeatable: true,
             suspects: UsedEntries::default(),

@@ -8,7 +8,7 @@ use offlink_formats::{Arch, CompileSettings, Content};
 
 use super::builder::{JobBuilder, compile_settings};
 use super::clang;
-use super::command::{Command, args, bitcode_size};
+use super::command::{Command, InputFile, args, bitcode_size};
 use super::inputs::add_input_files;
 use crate::error::{Error, ImageProblem};
 use crate::ids::WorkFileId;
@@ -24,19 +24,25 @@ pub(super) fn link(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
     if options.untranslated.is_some() {
         return Ok(clang::link(builder, &files, bitcode, code_generation(builder)));
     }
-    let mut command = link_command();
-    command.weight = bitcode_size(&files);
+    let mut command = compile_and_link(builder, &files);
     command.note_bitcode(bitcode);
+    builder.add_linker_files(&mut command);
+    Ok(finish_link(builder, command))
+}
+
+/// The command that turns `files` into the image, for [`finish_link`].
+pub(super) fn compile_and_link(builder: &JobBuilder, files: &[InputFile]) -> Command {
+    let mut command = link_command();
+    command.weight = bitcode_size(files);
     command.args.extend(code_generation(builder));
     builder.add_lto_options(&mut command);
-    if let Some(count) = &options.partitions
+    if let Some(count) = &builder.settings.options.partitions
         && !builder.jit
     {
         command.push(format!("--lto-partitions={}", count.display()));
     }
-    command.add_inputs(&files);
-    builder.add_linker_files(&mut command);
-    Ok(finish_link(builder, command))
+    command.add_inputs(files);
+    command
 }
 
 /// The start of the command that links the image.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashSet;
-use offlink_bitcode::{Bitcode, Linkage, Module};
+use offlink_bitcode::{Bitcode, Linkage, Module, Source};
 use offlink_formats::{Content, Family, Symbol};
 use rayon::prelude::*;
 
@@ -149,7 +149,7 @@ fn prepare(
     if input.image.content() == Content::Bitcode && family != Family::Other {
         let mut edit = Edit { builder, machine_code_names, unused: Names::default() };
         if family == Family::Cpu && input.source.role != Role::Named {
-            edit.unused = unused_declarations(&modules);
+            edit.unused = unused_declarations(modules);
         }
         if edit.is_needed(input)? {
             let edited = bitcode.and_then(|bitcode| edit.apply(&bitcode));
@@ -210,13 +210,14 @@ impl Edit<'_> {
 
 /// At `-O0`, clang declares the host function around a target region that has a `static`. The linker
 /// would take the archive member for it, whose host code then clashes with its own device code.
-fn unused_declarations(modules: &[Module<'static>]) -> Names {
+fn unused_declarations(modules: Vec<Module<'static>>) -> Names {
     let mut unused = Names::default();
-    let [module] = modules else { return unused };
-    let Ok(graph) = module.graph() else { return unused };
+    let Ok([module]) = <[_; 1]>::try_from(modules) else { return unused };
+    let Ok(source) = Source::read(module) else { return unused };
+    let Ok(graph) = source.graph() else { return unused };
     let used: HashSet<_> =
         graph.nodes.iter().flat_map(|node| &node.uses).map(|&(index, _)| index as usize).collect();
-    for (index, global) in module.globals.iter().enumerate() {
+    for (index, global) in source.module.globals.iter().enumerate() {
         let is_intrinsic = global.name.starts_with(b"llvm.");
         if !global.is_definition() && !used.contains(&index) && !is_intrinsic {
             unused.insert(global.name);

@@ -26,6 +26,7 @@ use offlink_split::Cut;
 use typed_index_collections::{TiSlice, TiVec};
 
 use self::builder::JobBuilder;
+pub(crate) use self::nvidia_tools::is_for_debugging;
 pub(crate) use self::piece_options::{check_options, optimises};
 pub use self::user_options::{Effect, UserOption};
 use crate::environment::{Environment, JobSettings};
@@ -41,6 +42,8 @@ pub enum Strategy {
     Whole,
     /// In pieces.
     Cut(Cut),
+    /// In pieces that are not known yet. The steps show the tools and options of any cut, and are never run.
+    Outline,
     /// Not at all: this is its image.
     Linked(&'static [u8]),
 }
@@ -78,7 +81,7 @@ impl Planner<'_> {
         for ((id, &(job, settings)), strategy) in self.jobs.iter_enumerated().zip(strategies) {
             let features = match strategy {
                 Strategy::Linked(_) => Vec::new(),
-                Strategy::Whole | Strategy::Cut(_) => amdgpu::features(job)?,
+                Strategy::Whole | Strategy::Cut(_) | Strategy::Outline => amdgpu::features(job)?,
             };
             let mut builder = JobBuilder {
                 id,
@@ -94,6 +97,7 @@ impl Planner<'_> {
             let (objects, image) = match strategy {
                 Strategy::Whole => (Vec::new(), link_whole(&mut builder)?),
                 Strategy::Cut(cut) => pieces::link(&mut builder, cut)?,
+                Strategy::Outline => (Vec::new(), pieces::outline(&mut builder)?),
                 Strategy::Linked(image) => {
                     let origin = builder.image_origin();
                     (Vec::new(), builder.add_file("img", &origin, Cow::Borrowed(image)))

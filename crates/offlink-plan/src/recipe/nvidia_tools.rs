@@ -12,6 +12,8 @@ use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
 use super::user_options::is_ptxas_argument_understood;
 use crate::error::Error;
 use crate::ids::WorkFileId;
+use crate::job::Job;
+use crate::options::DeviceOptions;
 use crate::step::{Arg, Tool};
 use crate::uncacheable::Uncacheable;
 
@@ -30,7 +32,7 @@ impl Compilation {
     pub fn of(builder: &JobBuilder) -> Result<Self, Error> {
         Ok(Self {
             ptx_version: ptx_version_options(builder)?,
-            for_debugging: is_for_debugging(builder),
+            for_debugging: is_for_debugging(builder.job, &builder.settings.options),
         })
     }
 
@@ -169,8 +171,7 @@ fn ptx_version_options(builder: &JobBuilder) -> Result<Vec<Arg>, Error> {
 }
 
 /// Whether the code is to be debugged. ptxas then refuses to optimise it, whatever the link says.
-fn is_for_debugging(builder: &JobBuilder) -> bool {
-    let options = &builder.settings.options;
+pub(crate) fn is_for_debugging(job: &Job, options: &DeviceOptions) -> bool {
     (options.debug && options.level == Some(0))
-        || builder.job.inputs.iter().any(|input| matches!(input.image.is_debug_ptx(), Ok(true)))
+        || job.inputs.iter().any(|input| matches!(input.image.is_debug_ptx(), Ok(true)))
 }

@@ -1,16 +1,17 @@
 //! The steps of a job that is cut: LTO for each piece, and then a link of their objects.
 
 use offlink_formats::{Content, Family};
-use offlink_split::{Cut, Piece};
+use offlink_split::{Cut, ModuleId, Piece};
 
 use super::builder::JobBuilder;
 use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
 use super::nvidia_tools::{self, Compilation};
 use super::{amdgpu, cpu, piece_options};
 use crate::error::Error;
+use crate::finish::Finish;
 use crate::ids::WorkFileId;
 use crate::job::Job;
-use crate::step::{Arg, Tool};
+use crate::step::{Arg, Contents, Tool};
 
 /// Returns the pieces' objects, and the image.
 ///
@@ -20,42 +21,80 @@ pub(super) fn link(
     builder: &mut JobBuilder,
     cut: &Cut,
 ) -> Result<(Vec<WorkFileId>, WorkFileId), Error> {
+    if let [piece] = &cut.pieces[..]
+        && piece.placeholders.is_empty()
+        && builder.family() == Family::Amdgpu
+    {
+        let slices = add_slices(builder, piece);
+        let command = amdgpu::compile_and_link(builder, &slices);
+        return Ok((Vec::new(), amdgpu::finish_link(builder, command)));
+    }
+    compile_and_join(builder, &cut.pieces, &cut.hidden)
+}
+
+/// Adds steps with all the options that [`link`] may use, and no code.
+pub(super) fn outline(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
+    if builder.family() == Family::Amdgpu {
+        let command = amdgpu::compile_and_link(builder, &[]);
+        builder.add_step(command, "outline", builder.image_origin());
+    }
+    let (_, image) = compile_and_join(builder, &[Piece::default()], &[])?;
+    Ok(image)
+}
+
+fn compile_and_join(
+    builder: &mut JobBuilder,
+    pieces: &[Piece],
+    hidden: &[Vec<u8>],
+) -> Result<(Vec<WorkFileId>, WorkFileId), Error> {
     let nvptx = match builder.family() {
         Family::Nvptx => Some(Compilation::of(builder)?),
         _ => None,
     };
-    let mut objects = Vec::new();
-    for piece in &cut.pieces {
-        objects.push(compile(builder, piece, nvptx.as_ref()));
-    }
-
-    let image = if let Some(compilation) = &nvptx {
-        let mut command = compilation.begin_link(builder);
-        command.add_inputs(&objects);
-        nvidia_tools::finish_link(builder, command)
-    } else if builder.family() == Family::Amdgpu {
-        let mut command = amdgpu::link_command();
-        command.add_inputs(&objects);
-        hide_shared_names(builder, cut, &mut command);
-        amdgpu::finish_link(builder, command)
-    } else {
-        let mut command = cpu::begin_link(builder, Tool::Lld);
-        command.add_inputs(&objects);
-        hide_shared_names(builder, cut, &mut command);
-        cpu::finish_link(builder, command)
+    let mut command = match &nvptx {
+        Some(compilation) => compilation.begin_link(builder),
+        None if builder.family() == Family::Amdgpu => amdgpu::link_command(),
+        None => cpu::begin_link(builder, Tool::Lld),
     };
-    Ok((objects.iter().map(|object| object.id).collect(), image))
+    let mut objects = Vec::new();
+    for piece in pieces {
+        let object = compile(builder, piece, nvptx.as_ref());
+        objects.push(object.id);
+        if piece.is_optional {
+            command.args.extend(args![
+                "--start-lib",
+                Arg::Input(String::new(), object.id),
+                "--end-lib"
+            ]);
+        } else {
+            command.add_inputs(&[object]);
+        }
+    }
+    if nvptx.is_some() {
+        return Ok((objects, nvidia_tools::finish_link(builder, command)));
+    }
+    hide_shared_names(builder, hidden, &mut command);
+    let image = match builder.family() {
+        Family::Amdgpu => amdgpu::finish_link(builder, command),
+        _ => cpu::finish_link(builder, command),
+    };
+    Ok((objects, image))
 }
 
-/// Adds the steps from the modules of `piece` to its object.
-fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>) -> InputFile {
-    let mut modules = Vec::new();
-    for (number, (input, bytes)) in piece.modules.iter().enumerate() {
-        let suffix = format!("{}.{number}.bc", piece.name);
-        let origin = builder.job.inputs[*input].source.name();
-        let id = builder.add_file(&suffix, origin, bytes.clone().into());
-        modules.push(InputFile { id, content: Content::Bitcode, size: bytes.len() as u64 });
+fn add_slices(builder: &mut JobBuilder, piece: &Piece) -> Vec<InputFile> {
+    let mut files = Vec::new();
+    for (number, (module, slice)) in piece.slices.iter().enumerate() {
+        let name = builder.file_name(&format!("{}.{number}.bc", piece.name));
+        let origin = builder.job.inputs[module.0].source.name().into();
+        let id = builder.steps.add_file(name, origin, Contents::Slice(slice.clone()));
+        files.push(InputFile { id, content: Content::Bitcode, size: slice.size });
     }
+    files
+}
+
+/// Adds the steps from the slices of `piece` to its object.
+fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>) -> InputFile {
+    let modules = add_slices(builder, piece);
     let origin = describe(builder.job, piece);
     let first_step = builder.steps.steps.next_key();
     let object = match nvptx {
@@ -67,16 +106,24 @@ fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>)
     };
     for step in &mut builder.steps.steps[first_step..] {
         step.piece = Some(origin.clone());
+        let names = piece.placeholders.clone();
+        let finish = match step.tool {
+            Tool::NvlinkWrapper => Finish::Ptx(names),
+            Tool::Ptxas => Finish::Cubin(names),
+            _ => Finish::Object(names),
+        };
+        builder.steps.files[step.output].contents = Contents::Produced(Some(finish));
     }
     object
 }
 
 fn describe(job: &Job, piece: &Piece) -> String {
-    let [first, others @ ..] = &piece.home[..] else { return "the constructors".into() };
-    let first = job.inputs[*first].source.name();
-    match others.len() {
-        0 => first.into(),
-        count => format!("{first} and {count} more"),
+    let name = |module: &ModuleId| job.inputs[module.0].source.name();
+    match &piece.home[..] {
+        _ if !piece.has_code => "data".into(),
+        [] => "the constructors".into(),
+        [only] => name(only).into(),
+        [first, others @ ..] => format!("{} and {} more", name(first), others.len()),
     }
 }
 
@@ -107,12 +154,12 @@ fn compile_with_lld(
 }
 
 /// Gives lld a version script that keeps the image from exporting what only its pieces share.
-fn hide_shared_names(builder: &mut JobBuilder, cut: &Cut, command: &mut Command) {
-    if cut.hidden.is_empty() {
+fn hide_shared_names(builder: &mut JobBuilder, hidden: &[Vec<u8>], command: &mut Command) {
+    if hidden.is_empty() {
         return;
     }
     let mut script = b"{ local:\n".to_vec();
-    for name in &cut.hidden {
+    for name in hidden {
         script.extend_from_slice(b"  \"");
         script.extend_from_slice(name);
         script.extend_from_slice(b"\";\n");

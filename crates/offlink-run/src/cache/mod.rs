@@ -9,6 +9,7 @@ mod digests;
 mod entry;
 mod evict;
 mod key;
+mod notes;
 mod own_files;
 mod stamps;
 mod stats;

@@ -30,7 +30,7 @@ impl<'link> Worker<'link> {
     /// Takes a step's output from the cache, and returns the tool's messages.
     pub fn take_from_cache(&self, step: &Step, key: Option<&StepKey>) -> Option<Vec<u8>> {
         let entry = self.run.cache?.get(&key?.key)?;
-        Some(self.files.set(step.output, entry, false))
+        self.files.set(step.output, entry, false).ok()
     }
 
     pub fn prepare(&self, step: &Step) -> Result<(), Error> {
@@ -59,13 +59,15 @@ impl<'link> Worker<'link> {
         };
         (self.run.check_output)(step.tool, &output)
             .map_err(|flaw| Error::Incomplete { step: id, flaw: Some(flaw) })?;
-        if let Some(keys) = &self.keys
-            && let Some(key) = key
-            && keys.may_store(step, key, &self.files, messages)
-        {
+        let storage = self.keys.as_ref().zip(key);
+        let storage =
+            storage.filter(|(keys, key)| keys.may_store(step, key, &self.files, messages));
+        if storage.is_some() || self.files.finish_of(step.output).is_some() {
             let entry = CacheEntry::new(output.to_vec(), messages.into(), duration);
-            keys.cache.put(&key.key, &entry);
-            self.files.set(step.output, entry, true);
+            if let Some((keys, key)) = storage {
+                keys.cache.put(&key.key, &entry);
+            }
+            self.files.set(step.output, entry, true)?;
         }
         Ok(())
     }

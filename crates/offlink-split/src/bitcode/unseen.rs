@@ -10,7 +10,7 @@ use crate::reason::WholeReason;
 pub(super) const ANNOTATIONS: &str = "nvvm.annotations";
 
 /// The versions whose bitcode the reader is tested on.
-const TESTED_VERSIONS: RangeInclusive<u32> = 19..=22;
+const TESTED_VERSIONS: RangeInclusive<u32> = 19..=23;
 
 /// The lists that LLVM joins across modules, and that pieces can share out.
 const KNOWN_LISTS: [&str; 5] = [
@@ -118,7 +118,12 @@ fn check_global(origin: &str, module: &Module, global: &Global) -> Result<(), Wh
     if global.name.starts_with(b"\x01") {
         return Err(WholeReason::AssemblerName { name: name(), file: file() });
     }
-    if WHOLE_PROGRAM_NAMES.iter().any(|start| global.name.starts_with(start.as_bytes())) {
+    // OpenMP's runtime always defines the routines that profiled code calls. Such code has counters too.
+    let is_hook = global.kind == GlobalKind::Function
+        && global.is_definition()
+        && global.name.starts_with(b"__llvm_profile_");
+    if !is_hook && WHOLE_PROGRAM_NAMES.iter().any(|start| global.name.starts_with(start.as_bytes()))
+    {
         return Err(WholeReason::WholeProgram { name: name(), file: file() });
     }
     if global.kind != GlobalKind::Variable {

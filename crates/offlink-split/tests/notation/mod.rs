@@ -1,9 +1,10 @@
 //! Reads the notation of `graphs/README.md`.
 
-use foldhash::HashSet;
+use std::collections::BTreeSet;
+
 use offlink_bitcode::{Fingerprint, Linkage, Node, Operand, Use, Visibility};
 use offlink_formats::{Family, Symbol, SymbolState};
-use offlink_split::{Global, Graph, Kind, Module, SplitMode, StableName};
+use offlink_split::{Global, Graph, Kind, Module, SplitMode};
 
 pub struct Case {
     pub graph: Graph<'static>,
@@ -11,7 +12,7 @@ pub struct Case {
     pub mode: SplitMode,
     pub optimises: bool,
     pub only_count: bool,
-    pub in_archives: HashSet<&'static [u8]>,
+    pub in_archives: BTreeSet<&'static [u8]>,
     pub objects: Vec<Vec<Symbol<'static>>>,
 }
 
@@ -22,7 +23,7 @@ pub fn parse(text: &'static str) -> Case {
         mode: SplitMode::Max,
         optimises: true,
         only_count: false,
-        in_archives: HashSet::default(),
+        in_archives: BTreeSet::new(),
         objects: Vec::new(),
     };
     for line in text.lines().filter(|line| !line.starts_with('#') && !line.is_empty()) {
@@ -71,12 +72,13 @@ fn symbol(text: &'static str) -> Symbol<'static> {
 
 fn module(origin: &'static str, properties: &[&str]) -> Module<'static> {
     let (archive, file) = origin.trim_suffix(')').split_once('(').unwrap_or(("", origin));
-    let name = StableName { archive: archive.into(), file: file.into(), number: 1 };
-    let mut module = Module { origin, name, llvm_version: 22, ..Module::default() };
+    let (archive, source_name) = (usize::from(!archive.is_empty()), file.into());
+    let mut module = Module { origin, archive, source_name, llvm_version: 22, ..Module::default() };
     for property in properties {
         match property.split_once('=').unwrap_or((property, "")) {
             ("runtime", _) => module.is_runtime = true,
             ("device-library", _) => module.is_from_device_library = true,
+            ("enums", count) => module.loose_descriptions = count.parse().unwrap(),
             ("summary", _) => module.has_summary = true,
             ("asm", word) => module.assembly_words.push(word.into()),
             ("llvm", version) => module.llvm_version = version.parse().unwrap(),
@@ -100,6 +102,7 @@ fn mention(module: &mut Module, name: &'static str) -> u32 {
             is_omittable: false,
             is_literal: false,
             is_annotation: false,
+            is_source_location: false,
             address_space: 0,
             alignment: Some(1),
             comdat: None,
@@ -143,6 +146,7 @@ fn set_property(global: &mut Global, property: &'static str) {
         ("static", _) => global.linkage = Linkage::Internal,
         ("literal", _) => (global.is_literal, global.linkage) = (true, Linkage::Private),
         ("annotation", _) => global.is_annotation = true,
+        ("source-location", _) => global.is_source_location = true,
         ("weak", _) => global.linkage = Linkage::Weak,
         ("inline", _) => global.linkage = Linkage::LinkOnceOdr,
         ("common", _) => global.linkage = Linkage::Common,

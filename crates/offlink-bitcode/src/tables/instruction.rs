@@ -7,20 +7,56 @@ use crate::{Error, Result};
 
 /// One operand. Values and metadata have their absolute numbers.
 #[derive(Clone, Copy)]
-pub(super) enum Operand {
-    Value(u32, Role),
+pub enum Operand {
+    Value(u32, Role, Counted),
     Type(u64),
     Attributes(u64),
     Scope(u64),
     BundleTag(u64),
-    Metadata(u32),
+    Metadata(u32, Counted),
+    /// The statement of the source that an instruction belongs to. Only equality counts, and 0 is none.
+    AtomGroup(u64),
     /// An opcode, flags, an alignment, an index or a basic block: the same in any module.
     Literal(u64),
 }
 
+/// How a record holds the number of a value or of metadata.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counted {
+    /// Back from the next value, which wraps around for one that is defined later.
+    Back,
+    /// The same, with a sign in the lowest bit.
+    BackWithSign,
+    FromZero,
+    /// Zero stands for none.
+    FromOne,
+}
+
+impl Counted {
+    pub fn decode(self, stored: u64, next_value: u32) -> u32 {
+        match self {
+            Self::Back => next_value.wrapping_sub(stored as u32),
+            Self::BackWithSign if stored & 1 == 0 => next_value.wrapping_sub((stored >> 1) as u32),
+            Self::BackWithSign => next_value.wrapping_add((stored >> 1) as u32),
+            Self::FromZero => stored as u32,
+            Self::FromOne => (stored as u32).wrapping_sub(1),
+        }
+    }
+
+    pub fn encode(self, number: u32, next_value: u32) -> u64 {
+        match self {
+            Self::Back => next_value.wrapping_sub(number).into(),
+            Self::BackWithSign if number <= next_value => u64::from(next_value - number) << 1,
+            Self::BackWithSign => u64::from(number - next_value) << 1 | 1,
+            Self::FromZero => number.into(),
+            Self::FromOne => u64::from(number) + 1,
+        }
+    }
+}
+
 /// What an instruction does with a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub enum Role {
     /// It reads the memory that the value points to.
     Loaded,
     /// Its result points into the same object.
@@ -45,7 +81,8 @@ enum Field {
     Attributes,
     Scope,
     BundleTag,
-    Metadata,
+    Metadata(Counted),
+    AtomGroup,
     Literal,
 }
 
@@ -54,7 +91,7 @@ const UNTYPED: Field = Field::Untyped(Role::Other);
 const TOO_SHORT: Error = Error::Malformed("an instruction is too short");
 
 /// Whether a record of a function only says where in the source something is.
-pub(super) fn is_debug_record(code: u64) -> bool {
+pub fn is_debug_record(code: u64) -> bool {
     matches!(
         code,
         FUNC_CODE_DEBUG_LOC | FUNC_CODE_DEBUG_LOC_AGAIN | FUNC_CODE_DEBUG_RECORD_VALUE
@@ -62,14 +99,13 @@ pub(super) fn is_debug_record(code: u64) -> bool {
     )
 }
 
-/// Fills `operands`, and returns whether the instruction yields a value, whose number is `next_value`.
-pub(super) fn decode(
+/// Appends to `operands`, and returns whether the instruction yields a value, whose number is `next_value`.
+pub fn decode(
     record: &Record,
     next_value: u32,
     types: &Types,
     operands: &mut Vec<Operand>,
 ) -> Result<bool> {
-    operands.clear();
     let mut decoder = Decoder { rest: &record.operands, next_value, operands };
     match record.code {
         FUNC_CODE_INST_CALL | FUNC_CODE_INST_INVOKE => decoder.call(record.code, types),
@@ -89,6 +125,8 @@ impl Decoder<'_> {
         use Field::*;
         const LOADED: Field = Typed(Role::Loaded);
         const BASE: Field = Typed(Role::Base);
+        const NODE: Field = Metadata(Counted::FromZero);
+        const OPTIONAL_NODE: Field = Metadata(Counted::FromOne);
         // The fields that lead the record, those that then repeat, and whether it yields a value.
         let (leading, repeated, yields): (&[Field], &[Field], bool) = match code {
             FUNC_CODE_INST_BINOP | FUNC_CODE_INST_CMP2 => (&[TYPED, UNTYPED], &[], true),
@@ -128,6 +166,14 @@ impl Decoder<'_> {
             FUNC_CODE_INST_BR => (&[Literal], &[Literal, UNTYPED], false),
             FUNC_CODE_INST_SWITCH => (&[Type, UNTYPED, Literal], &[Absolute, Literal], false),
             FUNC_CODE_INST_UNREACHABLE | FUNC_CODE_DECLAREBLOCKS => (&[], &[], false),
+            FUNC_CODE_DEBUG_LOC_AGAIN => (&[], &[], false),
+            FUNC_CODE_DEBUG_LOC => {
+                (&[Literal, Literal, OPTIONAL_NODE, OPTIONAL_NODE], &[Literal, AtomGroup], false)
+            }
+            FUNC_CODE_DEBUG_RECORD_VALUE_SIMPLE => (&[NODE, NODE, NODE, UNTYPED], &[], false),
+            FUNC_CODE_DEBUG_RECORD_VALUE..=FUNC_CODE_DEBUG_RECORD_DECLARE_VALUE => {
+                (&[], &[NODE], false)
+            }
             _ => return Err(Error::UnknownRecord { what: "an instruction", code }),
         };
         self.fields(leading)?;
@@ -154,7 +200,7 @@ impl Decoder<'_> {
         for &parameter in signature.parameters {
             self.field(match types.code(parameter)? {
                 TYPE_CODE_LABEL => Field::Literal,
-                TYPE_CODE_METADATA => Field::Metadata,
+                TYPE_CODE_METADATA => Field::Metadata(Counted::Back),
                 _ => Field::Untyped(Role::Argument(position)),
             })?;
             position += 1;
@@ -170,7 +216,7 @@ impl Decoder<'_> {
         self.field(Field::BundleTag)?;
         while let Some(&first) = self.rest.first() {
             if first == OB_METADATA {
-                self.fields(&[Field::Literal, Field::Metadata])?;
+                self.fields(&[Field::Literal, Field::Metadata(Counted::Back)])?;
             } else {
                 self.field(TYPED)?;
             }
@@ -189,24 +235,24 @@ impl Decoder<'_> {
     #[inline]
     fn field(&mut self, field: Field) -> Result<u64> {
         let number = *self.rest.split_off_first().ok_or(TOO_SHORT)?;
-        // A value that is defined later wraps around.
-        let counted_back = self.next_value.wrapping_sub(number as u32);
+        let next_value = self.next_value;
+        let value = |role, how: Counted| Operand::Value(how.decode(number, next_value), role, how);
         self.operands.push(match field {
-            Field::Typed(role) | Field::Untyped(role) => Operand::Value(counted_back, role),
-            Field::Signed => {
-                let distance = (number >> 1) as u32;
-                let backwards = if number & 1 == 0 { distance } else { distance.wrapping_neg() };
-                Operand::Value(self.next_value.wrapping_sub(backwards), Role::Other)
-            }
-            Field::Absolute => Operand::Value(number as u32, Role::Other),
+            Field::Typed(role) | Field::Untyped(role) => value(role, Counted::Back),
+            Field::Signed => value(Role::Other, Counted::BackWithSign),
+            Field::Absolute => value(Role::Other, Counted::FromZero),
             Field::Type => Operand::Type(number),
             Field::Attributes => Operand::Attributes(number),
             Field::Scope => Operand::Scope(number),
             Field::BundleTag => Operand::BundleTag(number),
-            Field::Metadata => Operand::Metadata(counted_back),
+            Field::Metadata(Counted::FromOne) if number == 0 => Operand::Literal(0),
+            Field::Metadata(how) => Operand::Metadata(how.decode(number, next_value), how),
+            Field::AtomGroup => Operand::AtomGroup(number),
             Field::Literal => Operand::Literal(number),
         });
-        if matches!(field, Field::Typed(_)) && counted_back >= self.next_value {
+        if matches!(field, Field::Typed(_))
+            && Counted::Back.decode(number, next_value) >= next_value
+        {
             self.field(Field::Type)?;
         }
         Ok(number)

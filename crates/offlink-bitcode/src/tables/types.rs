@@ -1,4 +1,6 @@
-//! The type table: the shapes of functions, and each type's size and digest.
+//! The type table: each type's record, size and digest.
+
+use std::ops::Range;
 
 use super::digest::Digest;
 use crate::codes::*;
@@ -6,18 +8,21 @@ use crate::module::Module;
 use crate::stream::Record;
 use crate::{Error, Result};
 
-pub(super) struct Types(Vec<Type>);
+pub struct Types(Vec<Type>);
 
-struct Type {
-    code: u64,
+pub struct Type {
+    pub code: u64,
+    pub operands: Vec<u64>,
+    /// The positions of the operands that are types.
+    pub inner_types: Range<usize>,
+    /// The name of a target's own type.
+    pub name: Vec<u8>,
     /// Of its structure. The name of a struct changes no code.
     digest: u128,
     scalars: u64,
-    /// A function's result and parameters.
-    signature: Vec<u64>,
 }
 
-pub(super) struct Signature<'types> {
+pub struct Signature<'types> {
     pub returns_value: bool,
     pub parameters: &'types [u64],
 }
@@ -30,7 +35,7 @@ impl Types {
                 match record.code {
                     TYPE_CODE_NUMENTRY => {}
                     TYPE_CODE_STRUCT_NAME => name = record.text(),
-                    _ => types.add(&record, &std::mem::take(&mut name))?,
+                    _ => types.add(&record, std::mem::take(&mut name))?,
                 }
             }
         }
@@ -38,16 +43,17 @@ impl Types {
     }
 
     /// Pointers are opaque, so each type follows those that it is made of.
-    fn add(&mut self, record: &Record, name: &[u8]) -> Result<()> {
+    fn add(&mut self, record: &Record, mut name: Vec<u8>) -> Result<()> {
         let (code, count) = (record.code, record.operands.len());
+        if code != TYPE_CODE_TARGET_TYPE {
+            name = Vec::new();
+        }
         let mut digest = Digest::of_code(code);
+        digest.add_bytes(&name);
         let (inner_types, copies) = match code {
             TYPE_CODE_ARRAY | TYPE_CODE_VECTOR => (1..2, record.operand(0)?),
             TYPE_CODE_STRUCT_ANON | TYPE_CODE_STRUCT_NAMED | TYPE_CODE_FUNCTION => (1..count, 1),
-            TYPE_CODE_TARGET_TYPE => {
-                digest.add_bytes(name);
-                (1..(record.operand(0)? as usize).saturating_add(1), 1)
-            }
+            TYPE_CODE_TARGET_TYPE => (1..(record.operand(0)? as usize).saturating_add(1), 1),
             TYPE_CODE_VOID
             | TYPE_CODE_FLOAT
             | TYPE_CODE_DOUBLE
@@ -76,15 +82,12 @@ impl Types {
                 digest.add_number(operand);
             }
         }
-        let mut signature = Vec::new();
-        if code == TYPE_CODE_FUNCTION {
-            signature.extend(record.operands.iter().skip(1));
-        }
-        self.0.push(Type { code, digest: digest.finish(), scalars, signature });
+        let operands = record.operands.clone();
+        self.0.push(Type { code, operands, inner_types, name, digest: digest.finish(), scalars });
         Ok(())
     }
 
-    fn get(&self, id: u64) -> Result<&Type> {
+    pub fn get(&self, id: u64) -> Result<&Type> {
         self.0.get(id as usize).ok_or(Error::Malformed("a type is not defined"))
     }
 
@@ -101,7 +104,10 @@ impl Types {
     }
 
     pub fn signature(&self, id: u64) -> Result<Signature<'_>> {
-        let [result, parameters @ ..] = &self.get(id)?.signature[..] else {
+        let function = self.get(id)?;
+        let (TYPE_CODE_FUNCTION, [_is_variadic, result, parameters @ ..]) =
+            (function.code, &function.operands[..])
+        else {
             return Err(Error::Malformed("a function has another type"));
         };
         Ok(Signature { returns_value: self.code(*result)? != TYPE_CODE_VOID, parameters })

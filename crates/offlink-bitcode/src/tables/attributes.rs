@@ -1,4 +1,4 @@
-//! The digest of each list of attributes, which functions and calls name by its number.
+//! The lists of attributes, which functions and calls name by their numbers.
 
 use foldhash::HashMap;
 
@@ -19,7 +19,25 @@ const TYPE: u64 = 6;
 const RANGE: u64 = 7;
 const RANGE_LIST: u64 = 8;
 
-pub(super) struct Attributes(Vec<u128>);
+pub struct Attributes {
+    groups: HashMap<u64, Group>,
+    lists: Vec<List>,
+}
+
+/// The attributes of a function, of its result or of one parameter.
+pub struct Group {
+    /// Its record without its id: what it is for, and then attributes that each start with their form.
+    pub operands: Vec<u64>,
+    /// The positions of those that are types. No other number differs between modules.
+    pub types: Vec<usize>,
+    digest: u128,
+}
+
+#[derive(Default)]
+struct List {
+    groups: Vec<u64>,
+    digest: u128,
+}
 
 impl Attributes {
     pub fn read(module: &Module, types: &Types) -> Result<Self> {
@@ -27,26 +45,31 @@ impl Attributes {
         for mut cursor in module.cursors(PARAMATTR_GROUP_BLOCK_ID) {
             while cursor.next_record(&mut record)? {
                 expect_code(&record, PARAMATTR_GRP_CODE_ENTRY)?;
-                groups.insert(record.operand(0)?, group_digest(&record, types)?);
+                groups.insert(record.operand(0)?, read_group(&record, types)?);
             }
         }
         // Number 0 is the empty list.
-        let mut lists = vec![0];
+        let mut lists = vec![List::default()];
         for mut cursor in module.cursors(PARAMATTR_BLOCK_ID) {
             while cursor.next_record(&mut record)? {
                 expect_code(&record, PARAMATTR_CODE_ENTRY)?;
                 let mut digest = Digest::default();
                 for id in &record.operands {
-                    digest.add_digest(*groups.get(id).ok_or(UNDEFINED)?);
+                    digest.add_digest(groups.get(id).ok_or(UNDEFINED)?.digest);
                 }
-                lists.push(digest.finish());
+                lists.push(List { groups: record.operands.clone(), digest: digest.finish() });
             }
         }
-        Ok(Self(lists))
+        Ok(Self { groups, lists })
     }
 
-    pub fn digest(&self, id: u64) -> Result<u128> {
-        self.0.get(id as usize).copied().ok_or(UNDEFINED)
+    pub fn digest(&self, list: u64) -> Result<u128> {
+        Ok(self.lists.get(list as usize).ok_or(UNDEFINED)?.digest)
+    }
+
+    pub fn groups(&self, list: u64) -> Result<impl Iterator<Item = &Group>> {
+        let list = self.lists.get(list as usize).ok_or(UNDEFINED)?;
+        Ok(list.groups.iter().map(|id| &self.groups[id]))
     }
 }
 
@@ -59,24 +82,25 @@ fn expect_code(record: &Record, code: u64) -> Result<()> {
     Ok(())
 }
 
-/// A group is its id, the parameter that it is for, and attributes that each start with their form.
-/// Only the id and the types are numbers that differ between modules.
-fn group_digest(record: &Record, types: &Types) -> Result<u128> {
-    let mut digest = Digest::of_code(record.operand(1)?);
+fn read_group(record: &Record, types: &Types) -> Result<Group> {
+    let (mut digest, mut positions) = (Digest::of_code(record.operand(1)?), Vec::new());
     let mut start = 2;
     while start < record.operands.len() {
         let end = end_of_attribute(record, start)?;
         match record.operands.get(start..end) {
             Some(&[TYPE, key, id]) => {
-                digest.add_numbers(&[TYPE, key]);
+                digest.add_number(TYPE);
+                digest.add_number(key);
                 digest.add_digest(types.digest(id)?);
+                // The last of this attribute, in a record that has lost its id.
+                positions.push(end - 2);
             }
-            Some(attribute) => digest.add_numbers(attribute),
+            Some(attribute) => attribute.iter().for_each(|&number| digest.add_number(number)),
             None => return Err(Error::Malformed("an attribute is cut short")),
         }
         start = end;
     }
-    Ok(digest.finish())
+    Ok(Group { operands: record.operands[1..].into(), types: positions, digest: digest.finish() })
 }
 
 fn end_of_attribute(record: &Record, start: usize) -> Result<usize> {

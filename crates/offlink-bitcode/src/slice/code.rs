@@ -1,0 +1,116 @@
+//! Gives the operands of a function's instructions their numbers in the slice.
+
+use super::metadata::Slot;
+use super::{LACKS_A_GLOBAL, Slicer};
+use crate::Result;
+use crate::tables::instruction::{self, Counted, Operand};
+use crate::tables::{Function, Scope, Value};
+
+/// Where in the source an assembly statement is, as an offset that only the compiler's front end can read.
+const SOURCE_OFFSET_KIND: &[u8] = b"srcloc";
+
+/// An operand whose number may depend on how many constants and nodes the slice turns out to have.
+#[derive(Clone, Copy)]
+pub(super) enum Field {
+    Literal(u64),
+    /// A global or a constant.
+    Constant(u32, Counted),
+    /// A parameter or a result, by its position among them.
+    Local(u32, Counted),
+    Metadata(Slot, Counted),
+}
+
+/// Pairs of a kind and a node.
+pub(super) type Attached = Vec<(u64, Slot)>;
+
+/// A record whose fields start at `end` of the one before.
+pub(super) struct NewStatement {
+    pub code: u64,
+    pub yields: bool,
+    pub end: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Body {
+    pub parameters: u32,
+    pub statements: Vec<NewStatement>,
+    pub fields: Vec<Field>,
+    /// The metadata that names its parameters and results.
+    pub local_nodes: Vec<Slot>,
+    /// The position of an instruction, or none for the function, with what is attached to it.
+    pub attachments: Vec<(Option<u64>, Attached)>,
+}
+
+impl Slicer<'_> {
+    pub(super) fn add_body(&mut self, function: &Function) -> Result<()> {
+        let scope = Scope { tables: &self.source.tables, function: Some(function) };
+        self.nodes.begin_function(function.metadata.len());
+        let mut body = Body { parameters: function.parameters as u32, ..Body::default() };
+        for statement in function.statements() {
+            for &operand in statement.operands {
+                body.fields.push(self.field(operand, statement.code, scope)?);
+            }
+            let (code, yields) = (statement.code, statement.yields);
+            body.statements.push(NewStatement { code, yields, end: body.fields.len() });
+        }
+        for record in &function.attachments {
+            let (instruction, pairs) = record.as_rchunks::<2>();
+            let pairs = self.attached(pairs.as_flattened(), scope)?;
+            if !pairs.is_empty() {
+                body.attachments.push((instruction.first().copied(), pairs));
+            }
+        }
+        body.local_nodes = self.nodes.end_function();
+        self.tables.end_function();
+        self.bodies.push(body);
+        Ok(())
+    }
+
+    #[inline]
+    fn field(&mut self, operand: Operand, code: u64, scope: Scope) -> Result<Field> {
+        let old = &self.source.tables;
+        let number = match operand {
+            Operand::Value(id, _, counted) => {
+                if let Value::Local(position) = scope.value(id.into()) {
+                    return Ok(Field::Local(position, counted));
+                }
+                return match self.tables.constant(id.into(), scope)? {
+                    Some(value) => Ok(Field::Constant(value, counted)),
+                    None if instruction::is_debug_record(code) => {
+                        Ok(Field::Constant(self.tables.poison().1, counted))
+                    }
+                    None => Err(LACKS_A_GLOBAL),
+                };
+            }
+            Operand::Metadata(id, counted) => {
+                return Ok(Field::Metadata(self.metadata(id.into(), scope)?, counted));
+            }
+            Operand::Literal(number) => number,
+            Operand::AtomGroup(group) => self.nodes.atom_group(group),
+            Operand::Type(id) => self.tables.type_id(id)?,
+            Operand::Attributes(list) => self.tables.attributes(list)?,
+            Operand::Scope(id) => self.tables.scopes.insert_full(old.scope(id)?).0 as u64,
+            Operand::BundleTag(id) => {
+                self.tables.bundle_tags.insert_full(old.bundle_tag(id)?).0 as u64
+            }
+        };
+        Ok(Field::Literal(number))
+    }
+
+    /// Renumbers pairs of a kind and a node. Their order, which follows the source's numbers for the
+    /// kinds, means nothing.
+    pub(super) fn attached(&mut self, pairs: &[u64], scope: Scope) -> Result<Attached> {
+        let mut named = Vec::with_capacity(pairs.len() / 2);
+        for &[kind, node] in pairs.as_chunks().0 {
+            named.push((self.source.tables.attachment_kind(kind)?, node));
+        }
+        named.retain(|&(kind, _)| kind != SOURCE_OFFSET_KIND);
+        named.sort_by_key(|&(kind, _)| kind);
+        let mut renumbered = Vec::with_capacity(named.len());
+        for (kind, node) in named {
+            let kind = self.tables.attachment_kinds.insert_full(kind).0 as u64;
+            renumbered.push((kind, self.metadata(node, scope)?));
+        }
+        Ok(renumbered)
+    }
+}

@@ -1,0 +1,145 @@
+//! Writes some of a module's globals as a fresh module, with what they reach and nothing else.
+//!
+//! Types, attributes, constants and metadata are numbered in order of first use, so the bytes do not
+//! depend on what else the source holds, or where. Records keep the form of the LLVM that wrote them.
+//!
+//! These are left out, as they change no code:
+//!
+//! | What | Why it would change |
+//! | --- | --- |
+//! | The names of struct types and of local values | A lambda's type is named after its line |
+//! | The source's path, outside debug information | Each checkout has its own |
+//! | The checksums of source files | Any edit changes them |
+//! | What a compile unit lists and no member reaches | Any code in the file adds to it |
+//! | `!srcloc`, OpenMP's list of regions, and the numbers of atom groups | They count through the file |
+//! | COMDAT groups and summaries | The caller has resolved the symbols |
+
+mod code;
+mod metadata;
+mod tables;
+mod write;
+
+use self::code::{Attached, Body};
+use self::metadata::Nodes;
+use self::tables::NewTables;
+use crate::global::{Field, Global, GlobalKind};
+use crate::source::Source;
+use crate::tables::Scope;
+use crate::{Error, Result};
+
+const LACKS_A_GLOBAL: Error = Error::Unsupported("a use of a global that its slice lacks");
+
+/// What to write of a module.
+#[derive(Clone, Debug, Default)]
+pub struct Slice<'data> {
+    /// Its globals, in their new order. They include all that those with a body or value use.
+    pub members: Vec<Member<'data>>,
+    /// Texts to replace in the strings of metadata, each with its replacement.
+    pub substitutions: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Whether it describes, for a debugger, the enums, types and constants that no code needs to reach.
+    pub has_loose_descriptions: bool,
+}
+
+/// One global of a slice.
+#[derive(Clone, Debug)]
+pub struct Member<'data> {
+    /// Its index in the source.
+    pub index: u32,
+    /// A copy of the source's, which may have been edited or made a declaration.
+    pub global: Global<'data>,
+    /// What becomes of the metadata of a variable or a declaration.
+    pub description: Description,
+}
+
+/// What becomes of a global's metadata, which mostly describes it for a debugger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum Description {
+    /// It is left out.
+    Dropped,
+    /// It stays as it is.
+    Kept,
+    /// It stays, and calls a `static` external. From another compile unit, a debugger would otherwise find
+    /// the host's variable of that name first.
+    External,
+}
+
+/// A slice while it is being numbered.
+struct Slicer<'a> {
+    source: &'a Source<'a>,
+    slice: &'a Slice<'a>,
+    tables: NewTables<'a>,
+    nodes: Nodes,
+    /// The members' records, with the new numbers.
+    globals: Vec<Global<'a>>,
+    /// Each member's position, with what is attached to it.
+    attachments: Vec<(u64, Attached)>,
+    bodies: Vec<Body>,
+}
+
+impl Source<'_> {
+    /// The bitcode of `slice`.
+    pub fn write(&self, slice: &Slice) -> Result<Vec<u8>> {
+        let mut slicer = Slicer {
+            source: self,
+            slice,
+            tables: NewTables::new(&self.tables, slice.members.iter().map(|member| member.index)),
+            nodes: Nodes::new(self.tables.metadata.len()),
+            globals: Vec::new(),
+            attachments: Vec::new(),
+            bodies: Vec::new(),
+        };
+        for member in &slice.members {
+            slicer.add_member(member)?;
+        }
+        slicer.add_lists()?;
+        Ok(slicer.write())
+    }
+}
+
+impl<'a> Slicer<'a> {
+    fn module_scope(&self) -> Scope<'a> {
+        Scope { tables: &self.source.tables, function: None }
+    }
+
+    fn add_member(&mut self, member: &Member<'a>) -> Result<()> {
+        let record = self.renumbered(&member.global)?;
+        let position = self.globals.len() as u64;
+        self.globals.push(record);
+        let attached = self.source.tables.metadata.attachments.get(&member.index.into());
+        if let Some(pairs) = attached.filter(|_| member.description != Description::Dropped) {
+            let attachments = self.attached(pairs, self.module_scope())?;
+            if member.description == Description::External {
+                for &(_, node) in &attachments {
+                    self.nodes.describe_as_external(node);
+                }
+            }
+            self.attachments.push((position, attachments));
+        }
+        if member.global.kind == GlobalKind::Function && member.global.is_definition() {
+            let function = self.source.function(member.index as usize)?;
+            self.add_body(&function.ok_or(Error::Malformed("a function has no body"))?)?;
+        }
+        Ok(())
+    }
+
+    fn renumbered(&mut self, global: &Global<'a>) -> Result<Global<'a>> {
+        let mut record = global.clone();
+        record.set(Field::ValueType, self.tables.type_id(global.value_type())?);
+        record.set(Field::Attributes, self.tables.attributes(global.get(Field::Attributes))?);
+        record.set(Field::Comdat, 0);
+        record.set(Field::PartitionOffset, 0);
+        if let Some(name) = self.source.module.section_of(global) {
+            record.set(Field::Section, self.tables.sections.insert_full(name).0 as u64 + 1);
+        }
+        let (field, first) = match global.kind {
+            GlobalKind::Variable => (Field::Content, 1),
+            GlobalKind::Function => (Field::Personality, 1),
+            GlobalKind::Alias | GlobalKind::Ifunc => (Field::Content, 0),
+        };
+        if let Some(value) = global.get(field).checked_sub(first) {
+            let value = self.tables.constant(value, self.module_scope())?;
+            record.set(field, u64::from(value.ok_or(LACKS_A_GLOBAL)?) + first);
+        }
+        Ok(record)
+    }
+}
