@@ -51,6 +51,7 @@ pub fn request<'link>(
         is_small,
         is_only_job: planner.jobs.len() == 1,
         optimises: optimises(settings),
+        has_partitions: family == Family::Amdgpu && settings.options.partitions.is_some(),
         // A cubin for a debugger has the names in the midst of its debug information.
         allows_placeholders: family != Family::Nvptx || !is_for_debugging(job, &settings.options),
         registered: planner.registered.iter().copied().collect(),

@@ -18,6 +18,9 @@ use crate::program::Program;
 /// Each piece that is shown a larger constant would spend more on reading it than folding can win.
 const MAX_SHOWN_SCALARS: u64 = 1 << 14;
 
+/// How C++ mangles a name that is declared inside a function.
+const LOCAL_ENTITY_PREFIX: &[u8] = b"_ZZ";
+
 /// What becomes of a global's body or initial value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Fate {
@@ -206,6 +209,10 @@ impl Editor<'_> {
             (Fate::Kept, _) => Description::Kept,
             // The debugger might take another file's `static` for it.
             _ if is_static && global.kind != Kind::Constant => Description::Kept,
+            // A function's own `static` is looked up in that function alone.
+            _ if global.name.starts_with(LOCAL_ENTITY_PREFIX) && global.kind == Kind::Variable => {
+                Description::Kept
+            }
             _ => Description::Dropped,
         }
     }

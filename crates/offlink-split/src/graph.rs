@@ -79,7 +79,7 @@ pub struct Global {
     pub is_literal: bool,
     /// Whether it only holds the text of an annotation, which never reaches an object.
     pub is_annotation: bool,
-    /// Whether it is the text by which OpenMP's runtime knows a place in the source.
+    /// Whether it is the text, or the record with it, by which OpenMP's runtime knows a place in the source.
     pub is_source_location: bool,
     /// A variable's address space.
     pub address_space: u64,

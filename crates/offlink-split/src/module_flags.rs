@@ -1,6 +1,7 @@
 //! Module flags. LTO merges those of all modules, and applies the result to all code.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
+
 use offlink_bitcode::Operand;
 
 use crate::graph::{Graph, ModuleId};
@@ -33,7 +34,7 @@ pub(crate) struct ModuleFlags<'link>(Vec<(&'link [u8], ModuleId)>);
 impl<'link> ModuleFlags<'link> {
     /// Fails if two modules disagree: the whole link then decides, or reports it.
     pub fn new(graph: &'link Graph) -> Result<Self, WholeReason> {
-        let mut values: HashMap<&[u8], (&Operand, ModuleId)> = HashMap::default();
+        let mut values: BTreeMap<&[u8], (&Operand, ModuleId)> = BTreeMap::new();
         for module in graph.module_ids() {
             for (key, value) in &graph[module].flags {
                 if FREE_FLAGS.iter().any(|free| free.as_bytes() == key) {

@@ -20,6 +20,10 @@ const UNIT_MARKS: [&str; 5] = ["__hip_cuid_", ".intern.", ".static.", "__intern_
 /// Precedes `DEVICE_INODE_FUNCTION_lLINE`.
 const REGION_MARK: &str = "__omp_offloading_";
 
+/// Follows the inode in the name of the pointer to a `static` that OpenMP links to the host's.
+const LINK_MARK: &str = "_decl_tgt_ref_ptr";
+const HEX_DIGITS: &str = "0123456789abcdef";
+
 /// The same on every machine and in every version of Rust.
 pub(crate) fn stable_hash(parts: &[&[u8]]) -> u64 {
     let mut hasher = siphasher::sip::SipHasher13::new();
@@ -64,7 +68,7 @@ fn volatile_parts(name: &[u8]) -> Vec<(&[u8], Range<usize>)> {
     let run = |start: usize, set: &str| {
         start..name[start..].find_not_byteset(set).map_or(name.len(), |length| start + length)
     };
-    let hex = |start: usize| run(start, "0123456789abcdef");
+    let hex = |start: usize| run(start, HEX_DIGITS);
     let mut parts = Vec::new();
     if let Some(at) = name.find(REGION_MARK) {
         let device = hex(run(at + REGION_MARK.len(), "_").end);
@@ -76,6 +80,12 @@ fn volatile_parts(name: &[u8]) -> Vec<(&[u8], Range<usize>)> {
     }
     for mark in UNIT_MARKS {
         parts.extend(name.rfind(mark).map(|at| (mark.as_bytes(), hex(at + mark.len()))));
+    }
+    if let Some(end) = name.rfind(LINK_MARK)
+        && let Some(before) =
+            name[..end].rfind_not_byteset(HEX_DIGITS).filter(|&at| name[at] == b'_')
+    {
+        parts.push((LINK_MARK.as_bytes(), before + 1..end));
     }
     parts.sort_by_key(|(_, part)| part.start);
     if let Some(at) = name.rfind(SHARED_MARK) {
@@ -163,6 +173,7 @@ mod tests {
         for (one, other) in [
             ("__hip_cuid_9f3a77c0d1e2b455", "__hip_cuid_1b2"),
             ("_ZL1kPf.intern.9f3a77c0d1e2b455", "_ZL1kPf.intern.77"),
+            ("_ZL1v_1a2b_decl_tgt_ref_ptr", "_ZL1v_9f3a77_decl_tgt_ref_ptr"),
             ("_ZL1v__static__9f3a", "_ZL1v__static__0c0c0c"),
             ("__omp_offloading_fe00_1a2b_my_l2_l99", "__omp_offloading_802_9f3a77_my_l2_l100"),
             ("__omp_offloading_1_2_f_l9_exec_mode", "__omp_offloading_1_34_f_l10_exec_mode"),

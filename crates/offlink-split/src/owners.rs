@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
+use offlink_bitcode::Linkage;
 use offlink_formats::Family;
 use rayon::prelude::*;
 
@@ -270,12 +271,16 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    /// A module that has no code in the image has nothing for a debugger to stop in.
+    /// A module with no device code of its own has nothing for a debugger. A constructor that nothing calls
+    /// is such code: its file may be the only one that describes its class.
     fn give_out_descriptions(&self, pieces: &mut [AssignedPiece]) {
         let graph = self.program.graph;
         let kept = pieces.iter().flat_map(|piece| piece.contents.kept.values());
+        let is_strong =
+            |&id: &GlobalId| graph[id].is_definition && graph[id].linkage == Linkage::External;
+        let own = kept.copied().chain(graph.global_ids().filter(is_strong));
         let with_code: HashSet<_> =
-            kept.filter(|&&id| graph[id].is_code()).map(|id| id.module).collect();
+            own.filter(|&id| graph[id].is_code()).map(|id| id.module).collect();
         for (piece, group) in pieces.iter_mut().zip(self.groups) {
             piece.describes = group.data_of.clone();
             piece

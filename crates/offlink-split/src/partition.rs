@@ -1,7 +1,6 @@
 //! From a job's graph to its pieces, step by step.
 
 use foldhash::HashSet;
-use offlink_formats::Family;
 use rayon::prelude::*;
 
 use crate::contract::Contract;
@@ -11,7 +10,7 @@ use crate::edit::{self, Editor};
 use crate::graph::{Graph, PieceId};
 use crate::groups::{self, Group};
 use crate::module_flags::ModuleFlags;
-use crate::names::{self, Disguises};
+use crate::names::Disguises;
 use crate::owners::Assignment;
 use crate::program::Program;
 use crate::reason::WholeReason;
@@ -69,7 +68,7 @@ pub fn partition(
         return Err(WholeReason::Small);
     }
     let has_placeholders = settings.allows_placeholders
-        && (one_piece_because.is_none() || is_worth_a_second_step(&program, &units, costs));
+        && (one_piece_because.is_none() || !gains_from_partitions(settings, &units, costs));
 
     let shared_names = edit::shared_names(&program, &assignment);
     let editor_of = |index: usize| Editor {
@@ -130,14 +129,14 @@ fn assign(
     }
 }
 
-/// For AMDGPU, one run of lld can turn a job's only piece into its image, on several threads. But then no
+/// Whether lld can compile a job's only piece on several threads. It then writes the image itself, so no
 /// placeholder can be filled in.
-fn is_worth_a_second_step(program: &Program, units: &[Unit], costs: Costs) -> bool {
-    let graph = program.graph;
-    let roots = || units.iter().filter(|unit| !unit.is_data).flat_map(|unit| &unit.roots);
-    let work: u64 = units.iter().map(|unit| unit.load.own).sum();
-    program.settings.family != Family::Amdgpu
-        || work <= costs.piece_size && roots().any(|&id| names::is_volatile(graph[id].name))
+fn gains_from_partitions(settings: &Settings, units: &[Unit], costs: Costs) -> bool {
+    let loads = || units.iter().map(|unit| unit.load.own);
+    let (work, largest) = (loads().sum::<u64>(), loads().max().unwrap_or(0));
+    settings.has_partitions
+        && work > costs.piece_size
+        && largest * 100 <= work * MAX_LARGEST_PERCENT
 }
 
 /// Two archives may have the same sources.

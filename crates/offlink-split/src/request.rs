@@ -77,6 +77,8 @@ pub struct Settings<'link> {
     pub is_only_job: bool,
     /// Whether LTO runs at `-O2` or above, and so drops the values that a piece is only shown.
     pub optimises: bool,
+    /// Whether a job that is one piece is given `--lto-partitions`.
+    pub has_partitions: bool,
     /// Whether names can be changed in the objects once they are compiled.
     pub allows_placeholders: bool,
     /// The names that the program will look up in the image.

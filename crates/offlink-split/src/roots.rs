@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::costs::{self, Costs, Load};
 use crate::graph::{GlobalId, ModuleId};
-use crate::names::{stable_hash, without_volatile_parts};
+use crate::names::{is_volatile, stable_hash, without_volatile_parts};
 use crate::openmp;
 use crate::program::Program;
 
@@ -18,7 +18,7 @@ pub(crate) struct Unit {
     pub roots: Vec<GlobalId>,
     /// Drawn from the name of its source file.
     pub source: u64,
-    /// Drawn from that and its own name. It does not change with an edit, a move or another checkout.
+    /// Drawn from that and its own name. It does not change with a move or another checkout.
     pub identity: u64,
     pub load: Load,
 }
@@ -27,12 +27,22 @@ pub(crate) struct Unit {
 pub(crate) fn units(program: &Program, costs: Costs) -> Vec<Unit> {
     let graph = program.graph;
     let mut units = Vec::new();
-    // Of equal names, such as those of the regions in one function, the first is drawn as it is.
+    // What neither name nor size tells apart is numbered.
     let mut repeats: HashMap<(usize, u64), usize> = HashMap::default();
     for module in graph.module_ids() {
         let source = stable_hash(&[&graph[module].source_name]);
-        for (name, roots) in sets_of_roots(program, module) {
-            let drawn = stable_hash(&[&source.to_le_bytes(), &without_volatile_parts(name)]);
+        let sets = sets_of_roots(program, module);
+        let mut namesakes: HashMap<Vec<u8>, usize> = HashMap::default();
+        for (name, _) in &sets {
+            *namesakes.entry(without_volatile_parts(name)).or_default() += 1;
+        }
+        for (name, roots) in sets {
+            // The regions of one function differ only in their lines. Their order would change for all
+            // with a new one.
+            let stable_name = without_volatile_parts(name);
+            let size =
+                if namesakes[&stable_name] > 1 { size_of_region(program, &roots) } else { 0 };
+            let drawn = stable_hash(&[&source.to_le_bytes(), &stable_name, &size.to_le_bytes()]);
             let count = repeats.entry((graph[module].archive, drawn)).or_default();
             *count += 1;
             units.push(Unit {
@@ -55,6 +65,22 @@ pub(crate) fn units(program: &Program, costs: Costs) -> Vec<Unit> {
         }
     }
     units
+}
+
+/// The instructions of a region's kernel, and of the functions that were outlined from it.
+fn size_of_region(program: &Program, roots: &[GlobalId]) -> u64 {
+    let graph = program.graph;
+    let (mut pending, mut seen) = (roots.to_vec(), HashSet::default());
+    let mut size = 0;
+    while let Some(id) = pending.pop() {
+        if seen.insert(id) {
+            size += graph[id].body.instructions;
+            let is_outlined =
+                |used: &GlobalId| graph[*used].linkage.is_local() && is_volatile(graph[*used].name);
+            pending.extend(program.targets_of(id).filter(is_outlined));
+        }
+    }
+    size
 }
 
 /// Each function that `module` exports, by its name, and last its data, with no name.

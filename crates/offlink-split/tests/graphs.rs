@@ -45,6 +45,7 @@ fn outcome(input: &'static str) -> String {
         is_only_job: true,
         optimises: case.optimises,
         is_small: false,
+        has_partitions: false,
         allows_placeholders: false,
         registered: BTreeSet::new(),
         in_archives: case.in_archives,

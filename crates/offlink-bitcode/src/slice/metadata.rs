@@ -312,6 +312,11 @@ impl Slicer<'_> {
         let mut reached = Vec::new();
         while let Some(&(id, slot)) = self.nodes.units.get(reached.len()) {
             reached.push(slot);
+            // It would hold the hashes of the substitutes.
+            if !self.slice.substitutions.is_empty() {
+                let no_index = Field::Literal(debug_info::NO_NAME_INDEX);
+                self.nodes.set_field(slot, debug_info::UNIT_NAME_INDEX, no_index);
+            }
             let Some(unit) = scope.tables.units.get(&id) else { continue };
             for import in
                 self.set_unit_list(slot, debug_info::UNIT_IMPORTS, &unit.imported_namespaces)?

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::metadata::MetadataTable;
+use super::metadata::{Entry, MetadataTable};
 use crate::codes::*;
 use crate::{Error, Result};
 
@@ -16,12 +16,16 @@ pub const UNIT_ENUMS: usize = 9;
 pub const UNIT_RETAINED_TYPES: usize = 10;
 pub const UNIT_VARIABLES: usize = 12;
 pub const UNIT_IMPORTS: usize = 13;
+pub const UNIT_NAME_INDEX: usize = 18;
+/// The value of that field for a unit that has no index.
+pub const NO_NAME_INDEX: u64 = 2;
 pub const FILE_CHECKSUM: [usize; 2] = [3, 4];
 pub const LOCATION_ATOM_GROUP: usize = 6;
 pub const IMPORT_LINE: usize = 4;
 pub const VARIABLE_IS_LOCAL: usize = 7;
 pub const DESCRIBED_VARIABLE: usize = 1;
 const IMPORT_TAG: usize = 1;
+const IMPORT_ENTITY: usize = 3;
 const VARIABLE_EXPRESSION: usize = 2;
 
 const DW_TAG_IMPORTED_MODULE: u64 = 0x3a;
@@ -127,7 +131,7 @@ pub struct Unit {
     pub variables: HashSet<u64>,
     /// Those of constants that have a value and no global.
     pub constants: Vec<u64>,
-    /// Its `using namespace` directives.
+    /// Its `using namespace` directives and aliases of namespaces.
     pub imported_namespaces: Vec<u64>,
 }
 
@@ -151,7 +155,11 @@ pub fn units(table: &MetadataTable) -> Units {
         };
         // An expression's first operand holds its flags.
         let has_value = |&node: &u64| table.operands_of(field(node, VARIABLE_EXPRESSION)).len() > 1;
-        let is_namespace = |&node: &u64| field(node, IMPORT_TAG) == DW_TAG_IMPORTED_MODULE;
+        let is_namespace = |&node: &u64| {
+            let entity = table.get(field(node, IMPORT_ENTITY).wrapping_sub(1));
+            field(node, IMPORT_TAG) == DW_TAG_IMPORTED_MODULE
+                || matches!(entity, Some(Entry::Node { code: METADATA_NAMESPACE, .. }))
+        };
         units.entry(id).or_insert_with(|| Unit {
             enums: entries(UNIT_ENUMS).collect(),
             retained_types: entries(UNIT_RETAINED_TYPES).collect(),

@@ -56,6 +56,7 @@ pub(super) fn of(file: &File) -> Result<Module<'static>, WholeReason> {
             body,
         });
     }
+    mark_holders_of_source_locations(&mut globals);
     Ok(Module {
         source_name: module.source_path.rsplit_str("/").next().unwrap_or_default().into(),
         loose_descriptions: source.loose_descriptions() as u64,
@@ -68,6 +69,20 @@ pub(super) fn of(file: &File) -> Result<Module<'static>, WholeReason> {
         globals,
         ..Module::default()
     })
+}
+
+/// OpenMP's `ident_t` has the length of its text, and so of the source's path.
+fn mark_holders_of_source_locations(globals: &mut [Global]) {
+    for index in 0..globals.len() {
+        let global = &globals[index];
+        if let [(text, _)] = global.body.uses[..]
+            && global.kind == Kind::Constant
+            && global.linkage.is_local()
+            && globals[text as usize].is_source_location
+        {
+            globals[index].is_source_location = true;
+        }
+    }
 }
 
 fn kind_of(global: &offlink_bitcode::Global) -> Kind {
