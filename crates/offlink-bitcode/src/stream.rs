@@ -254,7 +254,7 @@ fn checked_width(width: u64, least: u64) -> Result<u32> {
     Ok(width as u32)
 }
 
-#[inline]
+#[inline(always)]
 fn read_scalar(bits: &mut BitReader, encoding: Encoding) -> Result<u64> {
     match encoding {
         Encoding::Literal(value) => Ok(value),
@@ -274,6 +274,13 @@ fn read_array(bits: &mut BitReader, element: Encoding, sink: &mut impl FnMut(u64
     };
     if length > limit {
         return Err(Error::Malformed("an array is longer than its block"));
+    }
+    // Nearly all arrays are of this kind, and a constant width makes the loop several times faster.
+    if let Encoding::Vbr(DEFAULT_VBR) = element {
+        for _ in 0..length {
+            sink(bits.vbr(DEFAULT_VBR)?);
+        }
+        return Ok(());
     }
     for _ in 0..length {
         sink(read_scalar(bits, element)?);

@@ -5,8 +5,9 @@
 
 use std::hash::Hasher;
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 use foldhash::HashMap;
 use offlink_bitcode::Linkage;
 use offlink_formats::elf::Placeholders;
@@ -23,6 +24,10 @@ const REGION_MARK: &str = "__omp_offloading_";
 /// Follows the inode in the name of the pointer to a `static` that OpenMP links to the host's.
 const LINK_MARK: &str = "_decl_tgt_ref_ptr";
 const HEX_DIGITS: &str = "0123456789abcdef";
+
+/// One of these is in each mark that has no dot.
+static MARK_STARTS: LazyLock<[Finder; 3]> =
+    LazyLock::new(|| ["__", SHARED_MARK, LINK_MARK].map(Finder::new));
 
 /// The same on every machine and in every version of Rust.
 pub(crate) fn stable_hash(parts: &[&[u8]]) -> u64 {
@@ -70,6 +75,10 @@ fn volatile_parts(name: &[u8]) -> Vec<(&[u8], Range<usize>)> {
     };
     let hex = |start: usize| run(start, HEX_DIGITS);
     let mut parts = Vec::new();
+    // Mangled names are long, and most have no mark.
+    if !name.contains(&b'.') && !MARK_STARTS.iter().any(|start| start.find(name).is_some()) {
+        return parts;
+    }
     if let Some(at) = name.find(REGION_MARK) {
         let device = hex(run(at + REGION_MARK.len(), "_").end);
         let inode = hex((device.end + 1).min(name.len()));

@@ -171,9 +171,9 @@ impl Slicer<'_> {
     fn add_text(&mut self, text: &[u8]) -> Slot {
         let start = self.nodes.characters.len();
         self.nodes.characters.extend_from_slice(text);
-        for (old, new) in &self.slice.substitutions {
-            if self.nodes.characters[start..].contains_str(old) {
-                let replaced = self.nodes.characters.split_off(start).replace(old, new);
+        for (old, new) in &self.substitutions {
+            if old.find(&self.nodes.characters[start..]).is_some() {
+                let replaced = self.nodes.characters.split_off(start).replace(old.needle(), new);
                 self.nodes.characters.extend(replaced);
             }
         }

@@ -19,6 +19,8 @@ mod metadata;
 mod tables;
 mod write;
 
+use bstr::Finder;
+
 use self::code::{Attached, Body};
 use self::metadata::Nodes;
 use self::tables::NewTables;
@@ -67,6 +69,7 @@ pub enum Description {
 struct Slicer<'a> {
     source: &'a Source<'a>,
     slice: &'a Slice<'a>,
+    substitutions: Vec<(Finder<'a>, &'a [u8])>,
     tables: NewTables<'a>,
     nodes: Nodes,
     /// The members' records, with the new numbers.
@@ -82,6 +85,11 @@ impl Source<'_> {
         let mut slicer = Slicer {
             source: self,
             slice,
+            substitutions: slice
+                .substitutions
+                .iter()
+                .map(|(old, new)| (Finder::new(old), &new[..]))
+                .collect(),
             tables: NewTables::new(&self.tables, slice.members.iter().map(|member| member.index)),
             nodes: Nodes::new(self.tables.metadata.len()),
             globals: Vec::new(),
