@@ -2,7 +2,7 @@
 
 use offlink_tests::programs::Program;
 use offlink_tests::simulator::{Gpu, Language, Simulator, pieces};
-use offlink_tests::{Ran, Sandbox};
+use offlink_tests::{Ran, Sandbox, toolchains};
 
 use crate::support::{LINKERS, images, main_calling};
 
@@ -57,7 +57,7 @@ fn a_whole_job_gives_the_real_lld_s_image_and_then_comes_from_the_cache() {
             let (expected, calls) = (code(&sandbox), sandbox.ok("./app"));
             let line = format!("-B {} {line}", sandbox.shims());
             for expected_misses in [2, 0] {
-                let ran = link(&sandbox, "", &line).ok();
+                let ran = link(&sandbox, "OFFLINK_SPLIT=off", &line).ok();
                 assert_eq!(misses(&ran).len(), expected_misses, "{ran:#?}");
                 assert!(
                     code(&sandbox).iter().zip(&expected).all(|(own, real)| own.starts_with(real))
@@ -101,15 +101,19 @@ fn a_job_is_cut_and_an_edit_compiles_one_piece() {
 fn a_compilation_without_rdc_is_linked_too() {
     let sandbox = Sandbox::new();
     sandbox.shims();
-    sandbox.write("k.hip", "__global__ void k(int *p) { *p = 1; }");
-    for flags in ["", "-foffload-lto"] {
+    // A small file is never cut.
+    let body = "*p += 1;".repeat(1000);
+    let kernel = |name| format!("__global__ void {name}(volatile int *p) {{ {body} }}");
+    sandbox.write("k.hip", ["a", "b", "c", "d"].map(kernel).concat());
+    // Only with LTO does the compiler leave code generation to lld.
+    for (flags, verdict) in [("", "k.o has machine code"), ("-foffload-lto", "cut into")] {
         let line = format!(
-            "OFFLINK_LOG=info {} -B shims {OLD} --offload-arch=gfx90a -nogpuinc -nogpulib -include gpu.h -O2 {flags} -c k.hip",
+            "OFFLINK_SPLIT=max OFFLINK_LOG=info {} -B shims {OLD} --offload-arch=gfx90a -nogpuinc -nogpulib -include gpu.h -O2 {flags} -c k.hip",
             sandbox.clang()
         );
-        for expected_misses in [1, 0] {
-            assert_eq!(misses(&sandbox.run(&line).ok()).len(), expected_misses);
-        }
+        let cold = sandbox.run(&line).ok();
+        assert!(cold.messages.contains(verdict) && !misses(&cold).is_empty(), "{cold:#?}");
+        assert!(misses(&sandbox.run(&line).ok()).is_empty());
         assert!(sandbox.ok("offlink inspect k.o").contains("gfx90a"));
     }
 }
@@ -246,6 +250,34 @@ fn every_hip_program_computes_the_same() {
             }
         }
     }
+}
+
+#[test]
+fn hipcc_links_through_offlink() {
+    let sandbox = Sandbox::new();
+    let (root, directory) = (toolchains::hip_root(), toolchains::hipcc());
+    let hipcc = format!(
+        "HIP_PLATFORM=amd ROCM_PATH={root:?} HIP_PATH={root:?} HIP_CLANG_PATH={directory:?} \
+         {directory:?}/hipcc --offload-arch=gfx90a -fgpu-rdc -include gpu.h -nogpuinc"
+    );
+    sandbox.write(
+        "a.hip",
+        "__device__ int f(); __global__ void a(int *p) { *p = f(); } int main() {}",
+    );
+    sandbox
+        .write("b.hip", "__device__ int f() { return 1; } __global__ void b(int *p) { *p = f(); }");
+    sandbox.ok(&format!("{hipcc} -c a.hip b.hip"));
+    // This hipcc looks for compiler-rt where clang 15 had it.
+    let resources = sandbox.ok("clang -print-resource-dir");
+    let libraries = format!("-L{}/lib/linux -Wl,--allow-shlib-undefined", resources.trim());
+    let link = format!(
+        "HIPCC_LINK_FLAGS_APPEND=-B{:?} OFFLINK_SPLIT=max OFFLINK_LOG=info {hipcc} a.o b.o {libraries} -o app",
+        sandbox.path(sandbox.shims())
+    );
+    let cold = sandbox.run(&link).ok().messages;
+    assert!(cold.contains("cut into") && !cold.contains("linking again"), "{cold}");
+    assert!(misses(&sandbox.run(&link).ok()).is_empty());
+    assert!(sandbox.ok("offlink check --require-offlink app").contains("2 of 2"));
 }
 
 #[test]

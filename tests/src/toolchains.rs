@@ -38,6 +38,11 @@ pub fn hip_root() -> PathBuf {
     root().join("hip-root")
 }
 
+/// The directory of Debian's hipcc, with clang 22 under the name by which that runs clang.
+pub fn hipcc() -> PathBuf {
+    root().join("hipcc")
+}
+
 /// LLVM 22's OpenMP runtime for GPUs, as `TRIPLE/libompdevice.a`.
 pub fn openmp_device_runtime_22() -> PathBuf {
     root().join("openmp-device-22")

@@ -36,6 +36,7 @@ pub fn everything(shell: &Shell) -> Result<()> {
     conda(shell, &toolchains::root().join("rocm"), "--no-deps rocm-device-libs=6.4.3")?;
     conda(shell, &toolchains::hip_runtime(), "hip-runtime-amd=6.3.3")?;
     install_once(shell, &toolchains::hip_root(), hip_root)?;
+    install_once(shell, &toolchains::hipcc(), hipcc)?;
     install_once(shell, &toolchains::openmp_device_runtime_22(), openmp_device_runtime_22)?;
     for version in [20, 21] {
         let packages =
@@ -126,6 +127,15 @@ fn hip_root(shell: &Shell, root: &Path) -> Result<()> {
     let runtime = shell.read_file(hip.join("hip_runtime.h"))?;
     let runtime = format!("#include <hip/compatibility.h>\n{runtime}");
     Ok(shell.write_file(hip.join("hip_runtime.h"), runtime)?)
+}
+
+/// Its package depends on clang 15.
+fn hipcc(shell: &Shell, directory: &Path) -> Result<()> {
+    eprintln!("Unpacking Debian's hipcc into {}", directory.display());
+    let files = unpack(shell, &["hipcc"])?;
+    let scripts = files.path().join("usr/bin");
+    cmd!(shell, "cp -a {scripts} {directory}").run()?;
+    Ok(symlink(toolchains::llvm(22).join("bin/clang"), directory.join("clang-15"))?)
 }
 
 /// Neither Debian nor conda-forge has this runtime, so it is taken from the build in PyOMP's wheel.
