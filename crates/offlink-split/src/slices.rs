@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
+use offlink_bitcode::Use;
 use offlink_formats::elf::Placeholders;
 use serde::Serialize;
 
@@ -21,7 +22,8 @@ pub struct SlicePlan {
     pub has_loose_descriptions: bool,
 }
 
-type Members = IndexMap<ModuleId, IndexSet<u32, foldhash::fast::RandomState>>;
+type Indices = IndexSet<u32, foldhash::fast::RandomState>;
+type Members = IndexMap<ModuleId, Indices>;
 
 /// The slices of the piece of `editor`, with the placeholders in them if `disguises` is given.
 pub(crate) fn describe(
@@ -63,18 +65,49 @@ fn members(editor: &Editor) -> Members {
     // LTO runs constructors in the order of their modules.
     let mut lists = Vec::from_iter(editor.definitions().filter(|&id| graph[id].lists_structors()));
     lists.sort_unstable();
-    for id in lists.into_iter().chain(editor.definitions()) {
+    let definitions: IndexSet<_> = lists.into_iter().chain(editor.definitions()).collect();
+    for &id in &definitions {
         let indices = members.entry(id.module).or_default();
         indices.insert(id.index);
         indices.extend(graph[id].body.uses.iter().map(|&(index, _)| index));
+    }
+    // The winner of equal literals is the first, and has to come before the tables that name it.
+    if !editor.assigned().has_code(graph) {
+        members.sort_keys();
     }
     // Each piece has all of the runtime, and so can have the same slice of it.
     for (&module, indices) in &mut members {
         if graph[module].is_runtime {
             indices.sort_unstable();
         }
+        let named_by_value = |index: u32| {
+            let id = GlobalId { module, index };
+            let has_value = !graph[id].is_code() && definitions.contains(&id);
+            if has_value { &graph[id].body.uses[..] } else { &[] }
+        };
+        *indices = after_what_they_name(indices, named_by_value);
     }
     members
+}
+
+/// NVPTX's back end writes a variable after those that its value names. If it has to move those, it takes
+/// them in the order of their addresses in its memory, which differs from run to run.
+fn after_what_they_name<'a>(
+    indices: &Indices,
+    named_by: impl Fn(u32) -> &'a [(u32, Use)],
+) -> Indices {
+    let (mut ordered, mut started) = (Indices::default(), HashSet::default());
+    let mut pending = Vec::from_iter(indices.iter().rev().copied());
+    while let Some(index) = pending.pop() {
+        if started.insert(index) {
+            pending.push(index);
+            let named = named_by(index).iter().rev().map(|&(named, _)| named);
+            pending.extend(named.filter(|named| !started.contains(named)));
+        } else {
+            ordered.insert(index);
+        }
+    }
+    ordered
 }
 
 /// LLVM has numbered them through the whole file. This numbers them through the slice.
