@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use offlink_formats::Family;
 
 use crate::graph::{GlobalId, Kind, Ordered};
 use crate::program::Program;
@@ -12,7 +13,9 @@ const PIECE_SIZE: u64 = 4096;
 /// Several jobs already run side by side, so no idle core pays for starting more pieces.
 const PIECE_SIZE_AMONG_JOBS: u64 = 4 * PIECE_SIZE;
 /// Each OpenMP piece also optimises a copy of the runtime.
-const OPENMP_PIECE_SIZE: u64 = 49152;
+const OPENMP_PIECE_SIZE: u64 = 3 * PIECE_SIZE;
+/// For NVPTX, that copy is most of a small piece's time, as LLVM leaves code generation to ptxas.
+const OPENMP_NVPTX_PIECE_SIZE: u64 = 12 * PIECE_SIZE;
 /// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
 const KERNEL_COST: u64 = 128;
 const OPENMP_KERNEL_COST: u64 = 1024;
@@ -30,7 +33,9 @@ pub(crate) struct Costs {
 
 impl Costs {
     pub fn new(program: &Program) -> Self {
-        if program.has_runtime() {
+        if program.has_runtime() && program.settings.family == Family::Nvptx {
+            Self { piece_size: OPENMP_NVPTX_PIECE_SIZE, per_kernel: OPENMP_KERNEL_COST }
+        } else if program.has_runtime() {
             Self { piece_size: OPENMP_PIECE_SIZE, per_kernel: OPENMP_KERNEL_COST }
         } else if program.settings.is_only_job {
             Self { piece_size: PIECE_SIZE, per_kernel: KERNEL_COST }
