@@ -58,25 +58,37 @@ fn the_docs_name_every_option_and_link_only_to_what_exists() {
     }
 }
 
-#[test]
-#[ignore = "builds offlink twice more"]
-fn each_package_works_without_the_checkout() {
-    let sandbox = Sandbox::new();
-    let checkout = sandbox.path("checkout");
+/// Clones the repository to `checkout`, and returns what runs Cargo there.
+fn cargo_in_clone(sandbox: &Sandbox) -> impl Fn(&str) {
     sandbox.ok(&format!("git clone --quiet {:?} checkout", repository()));
-    let cargo = |arguments: &str| {
+    move |arguments| {
         let mut command = Command::new(env!("CARGO"));
         command
             .args(shlex::split(arguments).unwrap())
-            .current_dir(&checkout)
+            .current_dir(sandbox.path("checkout"))
             .env_remove("CARGO_TARGET_DIR");
         assert!(command.status().unwrap().success(), "cargo {arguments}");
-    };
-    cargo(&format!(
+    }
+}
+
+#[test]
+#[ignore = "builds offlink once more"]
+fn cargo_install_works_without_the_checkout() {
+    let sandbox = Sandbox::new();
+    cargo_in_clone(&sandbox)(&format!(
         "install --quiet --locked --git file://{} offlink --root {:?}",
-        checkout.display(),
+        sandbox.path("checkout").display(),
         sandbox.path("cargo")
     ));
+    sandbox.ok("rm -rf checkout");
+    follow_readme(&sandbox, &sandbox.path("cargo/bin").display().to_string());
+}
+
+#[test]
+#[ignore = "builds offlink once more"]
+fn each_package_works_without_the_checkout() {
+    let sandbox = Sandbox::new();
+    let cargo = cargo_in_clone(&sandbox);
     cargo("xtask dist");
     let sums = sandbox.read("checkout/target/dist/SHA256SUMS");
     cargo("xtask dist");
@@ -88,10 +100,12 @@ fn each_package_works_without_the_checkout() {
         "unpack",
         "set -e; (cd dist; sha256sum -c SHA256SUMS); mkdir -p tar deb/var/lib/dpkg
          tar -xzf dist/*.tar.gz --strip-components=1 -C tar
-         PATH=$PATH:/usr/sbin:/sbin dpkg --root=deb --log=log --force-depends,not-root -i dist/*.deb",
+         PATH=$PATH:/usr/sbin:/sbin dpkg --root=deb --log=log --force-not-root -i dist/*.deb
+         python3 -m pip install --quiet --no-index --only-binary :all: --find-links dist \
+           --platform manylinux2014_$(uname -m) --target wheel offlink",
     );
     sandbox.ok("./unpack");
-    for prefix in ["cargo", "tar", "deb/usr"] {
+    for prefix in ["wheel", "tar", "deb/usr"] {
         follow_readme(&sandbox, &sandbox.path(prefix).join("bin").display().to_string());
     }
     for prefix in ["tar", "deb/usr"] {
@@ -108,4 +122,30 @@ fn each_package_works_without_the_checkout() {
         );
         sandbox.ok(&format!("bash -n {prefix}/share/bash-completion/completions/offlink"));
     }
+    works_without_a_c_library(&sandbox, "tar/bin/offlink");
+}
+
+/// Runs `offlink` in a root that has nothing else but its inputs and a cluster's way to look up users.
+fn works_without_a_c_library(sandbox: &Sandbox, offlink: &str) {
+    sandbox.write("root/etc/nsswitch.conf", "passwd: sss files\n");
+    sandbox.write("root/etc/passwd", "root:x:0:0::/home:/bin/sh\n");
+    sandbox.ok(&format!(
+        "cp {offlink} {:?} main.o square.o root",
+        repository().join("tests/released/0.1/library.so")
+    ));
+    sandbox.ok("mkdir root/tmp");
+    sandbox.ok("offlink inspect --extract images app");
+    sandbox.ok(&format!("cp images/{} root/image", sandbox.list("images")[0]));
+    let in_root = |arguments: &str| {
+        let output = sandbox
+            .ok(&format!("strace -fo calls env -i /usr/sbin/chroot root /offlink {arguments}"));
+        assert!(!String::from_utf8_lossy(&sandbox.read("calls")).contains("libnss"));
+        output
+    };
+    assert!(in_root("check library.so").contains("ok: 5 of 5"));
+    assert!(in_root("cache stats").contains("/home/.cache/offlink"));
+    // The root has no device linker, so the image is given.
+    in_root("device-link --override-image=openmp=image main.o square.o -o device.o");
+    sandbox.ok(&format!("gcc main.o square.o root/device.o {} -o app", sandbox.openmp_runtime()));
+    assert!(sandbox.ok("./app").contains("on the device"));
 }

@@ -1,5 +1,8 @@
 //! Reads each setting from its option, or else from its environment variable.
 
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod static_glibc;
+
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -81,6 +84,8 @@ fn cache(options: &Options, mode: CacheMode) -> Result<Option<CacheSettings>> {
 }
 
 fn default_cache_directory() -> Option<PathBuf> {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    static_glibc::use_no_modules();
     let directory = etcetera::choose_base_strategy().ok()?.cache_dir().join("offlink");
     directory.is_absolute().then_some(directory)
 }
