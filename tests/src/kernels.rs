@@ -106,7 +106,7 @@ fn nvptx(sandbox: &Sandbox) -> Vec<(String, Resources)> {
     let [symbols, usage, code] = ["-symbols", "-res-usage", "-sass"]
         .map(|option| sandbox.ok(&format!("cuobjdump {option} image")));
     let kernel = |line: &str| {
-        let name = line.split_whitespace().last().filter(|_| line.contains("STO_ENTRY"))?;
+        let name = line.split_whitespace().last()?;
         let record = usage.split_once(&format!("Function {name}:"))?.1;
         let body =
             code.split_once(&format!("Function : {name}\n"))?.1.split("Function : ").next()?;
@@ -122,5 +122,5 @@ fn nvptx(sandbox: &Sandbox) -> Vec<(String, Resources)> {
         };
         Some((name.into(), resources))
     };
-    symbols.lines().filter_map(kernel).collect()
+    symbols.lines().filter(|line| line.contains("STO_ENTRY")).filter_map(kernel).collect()
 }

@@ -111,7 +111,11 @@ pub fn peak_total(sandbox: &Sandbox, line: &str) -> Result<f64> {
     let pages = |process: std::fs::DirEntry| {
         let stat = std::fs::read_to_string(process.path().join("stat")).ok()?;
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        fields.get(21).filter(|_| fields[2] == group)?.parse::<u64>().ok()
+        let (process_group, resident_pages) = (fields.get(2)?, fields.get(21)?);
+        if *process_group != group {
+            return None;
+        }
+        resident_pages.parse::<u64>().ok()
     };
     while child.try_wait()?.is_none() {
         peak = peak.max(std::fs::read_dir("/proc")?.flatten().filter_map(pages).sum());

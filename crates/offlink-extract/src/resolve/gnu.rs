@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use offlink_formats::SymbolState;
+use offlink_formats::{SymbolState, define_id};
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::resolver::Resolver;
-use super::symbols::{Mention, SymbolId};
+use super::symbols::{BySymbol, Mention, SymbolId};
 use super::taken::{Taken, Why};
 use crate::Flavor;
 use crate::inputs::{Event, LibraryId, PoolId};
@@ -29,29 +29,34 @@ enum Status {
     Defined,
 }
 
+define_id! {
+    /// Offers are ordered as in the archives' indexes.
+    struct OfferId;
+}
+
 /// One entry of an archive's index.
 struct Offer {
     pool: PoolId,
     unit: UnitId,
     symbol: Mention,
     /// The previous offer of the same symbol.
-    previous: Option<u32>,
+    previous: Option<OfferId>,
 }
 
 struct Model<'a> {
     resolver: &'a Resolver<'a>,
     is_bfd: bool,
-    statuses: Vec<Status>,
+    statuses: BySymbol<Status>,
     /// Whether an object has a hidden reference, which no shared library can satisfy.
-    hidden: Vec<bool>,
-    offers: Vec<Offer>,
-    last_offer: Vec<Option<u32>>,
+    hidden: BySymbol<bool>,
+    offers: TiVec<OfferId, Offer>,
+    last_offer: BySymbol<Option<OfferId>>,
     /// For each pool, the offers whose symbols are or were wanted.
-    queued: TiVec<PoolId, BTreeSet<u32>>,
+    queued: TiVec<PoolId, BTreeSet<OfferId>>,
     redirections: HashMap<SymbolId, SymbolId>,
     loaded_libraries: TiVec<LibraryId, bool>,
     /// Whether an object, and not only a shared library, refers to it.
-    referred: Vec<bool>,
+    referred: BySymbol<bool>,
     /// Counts what makes the linker go over a group again: for GNU ld any new file, and for gold
     /// only a new undefined symbol of an object.
     progress: usize,
@@ -63,11 +68,11 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
     let mut model = Model {
         resolver,
         is_bfd: resolver.flavor == Flavor::Bfd,
-        statuses: vec![Status::Unseen; count],
-        hidden: vec![false; count],
-        referred: vec![false; count],
-        offers: Vec::new(),
-        last_offer: vec![None; count],
+        statuses: ti_vec![Status::Unseen; count],
+        hidden: ti_vec![false; count],
+        referred: ti_vec![false; count],
+        offers: TiVec::new(),
+        last_offer: ti_vec![None; count],
         queued: ti_vec![BTreeSet::new(); inputs.pools.len()],
         redirections: resolver.redirections(),
         loaded_libraries: ti_vec![false; inputs.libraries.len()],
@@ -78,8 +83,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
         for &unit in units {
             for &symbol in resolver.symbols.of_unit(unit).iter().filter(|symbol| symbol.provides())
             {
-                let previous =
-                    model.last_offer[symbol.id as usize].replace(model.offers.len() as u32);
+                let previous = model.last_offer[symbol.id].replace(model.offers.next_key());
                 model.offers.push(Offer { pool, unit, symbol, previous });
             }
         }
@@ -124,7 +128,7 @@ impl Model<'_> {
                     self.refer(self.redirected(symbol), false);
                 }
                 if let Some(symbol) = symbols.id(&assignment.name) {
-                    self.statuses[symbol as usize] = Status::Defined;
+                    self.statuses[symbol] = Status::Defined;
                 }
             }
             _ => {}
@@ -144,14 +148,14 @@ impl Model<'_> {
     }
 
     fn search(&mut self, pool: PoolId) {
-        let mut cursor = 0;
+        let mut cursor = OfferId::from(0);
         loop {
             let queue = &mut self.queued[pool];
             let Some(&next) = queue.range(cursor..).next().or(queue.first()) else { return };
             queue.remove(&next);
             cursor = next;
-            let Offer { unit, symbol, .. } = self.offers[next as usize];
-            let wanted = match self.statuses[symbol.id as usize] {
+            let Offer { unit, symbol, .. } = self.offers[next];
+            let wanted = match self.statuses[symbol.id] {
                 Status::Undefined => true,
                 Status::Common => {
                     self.is_bfd
@@ -185,7 +189,7 @@ impl Model<'_> {
     }
 
     fn define(&mut self, symbol: &Mention) {
-        let status = &mut self.statuses[symbol.id as usize];
+        let status = &mut self.statuses[symbol.id];
         if *status == Status::Defined {
             return;
         }
@@ -200,28 +204,27 @@ impl Model<'_> {
 
     fn refer_from_object(&mut self, symbol: &Mention) {
         let id = self.redirected(symbol.id);
-        let at = id as usize;
         if symbol.hidden && self.is_bfd {
-            self.hidden[at] = true;
-            if self.statuses[at] == Status::Shared {
-                self.statuses[at] = Status::Unseen;
+            self.hidden[id] = true;
+            if self.statuses[id] == Status::Shared {
+                self.statuses[id] = Status::Unseen;
             }
         }
         self.refer(id, symbol.weak);
-        let is_open = matches!(self.statuses[at], Status::Undefined | Status::WeaklyUndefined);
-        if is_open && !self.referred[at] {
+        let is_open = matches!(self.statuses[id], Status::Undefined | Status::WeaklyUndefined);
+        if is_open && !self.referred[id] {
             self.progress += 1;
         }
-        self.referred[at] = true;
+        self.referred[id] = true;
     }
 
     fn load_library(&mut self, library: LibraryId, as_needed: bool) {
         let symbols = self.resolver.symbols.of_library(library);
         let satisfies =
-            |model: &Self, symbol: &Mention| symbol.provides() && !model.hidden[symbol.id as usize];
+            |model: &Self, symbol: &Mention| symbol.provides() && !model.hidden[symbol.id];
         let is_needed = |symbol: &Mention| {
             satisfies(self, symbol)
-                && matches!(self.statuses[symbol.id as usize], Status::Undefined | Status::Common)
+                && matches!(self.statuses[symbol.id], Status::Undefined | Status::Common)
         };
         // GNU ld forgets an as-needed library that nothing needs yet; gold keeps its symbols.
         if self.loaded_libraries[library]
@@ -235,20 +238,20 @@ impl Model<'_> {
         }
         for symbol in symbols {
             let is_open = matches!(
-                self.statuses[symbol.id as usize],
+                self.statuses[symbol.id],
                 Status::Unseen | Status::WeaklyUndefined | Status::Undefined
             );
             if !symbol.provides() {
                 self.refer(self.redirected(symbol.id), symbol.weak);
             } else if is_open && satisfies(self, symbol) {
-                self.statuses[symbol.id as usize] = Status::Shared;
+                self.statuses[symbol.id] = Status::Shared;
             }
         }
     }
 
     fn refer(&mut self, symbol: SymbolId, weak: bool) {
-        match self.statuses[symbol as usize] {
-            Status::Unseen if weak => self.statuses[symbol as usize] = Status::WeaklyUndefined,
+        match self.statuses[symbol] {
+            Status::Unseen if weak => self.statuses[symbol] = Status::WeaklyUndefined,
             Status::Unseen | Status::WeaklyUndefined if !weak => {
                 self.want(symbol, Status::Undefined)
             }
@@ -257,13 +260,13 @@ impl Model<'_> {
     }
 
     fn want(&mut self, symbol: SymbolId, status: Status) {
-        if self.statuses[symbol as usize] == status {
+        if self.statuses[symbol] == status {
             return;
         }
-        self.statuses[symbol as usize] = status;
-        let mut next = self.last_offer[symbol as usize];
+        self.statuses[symbol] = status;
+        let mut next = self.last_offer[symbol];
         while let Some(position) = next {
-            let offer = &self.offers[position as usize];
+            let offer = &self.offers[position];
             self.queued[offer.pool].insert(position);
             next = offer.previous;
         }

@@ -6,7 +6,7 @@ use offlink_formats::SymbolState;
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::resolver::Resolver;
-use super::symbols::{Mention, SymbolId};
+use super::symbols::{BySymbol, Mention, SymbolId};
 use super::taken::{Taken, Why};
 use crate::inputs::{Event, LibraryId};
 use crate::unit::UnitId;
@@ -24,11 +24,11 @@ enum Status {
 
 struct Model<'a> {
     resolver: &'a Resolver<'a>,
-    statuses: Vec<Status>,
+    statuses: BySymbol<Status>,
     /// Whether an object has made it hidden, so that no shared library can define it.
-    hidden: Vec<bool>,
+    hidden: BySymbol<bool>,
     /// Whether some reference to it is weak, while none is strong.
-    weak: Vec<Option<bool>>,
+    weak: BySymbol<Option<bool>>,
     /// What is still to be read. Dependent libraries join at the end.
     events: VecDeque<&'a Event>,
     loaded_libraries: TiVec<LibraryId, bool>,
@@ -39,9 +39,9 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
     let count = resolver.symbols.count();
     let mut model = Model {
         resolver,
-        statuses: vec![Status::Unseen; count],
-        hidden: vec![false; count],
-        weak: vec![None; count],
+        statuses: ti_vec![Status::Unseen; count],
+        hidden: ti_vec![false; count],
+        weak: ti_vec![None; count],
         events: resolver.inputs.events.iter().collect(),
         loaded_libraries: ti_vec![false; resolver.inputs.libraries.len()],
         taken,
@@ -59,13 +59,11 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], taken: Taken)
     }
     // Wrapping comes after resolution, so a wrapped symbol's own member has been taken already.
     for wrap in &resolver.wraps {
-        if model.statuses[wrap.name as usize] != Status::Unseen {
-            if model.weak[wrap.name as usize] != Some(true) {
+        if model.statuses[wrap.name] != Status::Unseen {
+            if model.weak[wrap.name] != Some(true) {
                 model.need(wrap.wrapper);
             }
-            if model.statuses[wrap.real as usize] != Status::Unseen
-                && model.weak[wrap.name as usize] != Some(true)
-            {
+            if model.statuses[wrap.real] != Status::Unseen && model.weak[wrap.name] != Some(true) {
                 model.need(wrap.name);
             }
         }
@@ -96,9 +94,9 @@ impl<'a> Model<'a> {
             if self.taken.has(unit) {
                 return;
             }
-            match self.statuses[symbol.id as usize] {
+            match self.statuses[symbol.id] {
                 Status::Unseen | Status::WeaklyUndefined => {
-                    self.statuses[symbol.id as usize] = Status::Offered(unit)
+                    self.statuses[symbol.id] = Status::Offered(unit)
                 }
                 Status::Undefined => self.take(unit, self.resolver.why(symbol.id)),
                 _ => {}
@@ -112,19 +110,18 @@ impl<'a> Model<'a> {
         }
         self.loaded_libraries[library] = true;
         for symbol in self.resolver.symbols.of_library(library) {
-            let at = symbol.id as usize;
             if !symbol.provides() {
                 // A library's reference never changes the binding that objects have given.
-                match self.statuses[at] {
+                match self.statuses[symbol.id] {
                     Status::Unseen => {
-                        self.statuses[at] =
+                        self.statuses[symbol.id] =
                             if symbol.weak { Status::WeaklyUndefined } else { Status::Undefined }
                     }
                     Status::Offered(_) if !symbol.weak => self.need(symbol.id),
                     _ => {}
                 }
-            } else if self.statuses[at] != Status::Defined && !self.hidden[at] {
-                self.statuses[at] = Status::Shared;
+            } else if self.statuses[symbol.id] != Status::Defined && !self.hidden[symbol.id] {
+                self.statuses[symbol.id] = Status::Shared;
             }
         }
     }
@@ -137,15 +134,14 @@ impl<'a> Model<'a> {
 
     /// Records a reference, and returns the member that it makes lld take.
     fn refer(&mut self, symbol: SymbolId, weak: bool) -> Option<UnitId> {
-        let at = symbol as usize;
-        let only_weak = weak && self.weak[at] != Some(false);
-        self.weak[at] = Some(only_weak);
-        match self.statuses[at] {
+        let only_weak = weak && self.weak[symbol] != Some(false);
+        self.weak[symbol] = Some(only_weak);
+        match self.statuses[symbol] {
             Status::Offered(unit) if !weak => return Some(unit),
-            Status::Shared if !self.hidden[at] => {}
+            Status::Shared if !self.hidden[symbol] => {}
             Status::Offered(_) | Status::Defined => {}
             _ => {
-                self.statuses[at] =
+                self.statuses[symbol] =
                     if only_weak { Status::WeaklyUndefined } else { Status::Undefined }
             }
         }
@@ -161,7 +157,7 @@ impl<'a> Model<'a> {
                 stack.pop();
                 continue;
             };
-            self.hidden[symbol.id as usize] |= symbol.hidden;
+            self.hidden[symbol.id] |= symbol.hidden;
             if let Some(member) = self.refer(symbol.id, symbol.weak) {
                 stack.extend(self.define(member, self.resolver.why(symbol.id)));
             }
@@ -179,7 +175,7 @@ impl<'a> Model<'a> {
         }
         let symbols = self.resolver.symbols.of_unit(unit);
         for symbol in symbols.iter().filter(|symbol| symbol.provides()) {
-            self.statuses[symbol.id as usize] = Status::Defined;
+            self.statuses[symbol.id] = Status::Defined;
         }
         Some(symbols.iter())
     }

@@ -6,7 +6,7 @@ use offlink_formats::SymbolState;
 use typed_index_collections::{TiVec, ti_vec};
 
 use super::resolver::Resolver;
-use super::symbols::{Mention, SymbolId};
+use super::symbols::{BySymbol, Mention, SymbolId};
 use super::taken::{Taken, Why};
 use crate::inputs::{Event, LibraryId};
 use crate::unit::UnitId;
@@ -35,10 +35,10 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Ta
         File::Unit(unit) => symbols.of_unit(unit),
         File::Shared(library) => symbols.of_library(library),
     };
-    let mut winners = vec![(Rank::None, None); symbols.count()];
+    let mut winners: BySymbol<_> = ti_vec![(Rank::None, None); symbols.count()];
     let mut rank = |file: File, in_library: bool| {
         for symbol in mentions(file).iter().filter(|symbol| symbol.provides()) {
-            let (winner, rank) = (&mut winners[symbol.id as usize], rank_of(symbol, in_library));
+            let (winner, rank) = (&mut winners[symbol.id], rank_of(symbol, in_library));
             if rank < winner.0 {
                 *winner = (rank, Some(file));
             }
@@ -66,7 +66,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Ta
         }
     }
 
-    let winner = |symbol: SymbolId| Some((winners[symbol as usize].1?, resolver.why(symbol)));
+    let winner = |symbol: SymbolId| Some((winners[symbol].1?, resolver.why(symbol)));
     let roots =
         undefined.iter().copied().chain(resolver.entry).chain(resolver.assignment_references());
     live.extend(roots.chain(resolver.matched.iter().copied()).filter_map(winner));
@@ -85,9 +85,7 @@ pub(super) fn resolve(resolver: &Resolver, undefined: &[SymbolId], mut taken: Ta
                     *redirections.get(&symbol.id).unwrap_or(&symbol.id)
                 }
                 (SymbolState::Undefined, File::Shared(_)) => symbol.id,
-                (SymbolState::Common, _) if winners[symbol.id as usize].0 < Rank::Common => {
-                    symbol.id
-                }
+                (SymbolState::Common, _) if winners[symbol.id].0 < Rank::Common => symbol.id,
                 _ => continue,
             };
             live.extend(winner(needed));

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use offlink_files::keep;
-use offlink_formats::{Symbol, SymbolState, read_symbols};
+use offlink_formats::{Symbol, SymbolState, define_id, read_symbols};
 use rayon::prelude::*;
 use typed_index_collections::TiVec;
 
@@ -16,7 +16,13 @@ use crate::unit::{ByUnit, UnitId};
 /// How many files are read while those before them are numbered.
 const BATCH_SIZE: usize = 128;
 
-pub(super) type SymbolId = u32;
+define_id! {
+    /// Which name, among those of all inputs.
+    pub(super) struct SymbolId;
+}
+
+/// One value for each name.
+pub(super) type BySymbol<T> = TiVec<SymbolId, T>;
 
 /// What one file says about one name.
 #[derive(Clone, Copy)]
@@ -36,10 +42,10 @@ impl Mention {
 
 #[derive(Default)]
 pub(super) struct Symbols {
-    names: Vec<&'static [u8]>,
+    names: BySymbol<&'static [u8]>,
     /// Each id with part of its name's hash, so that most probes never touch a name.
     ids: HashTable<(SymbolId, u32)>,
-    definitions: Vec<u32>,
+    definitions: BySymbol<u32>,
     units: ByUnit<Vec<Mention>>,
     libraries: TiVec<LibraryId, Vec<Mention>>,
 }
@@ -72,7 +78,7 @@ impl Symbols {
         for &(Symbol { name, state, weak, hidden, function, .. }, hash) in list {
             let id = self.insert(name, hash);
             if state != SymbolState::Undefined {
-                self.definitions[id as usize] += 1;
+                self.definitions[id] += 1;
             }
             mentions.push(Mention { id, state, weak, hidden, function });
         }
@@ -83,8 +89,7 @@ impl Symbols {
         if let Some(id) = self.find(name, hash) {
             return id;
         }
-        let id = self.names.len() as SymbolId;
-        self.names.push(name);
+        let id = self.names.push_and_get_key(name);
         self.definitions.push(0);
         self.ids.insert_unique(widen(hash), (id, hash), |&(_, hash)| widen(hash));
         id
@@ -106,7 +111,7 @@ impl Symbols {
     }
 
     pub fn name(&self, id: SymbolId) -> &'static [u8] {
-        self.names[id as usize]
+        self.names[id]
     }
 
     pub fn count(&self) -> usize {
@@ -115,7 +120,7 @@ impl Symbols {
 
     /// How many files define it, taken or not.
     pub fn definitions(&self, id: SymbolId) -> u32 {
-        self.definitions[id as usize]
+        self.definitions[id]
     }
 
     pub fn of_unit(&self, unit: UnitId) -> &[Mention] {
@@ -127,9 +132,11 @@ impl Symbols {
     }
 
     pub fn matching(&self, globs: &[glob::Pattern]) -> Vec<SymbolId> {
-        let ids = || 0..self.count() as SymbolId;
         let matches = |glob: &glob::Pattern, id| glob.matches(&self.name(id).to_str_lossy());
-        globs.iter().flat_map(|glob| ids().filter(move |&id| matches(glob, id))).collect()
+        globs
+            .iter()
+            .flat_map(|glob| self.names.keys().filter(move |&id| matches(glob, id)))
+            .collect()
     }
 }
 

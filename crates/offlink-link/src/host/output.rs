@@ -18,8 +18,14 @@ pub struct PendingOutput<'a> {
     before: Cell<Option<Stamp>>,
 }
 
-/// The inode, the size and the time of the last change.
-type Stamp = (u64, u64, i64, i64);
+/// What shows that a file has been written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
+}
 
 impl<'a> PendingOutput<'a> {
     pub fn new(path: &'a Path) -> Self {
@@ -74,5 +80,10 @@ impl Drop for PendingOutput<'_> {
 /// `None` unless it is a regular file.
 fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
+    Some(Stamp {
+        inode: metadata.ino(),
+        size: metadata.len(),
+        changed_seconds: metadata.ctime(),
+        changed_nanoseconds: metadata.ctime_nsec(),
+    })
 }
