@@ -3,36 +3,20 @@
 
 use std::path::Path;
 
-use libtest_mimic::{Arguments, Trial};
-use offlink_tests::{Ran, Sandbox, repository, toolchains};
+use offlink_tests::{Ran, Sandbox, TestFiles, repository, toolchains};
 
 const DIRECTIVE: &str = "//#";
 const START_OF_FILE: &str = "\n//--- ";
 
 fn main() {
-    let mut trials = Vec::new();
-    for entry in repository().join("tests/cases").read_dir().unwrap() {
-        let path = entry.unwrap().path();
-        if path.extension().is_some_and(|extension| extension == "cpp") {
-            trials.extend(trials_of(&path));
-        }
-    }
-    trials.sort_by(|a, b| a.name().cmp(b.name()));
-    libtest_mimic::run(&Arguments::from_args(), trials).exit()
-}
-
-/// One for each version of LLVM that the case names.
-fn trials_of(path: &Path) -> Vec<Trial> {
-    let text: &str = std::fs::read_to_string(path).unwrap().leak();
-    let versions = directives(text).find(|&(name, _)| name == "llvm").map_or("22", |found| found.1);
-    let trial = |version: &str| {
-        let llvm = version.parse().unwrap();
-        Trial::test(format!("{}::llvm_{llvm}", path.file_stem().unwrap().display()), move || {
-            run_case(&Sandbox::with_llvm(llvm), text);
-            Ok(())
-        })
+    let files = TestFiles {
+        directory: "tests/cases",
+        extension: "cpp",
+        llvm_directive: "//#llvm ",
+        default_llvm: "22",
+        run: run_case,
     };
-    versions.split(' ').map(trial).collect()
+    files.main()
 }
 
 fn directives(text: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -40,7 +24,8 @@ fn directives(text: &str) -> impl Iterator<Item = (&str, &str)> {
     lines.map(|line| line.split_once(' ').unwrap_or((line, "")))
 }
 
-fn run_case(sandbox: &Sandbox, text: &str) {
+fn run_case(sandbox: &Sandbox, path: &Path) {
+    let text = std::fs::read_to_string(path).unwrap();
     for file in text.split(START_OF_FILE).skip(1) {
         let (heading, contents) = file.split_once('\n').unwrap();
         let (name, flags) = heading.split_once(' ').unwrap_or((heading, ""));
@@ -51,7 +36,7 @@ fn run_case(sandbox: &Sandbox, text: &str) {
         }
     }
     let (mut last, mut checks) = (None::<Ran>, 0);
-    for (name, argument) in directives(text) {
+    for (name, argument) in directives(&text) {
         match name {
             "llvm" => {}
             "run" => last = Some(sandbox.run(&expand(sandbox, argument)).ok()),

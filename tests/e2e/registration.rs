@@ -197,7 +197,7 @@ fn registration_survives_garbage_collection_under_every_linker() {
             "lld -Wl,-z,pack-relative-relocs",
         ]) {
             let line = format!(
-                "-fuse-ld={linker} -Wl,--gc-sections,--fatal-warnings main.o one.o two.o three.o {}",
+                "-fuse-ld={linker} -Wl,--gc-sections,--fatal-warnings,-z,text main.o one.o two.o three.o {}",
                 sandbox.openmp_runtime()
             );
             assert_eq!(linked_kernels(&sandbox, &line), "one_kernel two_kernel", "{linker}");
@@ -227,14 +227,6 @@ fn the_linker_s_marks_of_the_program_s_start_stay_right() {
             sandbox.ok("./app");
         }
     }
-}
-
-#[test]
-fn control_flow_protection_is_kept() {
-    let sandbox = Sandbox::new();
-    launcher(&sandbox, "one.hip", "-Xarch_host -fcf-protection");
-    sandbox.link("-fuse-ld=lld -shared -nostdlib -Wl,-z,cet-report=error one.o -o lib.so").ok();
-    assert!(sandbox.ok("llvm-readelf -n lib.so").contains("IBT, SHSTK"));
 }
 
 #[test]

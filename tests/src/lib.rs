@@ -8,11 +8,13 @@ mod sandbox;
 pub mod simulator;
 pub mod slurm;
 pub mod stencils;
+mod test_files;
 pub mod toolchains;
 
 use std::path::{Path, PathBuf};
 
 pub use sandbox::{Ran, Sandbox, build_offlink};
+pub use test_files::TestFiles;
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

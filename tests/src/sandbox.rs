@@ -81,7 +81,11 @@ impl Sandbox {
 
     /// A temporary one.
     pub fn with_llvm(llvm: u32) -> Self {
-        let temporary = tempfile::tempdir().expect("there is a temporary folder");
+        let mut temporary = tempfile::tempdir().expect("there is a temporary folder");
+        if std::env::var_os("OFFLINK_TEST_KEEP").is_some() {
+            temporary.disable_cleanup(true);
+            eprintln!("keeping {}", temporary.path().display());
+        }
         let sandbox = Self::at(temporary.path());
         Self { llvm, _temporary: Some(temporary), ..sandbox }
     }

@@ -11,7 +11,7 @@ mod setup;
 
 use anyhow::Result;
 use clap::Parser;
-use offlink_tests::{build_offlink, repository, target_folder, toolchains};
+use offlink_tests::{repository, target_folder};
 use xshell::{Shell, cmd};
 
 /// The project's chores.
@@ -27,11 +27,6 @@ enum Task {
     Slow {
         /// Run only the tests whose names hold one of these
         filters: Vec<String>,
-    },
-    /// Run a suite of acceptance cases against offlink, with LLVM 22 and 19
-    Cases {
-        /// The folder of the suite
-        suite: std::path::PathBuf,
     },
     /// Set up, then link generated programs in pieces, execute them, and check their answers
     Programs(programs::Arguments),
@@ -76,10 +71,6 @@ fn main() -> Result<()> {
             setup::for_slow_tests(&shell)?;
             slow_tests(&shell, &filters)
         }
-        Task::Cases { suite } => {
-            setup::everything(&shell)?;
-            run_cases(&shell, &suite)
-        }
         Task::Programs(arguments) => {
             setup::everything(&shell)?;
             programs::run(arguments)
@@ -112,21 +103,6 @@ fn slow_tests(shell: &Shell, filters: &[String]) -> Result<()> {
     let everything = [String::new()];
     for filter in if filters.is_empty() { &everything } else { filters } {
         test().args(["--test=execute", "--", "--ignored", filter]).run()?;
-    }
-    Ok(())
-}
-
-fn run_cases(shell: &Shell, suite: &std::path::Path) -> Result<()> {
-    let (offlink, shims) = (build_offlink("release"), target_folder().join("shims"));
-    cmd!(shell, "{offlink} shims {shims}").run()?;
-    let cache = shell.create_temp_dir()?;
-    for llvm in ["22", "19"] {
-        let run = cmd!(shell, "{suite}/run").env("LLVM", llvm).env("WRAPPER_DIR", &shims);
-        let run = run.env("CUDA_12", toolchains::cuda(12)).env("CUDA_13", toolchains::cuda(13));
-        run.env("ROCM_DEVICE_LIBS", toolchains::rocm_libraries())
-            .env("XDG_CACHE_HOME", cache.path())
-            .quiet()
-            .run()?;
     }
     Ok(())
 }

@@ -1,0 +1,25 @@
+# HIP kernels in eight files share a device variable, constant memory that the host fills, and
+# state with no outside name. Each must be stored once, and nothing the host can write may be folded.
+. "$SUPPORT/lib.sh"
+. "$SUPPORT/split.sh"
+
+gpu_support hip data <<'END'
+__device__ int shared_total;
+__constant__ int host_table[4] = {0x1234561, 0x1234561, 0x1234561, 0x1234561};
+static __device__ int file_state = 0x1234562;
+DEVICE int ticket() { static int local_state; return local_state++; }
+DEVICE void put(int x) { file_state = x; }
+DEVICE int get() { return file_state + host_table[1]; }
+END
+gpu_files hip 'extern __device__ int shared_total; extern __constant__ int host_table[4];
+DEVICE int ticket(); DEVICE int get(); DEVICE void put(int);
+inline __device__ int serial() { static int inline_state; return inline_state++; }' \
+  'if (N == 3) put(p[2]); p[0] = (shared_total += host_table[2]) + ticket() + serial() + get();'
+
+control; gpu_image hip data.o; exports > whole
+trial; gpu_image hip data.o
+has_var shared_total gfx90a; has_var host_table gfx90a
+stored_once shared_total host_table file_state local_state inline_state
+"$BIN/llvm-objdump" -d "$IMAGE" > code
+! grep -qE '0x(123456[12]|2468ac3)' code || fail "an initial value was folded into the code"
+exports | diff whole - || fail "the image exports other symbols than the whole link's"
