@@ -4,8 +4,6 @@ use std::ffi::OsString;
 
 use offlink_formats::Target;
 
-use crate::environment::LIBNVVM;
-
 /// Why there can be no plan. Files are named as the user knows them.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -77,10 +75,10 @@ pub enum ImageProblem {
     #[error("NVIDIA's LTO cannot be done through clang, which the option {} needs", option.display())]
     NvidiaLtoThroughClang { option: OsString },
     #[error(
-        "its LTO needs nvvm/{LIBNVVM}, which the CUDA toolkit of nvlink lacks; name another with \
+        "its LTO needs nvvm/{library}, which the CUDA toolkit of nvlink lacks; name another with \
          --cuda-path"
     )]
-    MissingNvvm,
+    MissingNvvm { library: &'static str },
 }
 
 impl Error {

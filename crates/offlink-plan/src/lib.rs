@@ -20,6 +20,7 @@ pub mod split;
 mod step;
 mod targets;
 mod uncacheable;
+mod user_options;
 
 pub use cuda_origin::CudaOrigin;
 pub use environment::{Environment, HostRuntime, JobSettings, LIBNVVM};
@@ -30,7 +31,8 @@ pub use job::{Job, JobInput, duplicates, undefined};
 pub use jobs::plan_jobs;
 pub use offlink_formats::CudaRelease;
 pub use options::DeviceOptions;
-pub use recipe::{Effect, Plan, Planner, Strategy, UserOption};
+pub use recipe::{Plan, Planner, Strategy};
 pub use source::{Role, Source};
 pub use step::{Arg, Contents, Step, Steps, Tool, WorkFile};
 pub use uncacheable::Uncacheable;
+pub use user_options::{Effect, UserOption};

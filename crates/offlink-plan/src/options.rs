@@ -12,7 +12,7 @@ use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
 use offlink_formats::{Family, Triple};
 
 use crate::error::Error;
-use crate::recipe::UserOption;
+use crate::user_options::UserOption;
 
 /// Options that matter only when compiling, or that offlink obeys elsewhere.
 const WITHOUT_EFFECT: &[&str] = &[

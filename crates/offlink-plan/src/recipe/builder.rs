@@ -9,13 +9,13 @@ use offlink_formats::{CompileSettings, Family};
 use rayon::prelude::*;
 
 use super::command::{Command, external, joined};
-use super::user_options::UserOption;
 use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};
 use crate::job::{Job, JobInput};
 use crate::step::{Arg, Steps};
 use crate::uncacheable::Uncacheable;
+use crate::user_options::UserOption;
 
 /// One job, while its steps are being added. Only `steps` changes.
 pub(super) struct JobBuilder<'a> {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use offlink_formats::Content;
 
-use super::user_options::{Effect, UserOption};
 use crate::ids::{JobId, WorkFileId};
 use crate::step::{Arg, Step, Tool};
 use crate::uncacheable::Uncacheable;
+use crate::user_options::{Effect, UserOption};
 
 /// A `Vec<Arg>` of values of any types that convert to [`Arg`].
 macro_rules! args {

@@ -16,7 +16,6 @@ mod nvptx;
 mod nvptx_lto;
 mod piece_options;
 mod pieces;
-mod user_options;
 
 use std::borrow::Cow;
 
@@ -28,7 +27,6 @@ use typed_index_collections::{TiSlice, TiVec};
 use self::builder::JobBuilder;
 pub(crate) use self::nvidia_tools::is_for_debugging;
 pub(crate) use self::piece_options::{check_options, optimises};
-pub use self::user_options::{Effect, UserOption};
 use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};

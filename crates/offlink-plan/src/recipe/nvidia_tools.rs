@@ -9,13 +9,13 @@ use offlink_formats::{Arch, Content};
 
 use super::builder::{JobBuilder, compile_settings};
 use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
-use super::user_options::is_ptxas_argument_understood;
 use crate::error::Error;
 use crate::ids::WorkFileId;
 use crate::job::Job;
 use crate::options::DeviceOptions;
 use crate::step::{Arg, Tool};
 use crate::uncacheable::Uncacheable;
+use crate::user_options::is_ptxas_argument_understood;
 
 /// How the device linker's options start that are for LTO, and not for nvlink.
 const LTO_OPTIONS: [&str; 4] = ["plugin-opt", "mllvm", "lto-", "save-temps"];

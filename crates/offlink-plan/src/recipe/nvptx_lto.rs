@@ -43,7 +43,7 @@ pub(super) fn link(
         .any(|argument| argument.as_bytes().contains_str("-nvvmpath"));
     if !user_names_nvvm {
         let Some(nvvm) = &builder.environment.nvvm else {
-            return Err(objects[0].unusable(ImageProblem::MissingNvvm));
+            return Err(objects[0].unusable(ImageProblem::MissingNvvm { library: LIBNVVM }));
         };
         command.push(joined("-nvvmpath=", nvvm));
         command.plugins.push(nvvm.join(LIBNVVM));

@@ -5,9 +5,9 @@ use offlink_split::WholeReason;
 
 use super::builder::JobBuilder;
 use super::command::Command;
-use super::user_options::{Effect, UserOption};
 use super::{amdgpu, cpu};
 use crate::environment::{Environment, JobSettings};
+use crate::user_options::{Effect, UserOption};
 
 /// Fails if an option keeps the job whole.
 pub(crate) fn check_options(

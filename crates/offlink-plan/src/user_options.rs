@@ -169,7 +169,7 @@ impl UserOption {
     }
 
     /// Whether it may have LTO do less than at `-O2`.
-    pub(super) fn may_lower_optimisation(&self) -> bool {
+    pub(crate) fn may_lower_optimisation(&self) -> bool {
         match name_and_value(&self.key) {
             (b"lto-O0" | b"lto-O1", _) | (b"plugin-opt", Some(b"O0" | b"O1")) => true,
             (b"lto-newpm-passes", Some(passes)) => {
@@ -224,7 +224,7 @@ fn of_words(text: &[u8]) -> Effect {
     row.map_or(Code, |&(effect, _)| effect)
 }
 
-pub(super) fn is_ptxas_argument_understood(argument: &[u8]) -> bool {
+pub(crate) fn is_ptxas_argument_understood(argument: &[u8]) -> bool {
     let (name, _) = name_and_value(without_dashes(argument));
     is_plain(argument) || (argument.starts_with(b"-") && is_among(name, PTXAS))
 }
