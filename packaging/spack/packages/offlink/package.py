@@ -24,8 +24,9 @@ class Offlink(CargoPackage):
     depends_on("c", type="build")  # for zstd
     depends_on("rust@1.100:", type="build")
 
-    build_directory = "crates/offlink"
-    build_args = ["--locked"]
+    # Spack 0.23 ignores a Cargo package's build_directory and build_args.
+    def build(self, spec: Spec, prefix: str) -> None:
+        cargo("install", "--locked", f"--jobs={make_jobs}", "--root=out", "--path=crates/offlink")
 
     @run_after("install")
     def install_shims(self) -> None:
