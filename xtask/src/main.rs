@@ -40,7 +40,7 @@ enum Task {
         /// Run only the workloads whose names start with one of these; `chart` runs those of docs/speed.svg
         filters: Vec<String>,
     },
-    /// Build a tarball and a Debian package into target/dist
+    /// Build a tarball, a Debian package and a Python wheel into target/dist
     Dist,
     /// Build target/gpu-pack, a folder of self-checking programs to run on a GPU
     GpuPack,
