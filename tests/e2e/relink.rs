@@ -108,14 +108,21 @@ fn region(name: &str, blank_lines: usize) -> String {
 
 #[test]
 fn an_openmp_file_under_a_new_inode_or_a_line_further_down_is_not_compiled_again() {
-    let runtime_22 = toolchains::openmp_device_runtime_22().join("amdgcn-amd-amdhsa");
-    let for_gpu = &*format!("--offload-arch=gfx90a -nogpuinc {}", toolchains::rocm_flags());
-    for (llvm, flags) in [(22, ""), (19, "-g"), (22, for_gpu)] {
+    let for_amd = &*format!("--offload-arch=gfx90a -nogpuinc {}", toolchains::rocm_flags());
+    let cuda = format!("-w --cuda-path={:?} --cuda-feature=+ptx80", toolchains::cuda(12));
+    let for_nvidia = &*format!("--offload-arch=sm_80 -nogpuinc {cuda}");
+    for (llvm, flags, gpu) in [
+        (22, "", None),
+        (19, "-g", None),
+        (22, for_amd, Some("amdgcn-amd-amdhsa")),
+        (22, for_nvidia, Some("nvptx64-nvidia-cuda")),
+    ] {
         let sandbox = Sandbox::with_llvm(llvm);
         main_calling(&sandbox, &["a", "b"]);
         let mut inputs = format!("-fuse-ld=lld main.o a.o b.o {}", sandbox.openmp_runtime());
-        if flags == for_gpu {
-            inputs += &format!(" -Xoffload-linker {:?}", runtime_22.join("libompdevice.a"));
+        if let Some(triple) = gpu {
+            let runtime = toolchains::openmp_device_runtime_22().join(triple);
+            inputs += &format!(" -Xoffload-linker {:?}", runtime.join("libompdevice.a"));
         }
         // A line's number gets longer, and with `-g` it is part of the code.
         let lines = if flags == "-g" { [0, 0] } else { [0, 120] };
@@ -134,11 +141,11 @@ fn an_openmp_file_under_a_new_inode_or_a_line_further_down_is_not_compiled_again
             }
             assert_eq!(relink(&sandbox, &inputs, "app"), if round == 0 { 2 } else { 0 }, "{flags}");
             sandbox.ok("offlink check app");
-            if flags != for_gpu {
+            if gpu.is_none() {
                 assert_eq!(sandbox.ok("./app"), "36\n45\n");
             }
         }
-        if flags == for_gpu {
+        if gpu.is_some() {
             kernels(&sandbox, "app");
             let symbols = sandbox.ok("llvm-nm image");
             assert!(!symbols.contains("__llvm_rpc_client"), "{symbols}");

@@ -181,8 +181,8 @@ fn check(sandbox: &Sandbox, name: &str, bitcode: &[u8]) {
         );
     }
 
-    let some = slice_of(bitcode, |index, _| index % STRIDE == 0);
-    let names = printed(sandbox, &some);
+    // Its metadata may name globals that it lacks.
+    let names = printed(sandbox, &slice_of(bitcode, |index, _| index % STRIDE == 0));
     assert!(
         Listing::new(&names).functions.keys().all(|name| original.functions.contains_key(name))
     );
@@ -190,8 +190,8 @@ fn check(sandbox: &Sandbox, name: &str, bitcode: &[u8]) {
 
 const THRUST: &str = "#include <thrust/device_vector.h>\n#include <thrust/scan.h>\n#include <thrust/reduce.h>
     float f(thrust::device_vector<float> &v) { thrust::inclusive_scan(v.begin(), v.end(), v.begin()); return thrust::reduce(v.begin(), v.end()); }";
-/// Clang 23 no longer declares the two routines, which HIP's headers use.
-const ROCPRIM: &str = "extern \"C\" __attribute__((device)) double __ocml_floor_f64(double), __ocml_rint_f64(double);\n#include <hip/hip_runtime.h>\n#include <iostream>\n#include <rocprim/device/device_reduce.hpp>\n#include <cassert>
+/// Clang 23 no longer declares these routines, which HIP's headers use.
+const ROCPRIM: &str = "extern \"C\" __attribute__((device)) double __ocml_ceil_f64(double), __ocml_floor_f64(double), __ocml_rint_f64(double);\n#include <hip/hip_runtime.h>\n#include <iostream>\n#include <rocprim/device/device_reduce.hpp>\n#include <cassert>
     __global__ void k(int *p) { assert(*p); printf(\"%d\", atomicAdd(p, 1)); }
     void f(void *t, size_t n, float *p) { (void)rocprim::reduce(t, n, p, p, 9); }";
 

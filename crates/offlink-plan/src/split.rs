@@ -71,12 +71,16 @@ fn inputs<'link>(job: &'link Job) -> Vec<Input<'link>> {
             archive: source.origin.archive().map_or(0, |path| archives.insert_full(path).0 + 1),
             code,
             registers_anything: source.code.registers_anything(),
-            // For NVPTX, the whole link too is given just the members that the job has.
-            is_from_device_library: source.role == Role::DeviceLibrary
-                && job.target.triple.family() != Family::Nvptx,
+            is_from_device_library: source.role == Role::DeviceLibrary && linker_takes_members(job),
         });
     }
     inputs
+}
+
+/// Whether the whole link has the device linker search libraries. For NVPTX, it is given just the members
+/// that the job has.
+fn linker_takes_members(job: &Job) -> bool {
+    job.target.triple.family() != Family::Nvptx
 }
 
 fn check_may_cut(
@@ -107,9 +111,8 @@ fn check_may_cut(
     if job.target.triple.family() != Family::Amdgpu && !settings.libraries.is_empty() {
         return Err(WholeReason::DeviceLibrary);
     }
-    // For NVPTX, the whole link too is given just the members that the job has.
     if let Some(name) = job.contested_name
-        && job.target.triple.family() != Family::Nvptx
+        && linker_takes_members(job)
     {
         return Err(WholeReason::ContestedName(name.to_str_lossy().into()));
     }

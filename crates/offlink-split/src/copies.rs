@@ -136,8 +136,13 @@ impl<'link> Copies<'link> {
 
 fn only_reads(program: &Program, user: GlobalId, how: Use) -> bool {
     const SOURCE_OF_MEMCPY: u32 = 1;
+    // LLVM replaces a call of these by the answer for its text, which it must be able to see.
+    const QUERIES: [&[u8]; 3] = [b"llvm.nvvm.reflect", b"__nvvm_reflect", b"__nvvm_reflect_ocl"];
     match how {
         Use::Load => true,
+        Use::Argument { callee, position: 0 } => {
+            QUERIES.contains(&program.graph[user.sibling(callee)].name)
+        }
         Use::Argument { callee, position: SOURCE_OF_MEMCPY } => {
             program.graph[user.sibling(callee)].name.starts_with(b"llvm.memcpy.")
         }

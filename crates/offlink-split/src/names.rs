@@ -116,8 +116,11 @@ pub(crate) fn is_volatile(name: &[u8]) -> bool {
     !volatile_parts(name).is_empty()
 }
 
-pub(crate) fn up_to_last_volatile_part(name: &[u8]) -> Option<&[u8]> {
-    volatile_parts(name).last().map(|(_, part)| &name[..part.end])
+/// `name` from its first mark to the end of its last volatile part.
+pub(crate) fn volatile_span(name: &[u8]) -> Option<&[u8]> {
+    let parts = volatile_parts(name);
+    let ((mark, first), (_, last)) = (parts.first()?, parts.last()?);
+    Some(&name[name[..first.start].rfind(mark)?..last.end])
 }
 
 /// `name` with each volatile part replaced by what `replacement` gives for its seed and its text.

@@ -16,7 +16,7 @@ use crate::names::{self, Disguises};
 pub struct SlicePlan {
     /// The indices of its globals, in their new order, each with what becomes of it.
     pub members: Vec<(u32, Edit)>,
-    /// The members' names that hold a placeholder, as debug information has them and as it is to have them.
+    /// The volatile parts of the members' names, as debug information has them and as it is to have them.
     pub substitutions: Vec<(Vec<u8>, Vec<u8>)>,
     /// Whether it describes, for a debugger, what no code of its module reaches.
     pub has_loose_descriptions: bool,
@@ -150,11 +150,11 @@ fn disguise(graph: &Graph, module: ModuleId, plan: &mut SlicePlan, disguises: &m
         if let Some(disguised) = disguises.of(edit.name.as_deref().unwrap_or(own_name)) {
             edit.name = Some(disguised);
         }
-        // Debug information also names the functions that were inlined, whose names start with their kernel's.
-        if let Some(start) = names::up_to_last_volatile_part(own_name)
-            && let Some(disguised) = disguises.of(start)
+        // Debug information also names the functions that were inlined, whose names hold their kernel's.
+        if let Some(span) = names::volatile_span(own_name)
+            && let Some(disguised) = disguises.of(span)
         {
-            substitutions.insert((start.to_vec(), disguised));
+            substitutions.insert((span.to_vec(), disguised));
         }
     }
     plan.substitutions = substitutions.into_iter().collect();

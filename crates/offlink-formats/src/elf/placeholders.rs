@@ -11,7 +11,7 @@ use object::elf::{self, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader};
 use rmpv::Value;
 
-use super::{Elf, Section, is_allocated};
+use super::{Elf, Section};
 use crate::kernels::{MAX_METADATA_DEPTH, NT_AMDGPU_METADATA, damaged};
 
 const PREFIX: &str = "70771145";
@@ -100,7 +100,7 @@ impl Placeholders {
                 place.fill(0);
                 place[..notes.len()].copy_from_slice(&notes);
                 headers(&file, &mut filled)?[index].sh_size.set(LE, notes.len() as u64);
-            } else if is_allocated(section) {
+            } else {
                 return Err(FillError::InData);
             }
         }
