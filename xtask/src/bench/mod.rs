@@ -30,6 +30,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("solver-thrust", solver::thrust),
     ("solver-openmp", solver::openmp),
     ("solver-no-rdc", solver::hip_without_rdc),
+    ("solver-old-driver", solver::hip_by_old_driver),
     ("many-callers", memory::many_callers),
     ("two-files", cold::two_files),
     ("four-architectures", cold::four_architectures),

@@ -26,9 +26,17 @@ pub struct Platform {
 
 impl Platform {
     pub fn hip() -> Self {
-        let flags = format!("-fgpu-rdc --offload-new-driver {}", amd_flags());
+        Self::hip_by("HIP", "--offload-new-driver")
+    }
+
+    pub fn hip_by_old_driver() -> Self {
+        Self::hip_by("HIP by the old driver", "--no-offload-new-driver")
+    }
+
+    fn hip_by(name: &'static str, driver: &str) -> Self {
+        let flags = format!("-fgpu-rdc {driver} {}", amd_flags());
         Self {
-            name: "HIP",
+            name,
             species_count: 12,
             compile_flags: format!("-x hip {flags}"),
             link_flags: format!("--hip-link {flags} -Wl,--allow-shlib-undefined"),
@@ -119,11 +127,16 @@ impl<'a> Checkout<'a> {
     }
 
     pub fn link_line(&self) -> Result<WrapperLine> {
-        let flags = &self.platform.link_flags;
-        WrapperLine::new(
-            &self.sandbox,
-            &format!("-O2 -g main.o libsolver.a {flags} -lstdc++ -lm -o app"),
-        )
+        WrapperLine::new(&self.sandbox, &self.link_arguments())
+    }
+
+    /// The whole link command, for a driver that runs no wrapper.
+    pub fn driver_line(&self) -> String {
+        format!("{} -fuse-ld=lld {}", self.sandbox.clang(), self.link_arguments())
+    }
+
+    fn link_arguments(&self) -> String {
+        format!("-O2 -g main.o libsolver.a {} -lstdc++ -lm -o app", self.platform.link_flags)
     }
 
     pub fn write(&self, sources: &Sources) {

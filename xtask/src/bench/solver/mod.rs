@@ -15,7 +15,7 @@ use offlink_tests::kernels::kernels;
 use self::checkout::{Checkout, Platform};
 use self::sources::{Edit, Sources};
 use super::{partitions_option, quality, remark, row, upstream_options};
-use crate::measure::{Cost, WrapperLine, medians, once};
+use crate::measure::{Cost, WrapperLine, duration, medians, once};
 
 /// An edit is measured as often as fits into this time, up to [`MOST_ROUNDS`].
 const SECONDS_PER_EDIT: f64 = 3.0;
@@ -45,12 +45,16 @@ fn relinks(sandbox: &Sandbox, platform: &Platform) -> Result<()> {
 
     for edit in Edit::ALL {
         let edited = sources.with(edit);
-        let (cost, steps) = cache.first_sight(&here.sandbox, &line, || {
-            // As for a user, the last link was of the very files that the edit leaves alone.
-            here.build(&sources)?;
-            once(&here.sandbox, &line.offlink(&cache.variable()))?;
-            here.build(&edited)
-        })?;
+        let (cost, steps) = cache.first_sight(
+            &here.sandbox,
+            |variables| line.offlink(variables),
+            || {
+                // As for a user, the last link was of the very files that the edit leaves alone.
+                here.build(&sources)?;
+                once(&here.sandbox, &line.offlink(&cache.variable()))?;
+                here.build(&edited)
+            },
+        )?;
         ensure!(here.sandbox.read("app") != unedited, "{} changed nothing", edit.title());
         row(&title(edit.title()), [upstream, cost], &steps);
         if edit == Edit::Kernel {
@@ -63,7 +67,9 @@ fn relinks(sandbox: &Sandbox, platform: &Platform) -> Result<()> {
 
     let there = Checkout::at(&sandbox.path("elsewhere"), platform)?;
     there.build(&sources)?;
-    let (cost, steps) = cache.first_sight(&there.sandbox, &there.link_line()?, || Ok(()))?;
+    let line = there.link_line()?;
+    let (cost, steps) =
+        cache.first_sight(&there.sandbox, |variables| line.offlink(variables), || Ok(()))?;
     row(&title("the same sources in another directory"), [upstream, cost], &steps);
     Ok(())
 }
@@ -82,7 +88,8 @@ pub fn hip_without_rdc(sandbox: &mut Sandbox) -> Result<()> {
 
     here.write(&sources.with(Edit::Kernel));
     let line = WrapperLine::within(&here.sandbox, &compile)?;
-    let (cost, steps) = cache.first_sight(&here.sandbox, &line, || Ok(()))?;
+    let (cost, steps) =
+        cache.first_sight(&here.sandbox, |variables| line.offlink(variables), || Ok(()))?;
     row(&title(Edit::Kernel.title()), [upstream.cost, cost], &steps);
 
     cache.restore();
@@ -94,6 +101,51 @@ pub fn hip_without_rdc(sandbox: &mut Sandbox) -> Result<()> {
     row(&title("edit and compile"), costs, "");
     here.sandbox.ok("find tmp -mindepth 1 -delete");
     Ok(())
+}
+
+/// With only `-B`, offlink is that driver's lld. Both sides are whole runs of the driver.
+pub fn hip_by_old_driver(sandbox: &mut Sandbox) -> Result<()> {
+    let platform = Platform::hip_by_old_driver();
+    let title = |what: &str| format!("{}, {what}", platform.name);
+    let sources = Sources::program(platform.species_count);
+    let here = Checkout::at(&sandbox.path("here"), &platform)?;
+    here.build(&sources)?;
+    let line = here.driver_line();
+    let with_offlink = |variables: &str| format!("{variables} {line} -B {}", here.sandbox.shims());
+    let upstream = once(&here.sandbox, &line)?;
+    let cache = Cache::empty(sandbox);
+    let cold = once(&here.sandbox, &with_offlink(&cache.variable()))?;
+    cache.save();
+    here.sandbox.ok("offlink check --require-offlink app");
+    row(&title("cold"), [upstream, cold], "");
+
+    let driver = driver_alone(&here.sandbox, &format!("{} {line}", cache.variable()))?;
+    remark(&title("the driver and the host link"), &duration(driver.seconds));
+    for edit in Edit::ALL {
+        let (cost, steps) = cache.first_sight(&here.sandbox, with_offlink, || {
+            here.build(&sources)?;
+            once(&here.sandbox, &with_offlink(&cache.variable()))?;
+            here.build(&sources.with(edit))
+        })?;
+        row(&title(edit.title()), [upstream, cost], &steps);
+    }
+    Ok(())
+}
+
+/// The cost of the old driver's `line` with an lld that only copies the finished image.
+fn driver_alone(sandbox: &Sandbox, line: &str) -> Result<Cost> {
+    sandbox.ok("mkdir -p copier");
+    sandbox.script(
+        "copier/lld",
+        r#"[ -e image ] || shims/lld "$@" -o image || exit
+        while [ "$1" != -o ]; do shift; done
+        exec cp image "$2""#,
+    );
+    sandbox.ok("rm -f image");
+    let line = format!("{line} -B copier");
+    once(sandbox, &line)?;
+    let [cost] = medians(MOST_ROUNDS, [&|| once(sandbox, &line)])?;
+    Ok(cost)
 }
 
 /// One link by upstream.
@@ -176,17 +228,17 @@ impl<'a> Cache<'a> {
         self.sandbox.ok("cp -a saved-cache live-cache");
     }
 
-    /// The median cost of `line` with the saved cache, after `prepare`, and how many steps missed.
+    /// The median cost of `line`, given variables, with the saved cache and after `prepare`, and how many steps missed.
     fn first_sight(
         &self,
         sandbox: &Sandbox,
-        line: &WrapperLine,
+        line: impl Fn(&str) -> String,
         prepare: impl Fn() -> Result<()>,
     ) -> Result<(Cost, String)> {
         let link = |variables: &str| {
             self.restore();
             prepare()?;
-            once(sandbox, &line.offlink(&format!("{} {variables}", self.variable())))
+            once(sandbox, &line(&format!("{} {variables}", self.variable())))
         };
         let logged = link("OFFLINK_LOG=info")?;
         let misses = String::from_utf8_lossy(&sandbox.read("log")).matches("cache miss").count();
