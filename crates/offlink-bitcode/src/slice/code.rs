@@ -1,27 +1,13 @@
 //! Gives the operands of a function's instructions their numbers in the slice.
 
-use super::metadata::Slot;
+use super::field::{Attached, Field, Slot};
 use super::{LACKS_A_GLOBAL, Slicer};
 use crate::Result;
-use crate::tables::instruction::{self, Counted, Operand};
+use crate::tables::instruction::{self, Operand};
 use crate::tables::{Function, Scope, Value};
 
 /// Where in the source an assembly statement is, as an offset that only the compiler's front end can read.
 const SOURCE_OFFSET_KIND: &[u8] = b"srcloc";
-
-/// An operand whose number may depend on how many constants and nodes the slice turns out to have.
-#[derive(Clone, Copy)]
-pub(super) enum Field {
-    Literal(u64),
-    /// A global or a constant.
-    Constant(u32, Counted),
-    /// A parameter or a result, by its position among them.
-    Local(u32, Counted),
-    Metadata(Slot, Counted),
-}
-
-/// Pairs of a kind and a node.
-pub(super) type Attached = Vec<(u64, Slot)>;
 
 /// A record whose fields start at `end` of the one before.
 pub(super) struct NewStatement {

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 
 use super::Slicer;
-use super::code::Field;
+use super::field::{Field, Slot};
 use crate::codes::*;
 use crate::tables::debug_info::{self, Role, Schema, UNIT_LIST};
 use crate::tables::instruction::Counted;
@@ -24,9 +24,6 @@ const UNIT_LISTS: [usize; 4] = [
     debug_info::UNIT_IMPORTS,
 ];
 const UNDEFINED: Error = Error::Malformed("metadata is not defined");
-
-/// An index into [`Nodes::all`]. The numbers in the file are given last.
-pub(super) type Slot = u32;
 
 /// The kinds of metadata, in the order in which LLVM reads them fastest.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -15,13 +15,15 @@
 //! | COMDAT groups and summaries | The caller has resolved the symbols |
 
 mod code;
+mod field;
 mod metadata;
 mod tables;
 mod write;
 
 use bstr::Finder;
 
-use self::code::{Attached, Body};
+use self::code::Body;
+use self::field::Attached;
 use self::metadata::Nodes;
 use self::tables::NewTables;
 use crate::global::{Field, Global, GlobalKind};

@@ -1,8 +1,9 @@
 //! Turns a slice that has been numbered into the blocks of a bitcode file.
 
 use super::Slicer;
-use super::code::{Body, Field};
-use super::metadata::{Class, Nodes, Slot};
+use super::code::Body;
+use super::field::{Field, Slot};
+use super::metadata::{Class, Nodes};
 use super::tables::{NewTables, Numbered};
 use crate::bits::BitWriter;
 use crate::codes::*;

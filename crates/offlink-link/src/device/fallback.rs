@@ -1,7 +1,6 @@
-//! What can go wrong with a job, and the guards that keep a fault of the splitter from ending the link.
+//! What can go wrong with a job, and what is planned when its pieces cannot be.
 
 use std::os::unix::process::ExitStatusExt;
-use std::panic::{self, AssertUnwindSafe};
 
 use bstr::ByteSlice;
 use offlink_plan::{JobId, Plan, Strategy};
@@ -9,6 +8,7 @@ use offlink_run::Error;
 use signal_hook::consts::SIGSEGV;
 use typed_index_collections::TiSlice;
 
+use crate::device::guard::{Panic, guarded};
 use crate::device::plan::DeviceLink;
 use crate::diagnostic::{Diagnostic, Result};
 
@@ -54,42 +54,6 @@ impl Failure {
             Self::Contract(_) | Self::Image(_) | Self::Panic(_) => true,
         }
     }
-}
-
-/// A panic that was caught.
-#[derive(Debug)]
-pub struct Panic {
-    activity: &'static str,
-    message: String,
-}
-
-impl std::fmt::Display for Panic {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "of a fault in offlink while {}: {}", self.activity, self.message)
-    }
-}
-
-/// Calls `work`, and catches a panic without printing it. `work` must change nothing that outlives it.
-pub fn guarded<T>(
-    activity: &'static str,
-    work: impl FnOnce() -> T,
-) -> std::result::Result<T, Panic> {
-    let usual_hook = panic::take_hook();
-    panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
-    let result = panic::catch_unwind(AssertUnwindSafe(|| {
-        // No input is known to cause a panic, so the tests ask a debug build for one.
-        if cfg!(debug_assertions) && std::env::var("OFFLINK_PANIC_WHILE").as_deref() == Ok(activity)
-        {
-            panic!("a test asked for it");
-        }
-        work()
-    }));
-    panic::set_hook(usual_hook);
-    result.map_err(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str);
-        let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
-        Panic { activity, message: message.into() }
-    })
 }
 
 /// As [`DeviceLink::replan`], but a job whose pieces cannot be planned becomes whole in `strategies`.

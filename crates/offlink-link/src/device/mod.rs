@@ -3,6 +3,7 @@
 pub mod dry_run;
 pub mod explain;
 mod fallback;
+mod guard;
 mod host_runtime;
 pub mod plan;
 mod run;

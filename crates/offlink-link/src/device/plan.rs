@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use offlink_files::release_pages;
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
+use offlink_plan::split::{self, Request, WholeReason};
 use offlink_plan::{
     CudaOrigin, Environment, Job, JobId, Plan, Planner, Steps, Strategy, Tool, duplicates,
 };
@@ -13,7 +14,7 @@ use offlink_run::{Flaw, Run};
 use typed_index_collections::{TiSlice, TiVec};
 
 use crate::context::Link;
-use crate::device::splitting::Requests;
+use crate::device::guard::catching_panics;
 use crate::device::{explain, host_runtime};
 use crate::device_inputs::{DeviceInputs, named_file};
 use crate::diagnostic::{Diagnostic, Result};
@@ -25,7 +26,8 @@ pub struct DeviceLink<'a> {
     pub(super) link: &'a Link<'a>,
     pub(super) selection: &'a Selection<'a>,
     pub(super) planner: Planner<'a>,
-    pub(super) requests: Requests<'a>,
+    /// For each job, what the splitter is to be given, or why nothing is.
+    pub(super) requests: TiVec<JobId, std::result::Result<Request<'a>, WholeReason>>,
     /// The plan in which each job that may be cut is only outlined, and the others are whole.
     pub(super) outline: Plan,
     pub(super) tools: HashMap<Tool, PathBuf>,
@@ -41,8 +43,11 @@ impl<'a> DeviceLink<'a> {
     ) -> Result<Self> {
         let cuda_origin = tools::cuda_origin(selection.inputs, &selection.jobs);
         let planner = planner(link, selection, device_inputs, &cuda_origin)?;
-        let requests = Requests::of(&planner, link.settings.split);
-        let strategy = |job| if requests.has(job) { Strategy::Outline } else { Strategy::Whole };
+        let request =
+            |job| catching_panics("judging", || split::request(&planner, job, link.settings.split));
+        let requests = TiVec::<JobId, _>::from_iter(planner.jobs.keys().map(request));
+        let strategy =
+            |job: JobId| if requests[job].is_ok() { Strategy::Outline } else { Strategy::Whole };
         let outline = planner.plan(&TiVec::from_iter(planner.jobs.keys().map(strategy)))?;
         let (tools, overrides) = Default::default();
         let mut device = Self { link, selection, planner, requests, outline, tools, overrides };
@@ -87,8 +92,9 @@ impl<'a> DeviceLink<'a> {
 
     /// The plan for linking the jobs by these strategies; `None` if that is [`Self::outline`].
     pub(super) fn replan(&self, strategies: &TiSlice<JobId, Strategy>) -> Result<Option<Plan>> {
-        let is_as_outlined =
-            |(job, strategy)| matches!(strategy, &Strategy::Whole) && !self.requests.has(job);
+        let is_as_outlined = |(job, strategy): (JobId, _)| {
+            matches!(strategy, &Strategy::Whole) && self.requests[job].is_err()
+        };
         if strategies.iter_enumerated().all(is_as_outlined) {
             return Ok(None);
         }

@@ -8,19 +8,17 @@ use std::time::Duration;
 
 use offlink_files::keep;
 use offlink_plan::split::{self, Cut, Memo, Request, WholeReason};
-use offlink_plan::{JobId, Planner, Strategy};
+use offlink_plan::{JobId, Strategy};
 use offlink_run::{Cache, Key, KeyField, UsedEntries};
 use typed_index_collections::TiVec;
 
-use crate::device::fallback::{Failure, guarded};
+use crate::device::fallback::Failure;
+use crate::device::guard::{catching_panics, guarded};
 use crate::device::plan::DeviceLink;
 
 /// Stands in the cache for the image of a job that was linked whole, followed by the reason. That link reads
 /// more than the key has, and only its steps' own entries can replay its warnings.
 const STAYS_WHOLE: &[u8] = b"whole, because ";
-
-/// For each job, what the splitter is to be given, or why nothing is.
-pub struct Requests<'a>(TiVec<JobId, Result<Request<'a>, WholeReason>>);
 
 /// One for each job that may be cut and cached.
 #[derive(Default)]
@@ -32,17 +30,6 @@ struct Shortcut {
     found: Option<&'static [u8]>,
 }
 
-impl<'a> Requests<'a> {
-    pub fn of(planner: &Planner<'a>, mode: split::SplitMode) -> Self {
-        let request = |id| catching_panics("judging", || split::request(planner, id, mode));
-        Self(planner.jobs.keys().map(request).collect())
-    }
-
-    pub fn has(&self, job: JobId) -> bool {
-        self.0[job].is_ok()
-    }
-}
-
 impl Shortcuts {
     pub fn look_up(device: &DeviceLink) -> Self {
         let look_up = |(job, request): (JobId, &Result<Request, _>)| {
@@ -50,7 +37,7 @@ impl Shortcuts {
             let found = device.link.cache()?.recall(&key).map(keep);
             Some(Shortcut { key, found })
         };
-        Self(device.requests.0.iter_enumerated().map(look_up).collect())
+        Self(device.requests.iter_enumerated().map(look_up).collect())
     }
 
     fn get(&self, job: JobId) -> Option<&Shortcut> {
@@ -89,15 +76,8 @@ fn key(device: &DeviceLink, job: JobId, request: &Request) -> Option<Key> {
     Some(key)
 }
 
-fn catching_panics<T>(
-    activity: &'static str,
-    work: impl FnOnce() -> Result<T, WholeReason>,
-) -> Result<T, WholeReason> {
-    guarded(activity, work).map_err(|panic| WholeReason::Panic(panic.to_string()))?
-}
-
 fn cut(device: &DeviceLink, job: JobId) -> Result<Cut, WholeReason> {
-    let request = device.requests.0[job].as_ref().map_err(Clone::clone)?;
+    let request = device.requests[job].as_ref().map_err(Clone::clone)?;
     let _span = tracing::info_span!("cut", target = %device.job(job).target).entered();
     let memo = device.link.cache().and_then(Cache::memo);
     let memo = memo.as_ref().map(|memo| memo as &dyn Memo);
