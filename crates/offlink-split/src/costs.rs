@@ -14,8 +14,9 @@ const PIECE_SIZE: u64 = 4096;
 const PIECE_SIZE_AMONG_JOBS: u64 = 4 * PIECE_SIZE;
 /// Each OpenMP piece also optimises a copy of the runtime.
 const OPENMP_PIECE_SIZE: u64 = 3 * PIECE_SIZE;
-/// For NVPTX, that copy is most of a small piece's time, as LLVM leaves code generation to ptxas.
-const OPENMP_NVPTX_PIECE_SIZE: u64 = 12 * PIECE_SIZE;
+/// That copy is most of a small piece's time with LLVM 19's larger runtime, and for NVPTX, where LLVM leaves
+/// code generation to ptxas.
+const LARGE_OPENMP_PIECE_SIZE: u64 = 12 * PIECE_SIZE;
 /// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
 const KERNEL_COST: u64 = 128;
 const OPENMP_KERNEL_COST: u64 = 1024;
@@ -33,10 +34,10 @@ pub(crate) struct Costs {
 
 impl Costs {
     pub fn new(program: &Program) -> Self {
-        if program.has_runtime() && program.settings.family == Family::Nvptx {
-            Self { piece_size: OPENMP_NVPTX_PIECE_SIZE, per_kernel: OPENMP_KERNEL_COST }
-        } else if program.has_runtime() {
-            Self { piece_size: OPENMP_PIECE_SIZE, per_kernel: OPENMP_KERNEL_COST }
+        if let Some(runtime) = program.graph.modules.iter().find(|module| module.is_runtime) {
+            let is_costly = runtime.llvm_version == 19 || program.settings.family == Family::Nvptx;
+            let piece_size = if is_costly { LARGE_OPENMP_PIECE_SIZE } else { OPENMP_PIECE_SIZE };
+            Self { piece_size, per_kernel: OPENMP_KERNEL_COST }
         } else if program.settings.is_only_job {
             Self { piece_size: PIECE_SIZE, per_kernel: KERNEL_COST }
         } else {

@@ -168,8 +168,4 @@ impl<'link> Program<'link> {
     pub fn is_group_memory(&self, id: GlobalId) -> bool {
         self.settings.family != Family::Cpu && self.graph[id].address_space == GROUP_MEMORY
     }
-
-    pub fn has_runtime(&self) -> bool {
-        self.graph.modules.iter().any(|module| module.is_runtime)
-    }
 }
