@@ -190,8 +190,7 @@ fn check(sandbox: &Sandbox, name: &str, bitcode: &[u8]) {
 
 const THRUST: &str = "#include <thrust/device_vector.h>\n#include <thrust/scan.h>\n#include <thrust/reduce.h>
     float f(thrust::device_vector<float> &v) { thrust::inclusive_scan(v.begin(), v.end(), v.begin()); return thrust::reduce(v.begin(), v.end()); }";
-/// Clang 23 no longer declares these routines, which HIP's headers use.
-const ROCPRIM: &str = "extern \"C\" __attribute__((device)) double __ocml_ceil_f64(double), __ocml_floor_f64(double), __ocml_rint_f64(double);\n#include <hip/hip_runtime.h>\n#include <iostream>\n#include <rocprim/device/device_reduce.hpp>\n#include <cassert>
+const ROCPRIM: &str = "#include <hip/hip_runtime.h>\n#include <iostream>\n#include <rocprim/device/device_reduce.hpp>\n#include <cassert>
     __global__ void k(int *p) { assert(*p); printf(\"%d\", atomicAdd(p, 1)); }
     void f(void *t, size_t n, float *p) { (void)rocprim::reduce(t, n, p, p, 9); }";
 
@@ -207,6 +206,10 @@ fn check_compiled_libraries(llvm: u32, options: &str) {
     let cuda = format!("--cuda-path={:?} -Xclang -target-sdk-version=12.0", toolchains::cuda(12));
     let flags = format!("{options} {cuda} --offload-arch=sm_80");
     check(&sandbox, "Thrust", &device_bitcode(&sandbox, "thrust.cu", THRUST, &flags));
+    // Clang 23 cannot compile the packaged headers of HIP and rocPRIM.
+    if llvm == 23 {
+        return;
+    }
     let rocm = format!("--rocm-path={:?} {}", toolchains::hip_root(), toolchains::rocm_flags());
     let flags = format!("{options} {rocm} --offload-arch=gfx90a --no-gpu-bundle-output");
     check(&sandbox, "rocPRIM", &device_bitcode(&sandbox, "rocprim.hip", ROCPRIM, &flags));
