@@ -78,6 +78,7 @@ pub fn read_images<'data>(data: &'data [u8], keep: Keep<'data>) -> Result<Vec<Im
             at += payload.data.len() as u64;
             let mut image = read_entry(header, payload, keep)?;
             image.fat_binary = Some(number);
+            image.whole_fat_binary = &data[..start.len() + entries.data.len()];
             images.push(image);
         }
         number += 1;
@@ -119,6 +120,8 @@ fn read_entry<'data>(
     let mut image = Image::new(Some(OffloadKind::Cuda), target, stored).stored_as(content, packing);
     if content == Content::Ptx {
         image.ptxas_options = recorded_options(header)?;
+    } else if content == Content::NvidiaIr {
+        image.nvvm_options = recorded_options(header)?;
     }
     Ok(image)
 }

@@ -26,10 +26,14 @@ pub struct Image<'data> {
     pub features: &'data [u8],
     /// The options that a fat binary records for assembling it, such as `-maxrregcount=32`.
     pub ptxas_options: &'data [u8],
+    /// Those that it records for NVIDIA's IR, such as `-ftz=1`.
+    pub nvvm_options: &'data [u8],
     /// Whether it is from nvcc or clang's old driver, and so in no offload binary.
     pub is_foreign: bool,
     /// Which of a section's CUDA fat binaries it is in, if any. The images of one are alternatives.
     pub fat_binary: Option<usize>,
+    /// All of that fat binary, or nothing.
+    pub whole_fat_binary: &'data [u8],
     /// The bytes in the container.
     pub stored: &'data [u8],
     /// What the container says that they are, if that can be trusted.
@@ -62,8 +66,10 @@ impl<'data> Image<'data> {
             target,
             features: b"",
             ptxas_options: b"",
+            nvvm_options: b"",
             is_foreign: false,
             fat_binary: None,
+            whole_fat_binary: b"",
             stored: bytes,
             declared: None,
             packing: None,

@@ -34,7 +34,7 @@ pub mod offload_binary;
 mod offload_kind;
 mod origin;
 pub mod program;
-mod ptx;
+pub mod ptx;
 pub mod source_stamps;
 pub mod spirv;
 mod strings;

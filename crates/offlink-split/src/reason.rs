@@ -38,6 +38,19 @@ pub enum WholeReason {
     #[error("{0} has no index of its symbols")]
     ArchiveWithoutIndex(String),
 
+    #[error("a dry run does not have nvlink read its LTO IR")]
+    NotScanned,
+    #[error("nvlink cannot show what is in {0}")]
+    ScanFailed(String),
+    #[error("{0} and {1} are compiled with different options")]
+    NvvmOptions(String, String),
+    #[error("{file} has the PTX directive {directive}")]
+    PtxDirective { file: String, directive: String },
+    #[error("device code refers to the kernel {0}")]
+    KernelReference(String),
+    #[error("device code needs {0}, which no LTO IR defines")]
+    OutsideIr(String),
+
     #[error("{0} has machine code")]
     MachineCode(String),
     #[error("{file}: {error}")]
