@@ -212,6 +212,54 @@ fn objects_with_host_lto_link_with_both_drivers() {
     }
 }
 
+#[test]
+fn the_host_link_mends_what_the_driver_has_overlooked() {
+    for llvm in [19, 22] {
+        let sandbox = Sandbox::with_llvm(llvm);
+        sandbox.ok("offlink shims --linker shims");
+        calling(&sandbox, "b", "b", "-flto");
+        sandbox.ok("llvm-ar rc liblto.a b.o");
+        calling(&sandbox, "b", "b", "");
+        sandbox.ok("llvm-ar rc libk.a b.o");
+        calling(&sandbox, "a", "a", "");
+        main_calling(&sandbox, &["a", "b"]);
+        for (inputs, fat_binaries) in [
+            ("a.o -L. -lk", 1),
+            ("a.o -Wl,libk.a", 2),
+            ("a.o -Wl,b.o", 2),
+            ("a.o -L. -Wl,-lk", 2),
+            ("a.o -flto -fuse-ld=lld -Wl,liblto.a", 2),
+            ("-Wl,a.o,libk.a", 1),
+        ] {
+            link(&sandbox, "", &format!("-B shims main.o {inputs}")).ok();
+            assert!(sandbox.ok("offlink check app").contains("2 of 2"), "{inputs}");
+            assert_eq!(sandbox.ok("./app").matches("hip fatbin").count(), fat_binaries, "{inputs}");
+        }
+        link(&sandbox, "", "-B shims --offload-arch=gfx942 main.o a.o b.o")
+            .fails_with(&["kernels of a.o, b.o are in no device image", "linked for gfx942"]);
+
+        for shared in [
+            "inline __device__ int count; __device__ inline int next() { return count++; }",
+            "__device__ inline int next() { static int count; return count++; }",
+        ] {
+            for name in ["a", "b"] {
+                let source = format!(
+                    "{shared} __global__ void {name}_kernel(int *p) {{ *p = next(); }}
+                     extern \"C\" int {name}() {{ {name}_kernel<<<1, 1>>>(nullptr); return 0; }}"
+                );
+                sandbox.compile(
+                    &format!("{name}.hip"),
+                    &source,
+                    &format!("{OLD} -fvisibility=hidden"),
+                );
+            }
+            let line = "-B shims main.o a.o -Wl,b.o";
+            link(&sandbox, "", line).fails_with(&["left b.o out", "count", "--offload-new-driver"]);
+            link(&sandbox, "", &format!("{line} --offload-new-driver")).ok();
+        }
+    }
+}
+
 /// The program prints the same in the simulator, whether the real lld links it or offlink cuts it.
 fn executes(program: &Program, llvm: u32) {
     let (sandbox, gpu) = (Sandbox::with_llvm(llvm), Gpu::AMD[0]);

@@ -7,7 +7,7 @@ use crate::entries::{self, OffloadEntry, SectionName};
 use crate::{Content, Image, Keep, OffloadKind, Result, calls, coff, containers, magic, mark};
 
 /// Only the object that clang's old driver writes after its device link has this section.
-const OLD_DRIVER_SECTION: &str = ".hip_gpubin_handle";
+pub const OLD_DRIVER_SECTION: &str = ".hip_gpubin_handle";
 
 /// The entries of a linked file.
 #[derive(Debug, Default)]

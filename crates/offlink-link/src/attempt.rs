@@ -11,6 +11,7 @@ use crate::device_inputs::DeviceInputs;
 use crate::diagnostic::{Diagnostic, Result, listed};
 use crate::host::run::{self as host, HostLink};
 use crate::linked::Linked;
+use crate::old_driver::leftovers;
 use crate::selection::{Corrections, Prediction, Rejected, Selection};
 use crate::verify::{self, OutputCheck};
 use crate::{files, payloads};
@@ -57,6 +58,7 @@ fn link_devices(
     selection: &Selection,
     device_inputs: &DeviceInputs,
 ) -> Result<Linked> {
+    leftovers::check_apart(link.line, &selection.jobs)?;
     DeviceLink::plan(link, selection, device_inputs)?.run()
 }
 

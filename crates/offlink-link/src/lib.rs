@@ -45,7 +45,7 @@ use self::diagnostic::{Diagnostic, Result};
 use self::host::linker::HostLinker;
 pub use self::host::linker::find_real_linker;
 use self::host::{dependency_file, triple};
-pub use self::old_driver::hooks::define_missing_hooks;
+pub use self::old_driver::hooks::correct_hooks;
 use self::selection::Corrections;
 pub use self::settings::Settings;
 pub use self::tools::{OLDEST_LLVM, remedy};

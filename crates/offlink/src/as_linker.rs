@@ -8,7 +8,7 @@ use std::process::Command;
 use offlink_args::{CommandLine, Meaning, response};
 use offlink_link::collect2;
 use offlink_link::diagnostic::Result;
-use offlink_link::{Outcome, Purpose, define_missing_hooks, find_real_linker, has_device_code};
+use offlink_link::{Outcome, Purpose, correct_hooks, find_real_linker, has_device_code};
 use offlink_run::{Error, real_linker};
 
 use crate::link;
@@ -31,7 +31,7 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     line.wrapper.linker_path = Some(linker.clone());
     let is_ours = !line.host.has(Meaning::Query) && !real_linker::is_below_offlink();
     if is_ours {
-        define_missing_hooks(&line, &settings)?;
+        correct_hooks(&line.host)?;
     }
     // A relocatable link only joins files, and their device code with them.
     let is_final = !line.host.has(Meaning::Relocatable);

@@ -16,6 +16,9 @@ use crate::device_inputs::{DeviceInputs, DeviceLinker, why_uncacheable};
 /// offlink's own command for lld has these, so the driver's must.
 const EXPECTED: [&str; 2] = ["-shared", "--no-undefined"];
 
+/// These do nothing to the link. The driver adds the plugin to `-flto` unless the host linker is lld too.
+const IGNORED: [&str; 2] = ["-flavor", "-plugin"];
+
 /// Why the real lld is to link. The text follows "because of".
 type Reason = String;
 
@@ -42,7 +45,7 @@ fn options(line: &LinkerLine) -> Result<DeviceOptions, Reason> {
         if meaning == Meaning::StartLib {
             return Err("the option --start-lib".into());
         }
-        if meaning != Meaning::Output && option[0] != "-flavor" {
+        if meaning != Meaning::Output && !IGNORED.iter().any(|name| option[0] == *name) {
             words.extend_from_slice(option);
         }
     }

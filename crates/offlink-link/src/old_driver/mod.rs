@@ -5,6 +5,7 @@
 
 pub mod hooks;
 mod job;
+pub mod leftovers;
 pub mod names;
 
 use offlink_extract::Inputs;
