@@ -72,7 +72,8 @@ fn cmake_links_openmp_hip_and_separable_cuda() {
     let before = code();
     edit(&sandbox, "gpu/scale.cpp", "factor * x", "factor + x");
     let said = sandbox.ok("ninja -C build");
-    assert!(!said.contains("device_link") && !said.contains("main."), "{said}");
+    assert!(!said.contains("main."), "{said}");
+    sandbox.ok("offlink check --require-offlink build/cuda");
     assert!(code().iter().zip(before).all(|(now, before)| *now != before));
     assert!(sandbox.ok("ninja -C build").contains("no work to do"));
 }

@@ -152,7 +152,9 @@ fn the_calls_of_nvcc_s_code_are_read() {
     assert!(report.ends_with(end), "{report}");
     sandbox.link("-shared -s k.o -o lib.so").ok();
     let report = sandbox.ok("offlink check --require-offlink lib.so");
-    assert!(report.contains("ok: 4 of 4"), "{report}");
+    assert!(report.ends_with(&end.replace("another tool", "offlink")), "{report}");
+    sandbox.link("-shared -s -Xoffload-linker --kernels-used=unused k.o -o lib.so").ok();
+    sandbox.run("offlink check lib.so").fails_with(&[]);
 }
 
 #[test]

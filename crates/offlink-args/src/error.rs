@@ -13,6 +13,8 @@ pub enum Error {
         "{0}: only Intel's clang-linker-wrapper can do this SYCL link; link without offlink's -B"
     )]
     IntelSyclOption(String),
+    #[error("-dlto cannot be combined with -G")]
+    LtoWithDebug,
     #[error("{0}: missing argument")]
     MissingArgument(String),
     #[error("response file {}: {problem}", path.display())]
@@ -31,6 +33,12 @@ pub enum BadValue {
     NotALevel,
     #[error("expected a number")]
     NotANumber,
+    #[error("expected an architecture such as sm_80")]
+    NotAnArchitecture,
+    #[error("expected arch=compute_NN,code=sm_NN")]
+    NotAGencode,
+    #[error("offlink cannot do a device link with this option of nvcc; leave this link to nvcc")]
+    NotSupported,
 }
 
 /// Why a response file cannot be expanded.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 
 use crate::setting::Setting;
-use crate::{BadValue, Error, LinkerLine, os};
+use crate::{BadValue, Error, LinkerLine, nvcc, os};
 
 /// A command line, split in two.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,9 @@ pub struct WrapperOptions {
     pub override_images: Vec<OsString>,
     pub should_extract: Vec<String>,
     pub nvidia_lto: bool,
+    pub cuda_archs: Vec<String>,
+    pub cuda_debug: bool,
+    pub as_nvcc: bool,
     pub embed_bitcode: bool,
     pub emit_fatbin_only: bool,
     pub compress: bool,
@@ -101,6 +104,9 @@ const ROWS: &[Row] = rows! { |o, v|
     "--should-extract=ARCH,...", "Targets that archive members may start a job for"
         => o.should_extract.extend(v.to_string_lossy().split(',').map(String::from));
     "--dlto", "Optimise across nvcc's objects, as nvcc -dlto" => o.nvidia_lto = true;
+    "--cuda-arch=SM,...", "The GPUs that CUDA code is linked for, as by nvcc -arch" => o.add_cuda_archs(v)?;
+    "--cuda-debug", "Link CUDA code for a debugger, as nvcc -G" => o.cuda_debug = true;
+    "--as-nvcc", "Judge what is unused or for a debugger only as nvcc does" => o.as_nvcc = true;
     "--embed-bitcode", "Embed linked bitcode, for OpenMP's JIT" => o.embed_bitcode = true;
     "--emit-fatbin-only", "Write the fat binary to -o; no host link" => o.emit_fatbin_only = true;
     "--compress", "Compress the HIP and CUDA fat binaries" => o.compress = true;
@@ -149,7 +155,8 @@ const FOR_INTEL_S_SYCL: &[&str] = &[
 ];
 
 /// A build system may put these on all links of a project.
-const ONLY_FOR_CUDA: [&str; 2] = ["--cuda-path=DIR", "--dlto"];
+const ONLY_FOR_CUDA: [&str; 5] =
+    ["--cuda-path=DIR", "--dlto", "--cuda-arch=SM,...", "--cuda-debug", "--as-nvcc"];
 
 impl CommandLine {
     /// Splits `arguments`, whose response files have been expanded.
@@ -160,6 +167,13 @@ impl CommandLine {
     /// The same for a line that is meant for a linker, which has some of the wrapper's options too.
     pub fn parse_as_linker(arguments: &[OsString]) -> Result<Self, Error> {
         Self::parse_without(arguments, &["-mllvm", "--save-temps", "--help-hidden", "--"])
+    }
+
+    /// How many of `arguments`, which is not empty, the link option or setting at their start takes up.
+    pub fn length_of_link_option(arguments: &[OsString]) -> Option<usize> {
+        let of_row = ROWS.iter().find_map(|row| row.matches(arguments)).map(|(_, length)| length);
+        let length = of_row.or(Setting::of_option(&arguments[0]).map(|_| 1))?;
+        Some(length.min(arguments.len()))
     }
 
     fn parse_without(mut arguments: &[OsString], not_ours: &[&str]) -> Result<Self, Error> {
@@ -241,6 +255,16 @@ impl Row {
 impl WrapperOptions {
     fn add_compiler_option(&mut self, prefix: &str, value: &OsStr) {
         self.device_compiler.push([prefix.as_ref(), value].into_iter().collect());
+    }
+
+    fn add_cuda_archs(&mut self, list: &OsStr) -> Result<(), BadValue> {
+        for name in list.to_string_lossy().split(',') {
+            if !name.starts_with("sm_") {
+                return Err(BadValue::NotAnArchitecture);
+            }
+            self.cuda_archs.push(nvcc::architecture(name)?);
+        }
+        Ok(())
     }
 
     fn add_ptxas_argument(&mut self, argument: &OsStr) {

@@ -1,7 +1,7 @@
 //! The device code of one host object, and what its host code registers.
 
 use crate::entries::{Layout, OffloadEntry, Table};
-use crate::{Hook, Image, OffloadKind, Result, SymbolState};
+use crate::{Hook, Image, OffloadKind, Origin, Result, SymbolState};
 
 /// The device code of one object, and what its host code registers.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,8 @@ pub struct DeviceCode<'data> {
     pub constructors: u64,
     /// Whether it has device code that is linked already, as without `-fgpu-rdc`.
     pub has_finished_code: bool,
+    /// The object of an earlier device link that had its relocatable code, and that code.
+    pub linked_before: Option<(Origin, Vec<Image<'data>>)>,
 }
 
 /// A `__managed__` variable: the pointer that host code uses, and the initial value.
@@ -101,6 +103,11 @@ impl<'data> DeviceCode<'data> {
     /// The hook of its first module, if nvcc compiled it.
     pub fn nvcc_hook(&self) -> Option<&Hook<'data>> {
         self.hooks.iter().find(|hook| hook.is_from_nvcc())
+    }
+
+    /// Whether no other compiler's device code is in it, as may be after `ld -r`.
+    pub fn is_only_from_nvcc(&self) -> bool {
+        self.tables.is_empty() && self.hooks.iter().all(Hook::is_from_nvcc)
     }
 
     /// Whether it has static constructors besides those that call its hooks.

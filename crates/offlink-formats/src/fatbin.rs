@@ -1,9 +1,9 @@
 //! Reads NVIDIA's fat binary, and joins several. The format is undocumented, so only `fatbinary`
-//! writes its entries.
+//! writes the entries that a GPU's driver gets.
 
 use crate::bytes::{Field, Fields, for_each_container};
 use crate::image::Packing;
-use crate::{Chunks, Content, Image, Keep, OffloadKind, Result, Target, compress, magic};
+use crate::{Chunks, Content, Image, Keep, OffloadKind, Result, Sm, Target, compress, magic};
 
 /// The section of the fat binaries that the runtime is given.
 pub const SECTION: &str = ".nv_fatbin";
@@ -11,11 +11,13 @@ pub const SECTION: &str = ".nv_fatbin";
 pub(crate) const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
 
 // The header of a fat binary.
+const VERSION: Field = Field::u16(4);
 const HEADER_SIZE: Field = Field::u16(6);
 const ENTRIES_SIZE: Field = Field::u64(8);
 
 // The header of an entry. Its payload follows.
 const KIND: Field = Field::u16(0);
+const ENTRY_VERSION: Field = Field::u16(2);
 const ENTRY_HEADER_SIZE: Field = Field::u32(4);
 const PAYLOAD_SIZE: Field = Field::u64(8);
 const COMPRESSED_SIZE: Field = Field::u32(16);
@@ -35,6 +37,8 @@ const CUBIN: u64 = 2;
 const LTO_IR: u64 = 8;
 
 // The bits of `FLAGS`.
+const FOR_64_BIT_LINUX: u64 = 0x11;
+const DEBUG: u64 = 0x2;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const SUFFIX_A: u64 = 0x10_0000;
@@ -48,19 +52,57 @@ fn split(data: &[u8]) -> Result<(&[u8], Fields<'_>)> {
     Ok((header.data, stream.part(header.data.len() as u64, header.number(ENTRIES_SIZE)?)?))
 }
 
-/// One fat binary with the entries of all `parts`, as `fatbinary` writes it for all their images.
-pub fn join<'data>(parts: &[&'data [u8]]) -> Result<Chunks<'data>> {
+/// One fat binary with the entries of all `parts`, as `fatbinary` writes it for all their images. Each
+/// part has one entry, which `for_debugger` marks as its `-g` does.
+pub fn join<'data>(parts: &[&'data [u8]], for_debugger: bool) -> Result<Chunks<'data>> {
     let (mut header, mut entries) = (Vec::new(), Chunks::default());
     for part in parts {
         let (own_header, own_entries) = split(part)?;
-        entries.push(own_entries.data);
+        let mut start = own_entries.bytes(0, FLAGS.end())?.to_vec();
+        if for_debugger {
+            set(&mut start, FLAGS, own_entries.number(FLAGS)? | DEBUG);
+        }
+        entries.push(start);
+        entries.push(&own_entries.data[FLAGS.end() as usize..]);
         header = own_header.into();
-        let size_field = ENTRIES_SIZE.offset as usize..ENTRIES_SIZE.end() as usize;
-        header[size_field].copy_from_slice(&entries.size().to_le_bytes());
+        set(&mut header, ENTRIES_SIZE, entries.size());
     }
     let mut joined = Chunks::from(header);
     joined.append(entries);
     Ok(joined)
+}
+
+/// A fat binary with only `cubin`, for a run of nvlink for `sm`. No driver gets it.
+pub fn for_nvlink(cubin: &[u8], sm: Sm) -> Vec<u8> {
+    let (start, payload_size) = (ENTRIES_SIZE.end(), (cubin.len() as u64).next_multiple_of(8));
+    let suffix = match sm.suffix {
+        Some('a') => SUFFIX_A,
+        Some(_) => SUFFIX_F,
+        None => 0,
+    };
+    let mut bytes = magic::FATBIN.to_vec();
+    bytes.resize((start + SMALLEST_ENTRY_HEADER) as usize, 0);
+    for (field, value) in [
+        (VERSION, 1),
+        (HEADER_SIZE, start),
+        (ENTRIES_SIZE, SMALLEST_ENTRY_HEADER + payload_size),
+        (KIND.at(start), CUBIN),
+        (ENTRY_VERSION.at(start), 0x101),
+        (ENTRY_HEADER_SIZE.at(start), SMALLEST_ENTRY_HEADER),
+        (PAYLOAD_SIZE.at(start), payload_size),
+        (SM_NUMBER.at(start), sm.number.into()),
+        (FLAGS.at(start), FOR_64_BIT_LINUX | suffix),
+    ] {
+        set(&mut bytes, field, value);
+    }
+    bytes.extend_from_slice(cubin);
+    bytes.resize((start + SMALLEST_ENTRY_HEADER + payload_size) as usize, 0);
+    bytes
+}
+
+fn set(bytes: &mut [u8], field: Field, value: u64) {
+    let place = &mut bytes[field.offset as usize..field.end() as usize];
+    place.copy_from_slice(&value.to_le_bytes()[..place.len()]);
 }
 
 /// The images of all fat binaries in `data`. None is decompressed until it is used.
@@ -118,6 +160,7 @@ fn read_entry<'data>(
     };
     let target = Target::parse("nvptx64", &arch)?;
     let mut image = Image::new(Some(OffloadKind::Cuda), target, stored).stored_as(content, packing);
+    image.is_marked_for_debugger = flags & DEBUG != 0;
     if content == Content::Ptx {
         image.ptxas_options = recorded_options(header)?;
     } else if content == Content::NvidiaIr {

@@ -46,7 +46,8 @@ impl<'data> Hook<'data> {
             .map(|(_, kind)| kind)
     }
 
-    fn module_id(&self) -> Option<&'data [u8]> {
+    /// The id by which nvlink knows its module, if it is CUDA's.
+    pub fn module_id(&self) -> Option<&'data [u8]> {
         self.name.strip_prefix(CUDA_MODULE.as_bytes())
     }
 

@@ -28,6 +28,8 @@ pub struct Image<'data> {
     pub ptxas_options: &'data [u8],
     /// Those that it records for NVIDIA's IR, such as `-ftz=1`.
     pub nvvm_options: &'data [u8],
+    /// Whether a fat binary marks it as having debug information.
+    pub is_marked_for_debugger: bool,
     /// Whether it is from nvcc or clang's old driver, and so in no offload binary.
     pub is_foreign: bool,
     /// Which of a section's CUDA fat binaries it is in, if any. The images of one are alternatives.
@@ -67,6 +69,7 @@ impl<'data> Image<'data> {
             features: b"",
             ptxas_options: b"",
             nvvm_options: b"",
+            is_marked_for_debugger: false,
             is_foreign: false,
             fat_binary: None,
             whole_fat_binary: b"",

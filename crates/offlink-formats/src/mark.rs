@@ -14,6 +14,16 @@ use crate::{Chunks, OffloadKind, Result};
 /// Short enough for a Windows program to keep the whole name.
 pub const SECTION: &str = ".offlink";
 
+/// Follows the runtimes if nvlink was let drop what nvcc's host code does not name.
+pub const UNUSED_DROPPED: &str = "unused-dropped";
+
+/// Whether the program `data` has that word in a mark.
+pub fn has_unused_dropped(data: &[u8]) -> bool {
+    let Ok(file) = object::File::parse(data) else { return false };
+    let mut marks = file.sections().filter(|section| section.name() == Ok(SECTION));
+    marks.any(|section| section.data().is_ok_and(|text| text.contains_str(UNUSED_DROPPED)))
+}
+
 /// The contents of the section for one runtime.
 pub fn text(kind: OffloadKind) -> Vec<u8> {
     [kind.name().as_bytes(), b"\0"].concat()

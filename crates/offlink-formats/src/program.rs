@@ -112,7 +112,7 @@ pub fn device_links(
             add(DeviceLinker::Other);
         }
         if kind == OffloadKind::Cuda
-            && Elf::parse(data).is_ok_and(|it| calls::is_linked_by_nvcc(&it))
+            && Elf::parse(data).is_ok_and(|it| crate::linked_modules::has_any_of_nvcc(&it))
         {
             add(DeviceLinker::Nvcc);
         }

@@ -14,7 +14,7 @@ use crate::linked::Linked;
 use crate::old_driver::leftovers;
 use crate::selection::{Corrections, Prediction, Rejected, Selection};
 use crate::verify::{self, OutputCheck};
-use crate::{files, payloads};
+use crate::{files, nvcc_warnings, payloads};
 
 pub enum Attempt {
     /// The output is written, and has the device code of all that the host linker took.
@@ -59,7 +59,10 @@ fn link_devices(
     device_inputs: &DeviceInputs,
 ) -> Result<Linked> {
     leftovers::check_apart(link.line, &selection.jobs)?;
-    DeviceLink::plan(link, selection, device_inputs)?.run()
+    let warnings = nvcc_warnings::of(link, selection, device_inputs)?;
+    let mut linked = DeviceLink::plan(link, selection, device_inputs)?.run()?;
+    linked.warnings.splice(..0, warnings);
+    Ok(linked)
 }
 
 fn write_device_code_alone(link: &Link, selection: &Selection, linked: &Linked) -> Result<()> {

@@ -19,8 +19,10 @@ mod device_inputs;
 pub mod diagnostic;
 pub mod files;
 mod host;
+mod host_uses;
 mod linked;
 pub mod names;
+mod nvcc_warnings;
 mod old_driver;
 mod openmp_runtime;
 mod payloads;
@@ -48,7 +50,7 @@ use self::host::{dependency_file, triple};
 pub use self::old_driver::hooks::correct_hooks;
 use self::selection::Corrections;
 pub use self::settings::Settings;
-pub use self::tools::{OLDEST_LLVM, remedy};
+pub use self::tools::{OLDEST_LLVM, cuda_library_directory, remedy};
 
 /// One correction can uncover another, as members need members; real links need none or one.
 const MAX_ATTEMPTS: usize = 5;

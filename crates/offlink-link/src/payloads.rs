@@ -65,6 +65,7 @@ pub fn registration<'a>(
         managed: distinct(codes().flat_map(|code| code.managed.iter().copied())),
         hooks: distinct(codes().flat_map(|code| code.hooks.iter().copied())),
         needs_modules: link.purpose == Purpose::DeviceOnly,
+        drops_unused: selection.jobs.iter().any(|job| job.kept.is_some()),
         relocatable: link.line.has(Meaning::Relocatable),
     })?;
     if link.options.print_wrapped_module {
@@ -133,7 +134,8 @@ fn payloads<'a>(
         payloads.push(Payload::Sycl { binaries: linked.sycl_binaries.clone(), described });
     }
     if !linked.cuda_fatbins.is_empty() {
-        payloads.push(Payload::FatBinary(OffloadKind::Cuda, fatbin::join(&linked.cuda_fatbins)?));
+        let contents = fatbin::join(&linked.cuda_fatbins, selection.is_for_cuda_debugger)?;
+        payloads.push(Payload::FatBinary(OffloadKind::Cuda, contents));
     }
     if let Some(images) = images_for(OffloadKind::Hip) {
         let mut contents = bundle::write_hip(&images);

@@ -5,6 +5,7 @@
 //! which may bring further members. So it is with all members from nvcc, as `nvcc -dlink` takes them
 //! whether or not anything refers to them. This repeats until nothing is added.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -15,13 +16,13 @@ use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
 use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
 use offlink_files::keep;
 use offlink_formats::{DeviceCode, OffloadKind, Target};
-use offlink_plan::{Job, Role, Source, SourceId, plan_jobs};
+use offlink_plan::{Job, Requested, Role, Source, SourceId, kept, plan_jobs};
 use typed_index_collections::TiVec;
 
-use crate::compatibility;
 use crate::context::{Link, Purpose};
 use crate::device_inputs::DeviceInputs;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::{compatibility, host_uses};
 
 /// What earlier attempts have learnt of the host linker.
 #[derive(Clone)]
@@ -79,6 +80,8 @@ pub struct Selection<'link> {
     /// The symbols by which the host linker is made to take further members.
     pub forced: IndexSet<&'static [u8]>,
     pub jobs: Vec<Job<'link>>,
+    /// Whether the CUDA images are marked as having debug information.
+    pub is_for_cuda_debugger: bool,
     /// The ids of `taken`, then those of the other units that matter: one for each source of the host's.
     source_units: TiVec<SourceId, UnitId>,
 }
@@ -111,7 +114,12 @@ impl<'link> Selection<'link> {
                 })?;
             let needed = selection.symbols_to_force(resolver.as_ref());
             if needed.iter().all(|name| selection.forced.contains(name)) {
-                return Ok(selection);
+                return match selection.decide_what_is_kept(link, device_inputs) {
+                    Ok(()) => Ok(selection),
+                    Err(error) => {
+                        Err(Rejected { prediction: selection.prediction(link.line), error })
+                    }
+                };
             }
             forced = selection.forced;
             forced.extend(needed);
@@ -131,7 +139,7 @@ impl<'link> Selection<'link> {
             }
         }
         let taken = order.iter().map(|&(id, why)| (&inputs.units[id], why)).collect();
-        Self { inputs, taken, forced, jobs: Vec::new(), source_units }
+        Self { inputs, taken, forced, jobs: Vec::new(), is_for_cuda_debugger: false, source_units }
     }
 
     fn plan_jobs(
@@ -159,7 +167,20 @@ impl<'link> Selection<'link> {
             let linker_line = &device_inputs.settings(&target.triple).options.linker;
             linker_line.values(Meaning::Undefined).map(|name| name.as_bytes().into()).collect()
         };
-        Ok(plan_jobs(&sources, &options.should_extract, &roots)?)
+        let requested =
+            Requested { for_members: &options.should_extract, for_cuda: &options.cuda_archs };
+        Ok(plan_jobs(&sources, requested, &roots)?)
+    }
+
+    fn decide_what_is_kept(&mut self, link: &Link, device_inputs: &DeviceInputs) -> Result<()> {
+        let uses = OnceCell::new();
+        for job in &mut self.jobs {
+            let options = &device_inputs.settings(&job.target.triple).options;
+            let find = || host_uses::find(link, self.inputs, options);
+            job.kept = kept(job, options, || uses.get_or_init(find).clone())?;
+            self.is_for_cuda_debugger |= job.is_for_cuda_debugger(options);
+        }
+        Ok(())
     }
 
     /// A symbol for each member that the host leaves out, and whose host code must come with its device code.

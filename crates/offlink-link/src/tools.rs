@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use offlink_args::WrapperOptions;
+use offlink_args::{CommandLine, WrapperOptions};
 use offlink_extract::Inputs;
+use offlink_formats::{Image, OffloadKind};
 use offlink_plan::{CudaOrigin, Job, JobId, JobInput, LIBNVVM, Steps, Tool};
-use offlink_run::{Capture, FoundTool, Invocation, ToolchainError};
+use offlink_run::{Capture, FoundTool, Hints, Invocation, Toolchain, ToolchainError, nvcc};
 
 use crate::context::Link;
+use crate::device_inputs::DeviceLinker;
 use crate::diagnostic::{Diagnostic, Result};
 
 /// The oldest LLVM whose tools offlink uses.
@@ -92,6 +94,23 @@ fn find_in_cuda(link: &Link, tool: Tool, label: &str, origin: &CudaOrigin) -> Re
 /// What `inputs`, and the images in `jobs`, show of their CUDA toolkit.
 pub fn cuda_origin(inputs: &Inputs, jobs: &[Job]) -> CudaOrigin {
     CudaOrigin::new(jobs, inputs.libraries.iter().map(|library| &library.path))
+}
+
+/// Where nvcc would find cudadevrt for a device link of `command_line`. `None` if that has no CUDA code.
+pub fn cuda_library_directory(command_line: &CommandLine) -> Result<Option<PathBuf>> {
+    if let Some(root) = &command_line.wrapper.cuda_path {
+        return Ok(nvcc::library_directory(root));
+    }
+    let inputs = Inputs::load(&command_line.host, &DeviceLinker(Vec::new()))?;
+    let images = inputs.units.iter().flat_map(|unit| &unit.code.images);
+    let mut images = images.filter(|image| image.kind == Some(OffloadKind::Cuda)).peekable();
+    if images.peek().is_none() {
+        return Ok(None);
+    }
+    let release = images.find_map(Image::cuda_release);
+    let origin = CudaOrigin { release, ..cuda_origin(&inputs, &[]) };
+    let root = Toolchain::new(Hints::default())?.cuda_root(&origin);
+    Ok(root.and_then(|root| nvcc::library_directory(&root)))
 }
 
 /// The directory of the optimiser that belongs to nvlink, which may be a link into its toolkit.

@@ -3,13 +3,13 @@
 use std::cell::LazyCell;
 
 use foldhash::{HashMap, HashSet};
-use offlink_extract::Unit;
+use offlink_extract::{Unit, Why};
 use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Image, SymbolState, program};
 use offlink_plan::Job;
 
 use crate::contents::Contents;
-use crate::context::Link;
+use crate::context::{Link, Purpose};
 use crate::device::explain::rebuild_for;
 use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
 use crate::linked::Linked;
@@ -22,9 +22,8 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
     let contents = Contents::of(images)?;
     let mut missing = HashMap::default();
     for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
-        for entry in
-            input.registered()?.into_iter().filter(|entry| !contents.hold_for(&job.target, entry))
-        {
+        let is_lost = |entry: &_| !contents.hold_for(&job.target, entry) && job.keeps(entry);
+        for entry in input.registered()?.into_iter().filter(is_lost) {
             missing
                 .entry(entry.name)
                 .or_insert_with(|| (entry, Vec::new()))
@@ -84,7 +83,12 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
         selection.jobs.iter().flat_map(|job| &job.inputs).map(|input| input.source_id).collect();
     let is_lost = test_for_loss(selection, &contents);
     let mut lost = Vec::new();
-    for (source_id, &(unit, _)) in selection.taken.iter_enumerated() {
+    for (source_id, &(unit, why)) in selection.taken.iter_enumerated() {
+        // nvcc's device link registers every member, also those for other GPUs, which the program may never call.
+        let is_presumed = link.purpose == Purpose::DeviceOnly && why == Why::Reported;
+        if is_presumed && unit.code.nvcc_hook().is_some() && unit.code.is_only_from_nvcc() {
+            continue;
+        }
         // What an object registers by its own calls has been checked above, if it is in any job.
         let by_calls = match unit.code.images.first() {
             Some(image) if !in_jobs.contains(&source_id) => unit
@@ -93,7 +97,8 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
                 .map_err(|error| offlink_extract::Error::new(&unit.origin, error))?,
             _ => Vec::new(),
         };
-        let entries = unit.code.entries.iter().copied().chain(by_calls);
+        let is_used = |entry: &_| selection.jobs.iter().all(|job| job.keeps(entry));
+        let entries = unit.code.entries.iter().copied().chain(by_calls.into_iter().filter(is_used));
         lost.extend(entries.filter(&is_lost).map(|entry| (unit, entry)));
     }
     let Some(&(first_unit, first)) = lost.first() else { return Ok(()) };
@@ -146,7 +151,7 @@ fn add_cause(
             .help(format!("rebuild {origin} with --offload-arch=, and without --offload-host-only")),
         Some(&job) if !is_linked => {
             let own = listed(unit.code.images.iter().map(|image| &image.target));
-            let help = rebuild_for(origin, job);
+            let help = rebuild_for(origin, &unit.code, job);
             diagnostic.note(format!("{origin} has code only for {own}, and the program is for {}", listed(jobs.map(|job| &job.target)))).help(help)
         }
         None if !is_linked => diagnostic

@@ -61,6 +61,8 @@ pub enum ImageProblem {
     Format(#[from] offlink_formats::Error),
     #[error(transparent)]
     Bitcode(#[from] offlink_bitcode::Error),
+    #[error(transparent)]
+    Unfinished(offlink_formats::elf::FillError),
     #[error("--embed-bitcode needs bitcode; compile with -fopenmp-target-jit")]
     JitNeedsBitcode,
     #[error("it is neither an object file nor bitcode")]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use offlink_formats::amdgpu::TargetId;
 use offlink_formats::entries::OffloadEntry;
-use offlink_formats::{Arch, Content, Image, OffloadKind, Symbol, Target};
+use offlink_formats::{Arch, Content, HostInfo, Image, OffloadKind, Symbol, Target};
 
 use crate::error::{Error, ImageProblem};
 use crate::ids::SourceId;
@@ -23,6 +23,9 @@ pub struct Job<'link> {
     pub inputs: Vec<JobInput<'link>>,
     /// A name for which the device linker may take another member of a library than `inputs` has.
     pub contested_name: Option<&'static [u8]>,
+    /// The kernels and variables that its image must keep, with or without LTO; `None` for all of them.
+    /// The rest may go unless device code uses them. [`kept`](crate::kept) decides.
+    pub kept: Option<HostInfo>,
 }
 
 /// An image in a job.
@@ -52,6 +55,12 @@ impl<'link> JobInput<'link> {
     /// Those of them that are in no table.
     pub fn self_registered(&self) -> Result<Vec<OffloadEntry<'static>>, Error> {
         self.source.code.self_registered(self.image).map_err(|error| self.unusable(error))
+    }
+
+    /// Whether nvcc compiled it.
+    pub fn is_from_nvcc(&self) -> bool {
+        let code = self.source.code;
+        self.image.fat_binary.is_some() && code.nvcc_hook().is_some() && code.is_only_from_nvcc()
     }
 
     pub(crate) fn unusable(&self, problem: impl Into<ImageProblem>) -> Error {
@@ -84,6 +93,20 @@ impl Job<'_> {
     /// The bytes of its images.
     pub fn size(&self) -> u64 {
         self.inputs.iter().map(|input| input.image.size()).sum()
+    }
+
+    /// Whether its image must have `entry`, if an input defines that.
+    pub fn keeps(&self, entry: &OffloadEntry) -> bool {
+        self.kept.as_ref().is_none_or(|kept| kept.names(entry))
+    }
+
+    /// Whether it is linked as by `nvcc -G`: if asked to, or else if nvcc compiled an input so.
+    pub fn is_for_cuda_debugger(&self, options: &DeviceOptions) -> bool {
+        let was_compiled_so =
+            |input: &JobInput| input.image.is_marked_for_debugger && input.is_from_nvcc();
+        let by_inputs =
+            || self.inputs.iter().any(was_compiled_so) && !self.uses_nvidia_lto(options);
+        self.kinds.contains(&OffloadKind::Cuda) && options.cuda_debug.unwrap_or_else(by_inputs)
     }
 
     /// Whether nvlink optimises across its inputs: if asked to, or if one can be linked in no other way.

@@ -15,7 +15,7 @@ use crate::closest::{closest_images, drop_superseded};
 use crate::error::Error;
 use crate::job::{Job, JobInput};
 use crate::source::{Role, Source};
-use crate::targets::{job_targets, required_targets};
+use crate::targets::{Requested, job_targets, required_targets};
 
 /// The OpenMP host runtime writes this variable by name, so its member is needed without a reference.
 const OPENMP_RUNTIME_ROOT: &[u8] = b"__omp_rtl_device_environment";
@@ -25,11 +25,10 @@ type Candidate<'link> = Vec<JobInput<'link>>;
 
 /// The jobs for `sources`, which are in link order.
 ///
-/// `requested` holds the architectures named at link time, and `roots` gives the symbols that a
-/// job's options ask for.
+/// `roots` gives the symbols that a job's options ask for.
 pub fn plan_jobs<'link>(
     sources: &[Source<'link>],
-    requested: &[String],
+    requested: Requested,
     roots: &dyn Fn(&Target) -> Vec<Vec<u8>>,
 ) -> Result<Vec<Job<'link>>, Error> {
     let _span = tracing::info_span!("plan jobs").entered();
@@ -38,7 +37,8 @@ pub fn plan_jobs<'link>(
     loop {
         let mut jobs = Vec::new();
         for (target, kinds) in job_targets(&required, &narrowing) {
-            let mut job = Job { target, kinds, inputs: Vec::new(), contested_name: None };
+            let mut job =
+                Job { target, kinds, inputs: Vec::new(), contested_name: None, kept: None };
             let candidates = add_what_the_host_takes(&mut job, sources)?;
             let roots = roots(&job.target);
             add_what_the_device_needs(&mut job, &candidates, &roots)?;

@@ -56,6 +56,8 @@ pub struct DeviceOptions {
     pub lto: bool,
     /// Whether nvlink is to use the LTO IR of nvcc's objects.
     pub nvidia_lto: bool,
+    /// Whether CUDA code is linked for a debugger, if that is said.
+    pub cuda_debug: Option<bool>,
     /// Options for LLVM's optimiser and code generator.
     pub llvm: Vec<OsString>,
     /// Into how many parts AMDGPU code generation is cut.
@@ -85,6 +87,7 @@ impl DeviceOptions {
         let mut options = Self {
             llvm: wrapper.llvm_options.clone(),
             nvidia_lto: wrapper.nvidia_lto,
+            cuda_debug: (wrapper.cuda_debug || wrapper.as_nvcc).then_some(wrapper.cuda_debug),
             ..Self::default()
         };
         options.read_compiler_arguments(for_triple(&wrapper.device_compiler, triple));
@@ -114,6 +117,11 @@ impl DeviceOptions {
         });
         let for_llvm = self.llvm.iter().map(|option| UserOption::of_llvm(option));
         for_llvm.chain(for_linker.map(|(_, option)| UserOption::of_linker(option)))
+    }
+
+    /// Whether the device linker is given the flag `name`, which has no dashes in front.
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.user_options().any(|option| option.name() == name.as_bytes())
     }
 
     fn read_compiler_arguments(&mut self, arguments: Vec<OsString>) {

@@ -2,15 +2,25 @@
 //!
 //! The objects on the command line decide. A library is often built for more GPUs than the program,
 //! and an image for one of those would lack the program's own kernels, so members only join. They
-//! decide when nothing else does, as in a program whose kernels are all in archives.
+//! decide when nothing else does, as in a program whose kernels are all in archives. nvcc's
+//! `-arch` and `-gencode` take the place of all that for CUDA.
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use offlink_formats::amdgpu::{Setting, TargetId};
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target};
 
 use crate::source::{Role, Source};
+
+/// The architectures that are named at link time.
+#[derive(Clone, Copy, Debug)]
+pub struct Requested<'a> {
+    /// Those that archive members may start a job for.
+    pub for_members: &'a [String],
+    /// Those that CUDA code is linked for, if any are named.
+    pub for_cuda: &'a [String],
+}
 
 /// The runtime `kind` has to get an image that code for `target` fits.
 #[derive(PartialEq, Eq, Hash)]
@@ -25,12 +35,24 @@ impl RequiredTarget {
     }
 }
 
-/// What the sources ask for. `requested` holds the architectures named at link time.
+/// What the command line and the sources ask for.
 pub(crate) fn required_targets(
     sources: &[Source],
-    requested: &[String],
+    requested: Requested,
 ) -> IndexSet<RequiredTarget> {
-    let with_role = |role| sources.iter().filter(move |source| source.role == role);
+    let mut required = targets_of_sources(sources, requested.for_members);
+    let is_cuda = |required: &RequiredTarget| required.kind == OffloadKind::Cuda;
+    if requested.for_cuda.is_empty() || !required.iter().any(is_cuda) {
+        return required;
+    }
+    let named = requested.for_cuda.iter().filter_map(|arch| Target::parse("nvptx64", arch).ok());
+    required.retain(|required| !is_cuda(required));
+    required.extend(named.map(|target| RequiredTarget { kind: OffloadKind::Cuda, target }));
+    required
+}
+
+fn targets_of_sources(sources: &[Source], requested: &[String]) -> IndexSet<RequiredTarget> {
+    let with_role = |role| sources.iter().filter(move |source| role_for_targets(source) == role);
     let registering = |role| with_role(role).filter(|source| source.code.registers_anything());
     let mut required: IndexSet<_> =
         with_role(Role::Named).flat_map(deciding_images).filter_map(RequiredTarget::of).collect();
@@ -50,7 +72,13 @@ pub(crate) fn required_targets(
             let of_kind = required.iter().filter(|required| required.kind == kind);
             let chosen: Vec<Target> = of_kind.map(|required| required.target.clone()).collect();
             let joins = |image: &&Image| chosen.iter().any(|target| image.could_fit(target));
-            for images in &members {
+            let common = if kind == OffloadKind::Cuda && chosen.is_empty() {
+                common_to_nvcc_libraries(registering(Role::Taken))
+            } else {
+                Vec::new()
+            };
+            required.extend(common.iter().copied().filter_map(RequiredTarget::of));
+            for images in members.iter().filter(|_| common.is_empty()) {
                 if !images.iter().any(joins) {
                     required.extend(images.iter().copied().filter_map(RequiredTarget::of));
                 }
@@ -59,15 +87,48 @@ pub(crate) fn required_targets(
 
         // nvcc's members are in a program even if nothing refers to them, and nothing else has kernels.
         if kind == OffloadKind::Cuda && required.iter().all(|required| required.kind != kind) {
-            for source in registering(Role::Forced) {
-                if source.code.nvcc_hook().is_some() {
-                    let images = deciding_images_of(source, kind);
-                    required.extend(images.into_iter().filter_map(RequiredTarget::of));
-                }
+            let forced = || registering(Role::Forced).filter(|it| it.code.nvcc_hook().is_some());
+            let mut images = common_to_nvcc_libraries(forced());
+            if images.is_empty() {
+                images.extend(forced().flat_map(|source| deciding_images_of(source, kind)));
             }
+            required.extend(images.into_iter().filter_map(RequiredTarget::of));
         }
     }
     required
+}
+
+/// To `nvcc -dlink` every archive is a whole one, so taking all of a vendor's adds no target.
+fn role_for_targets(source: &Source) -> Role {
+    let is_nvcc_member = source.origin.archive().is_some() && source.code.nvcc_hook().is_some();
+    if source.role == Role::Named && is_nvcc_member { Role::Taken } else { source.role }
+}
+
+/// Nothing tells a program's own library from a vendor's. So these are the images of the first library
+/// for whose targets all libraries have code. Empty if there are none, or a member is not from nvcc.
+fn common_to_nvcc_libraries<'a, 'link: 'a>(
+    members: impl Iterator<Item = &'a Source<'link>>,
+) -> Vec<&'link Image<'static>> {
+    let mut libraries: IndexMap<_, Vec<&Source>> = IndexMap::new();
+    for member in members {
+        if member.code.nvcc_hook().is_none() {
+            return Vec::new();
+        }
+        libraries.entry(member.origin.archive()).or_default().push(member);
+    }
+    let serves = |library: &Vec<&Source>, target: &Target| {
+        library.iter().flat_map(|member| &member.code.images).any(|image| image.fits(target))
+    };
+    for library in libraries.values() {
+        let own = library.iter().flat_map(|member| deciding_images_of(member, OffloadKind::Cuda));
+        let by_target = IndexMap::<_, _>::from_iter(own.map(|image| (&image.target, image)));
+        let mut images = Vec::from_iter(by_target.into_values());
+        images.retain(|image| libraries.values().all(|other| serves(other, &image.target)));
+        if !images.is_empty() {
+            return images;
+        }
+    }
+    Vec::new()
 }
 
 fn is_requested(image: &Image, requested: &[String]) -> bool {

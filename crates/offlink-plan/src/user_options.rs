@@ -44,6 +44,7 @@ const LINKER: &Table = &[
         "plugin-opt=thinlto", "plugin-opt=jobs", "plugin-opt=disable-verify", "disable-verify",
         "lto-aa-pipeline", "lto-sample-profile=FILE", "plugin-opt=sample-profile=FILE",
         "fatal-warnings", "no-fatal-warnings", "demangle", "no-demangle",
+        "maxrregcount", "split-compile", "split-compile-extended", "Ofast-compile", "device-stack-protector",
     ]),
     (Economy, &["lto-partitions", "plugin-opt=lto-partitions"]),
     (Symbols, &[
@@ -62,6 +63,9 @@ const LINKER: &Table = &[
         "s", "S", "x", "X", "strip-all", "strip-debug", "discard-all", "discard-locals", "discard-none",
         "compress-debug-sections", "build-id", "hash-style", "eh-frame-hdr", "emit-relocs", "rpath", "z",
         "threads", "thinlto-jobs", "error-limit", "g", "v", "disable-warnings", "suppress-stack-size-warning",
+        "debug", "verbose", "warning-as-error", "Werror", "extra-warnings", "disable-infos", "report-arch",
+        "suppress-arch-warning", "suppress-debug-info", "preserve-relocs", "keep-system-libraries",
+        "use-host-info", "ignore-host-info", "dump-callgraph", "dump-callgraph-no-demangle",
     ]),
 ];
 
@@ -145,6 +149,9 @@ impl UserOption {
         let (effect, file) = match name_and_value(&key) {
             (b"mllvm", Some(value)) | (b"plugin-opt", Some(value @ [b'-', ..])) => of_llvm(value),
             (b"lto-newpm-passes", Some(passes)) => (of_pipeline(passes), None),
+            (b"Xptxas", Some(list)) if list.split_str(" ").all(is_ptxas_argument_understood) => {
+                (Code, None)
+            }
             _ => look_up(LINKER, &key).unwrap_or((Unknown, None)),
         };
         let args = match file {
@@ -161,6 +168,11 @@ impl UserOption {
     pub fn of_llvm(option: &OsStr) -> Self {
         let for_linker = OsString::from_iter(["-plugin-opt=".as_ref(), option]);
         Self { text: option.into(), ..Self::of_linker(&[for_linker]) }
+    }
+
+    /// Its name, without dashes in front.
+    pub(crate) fn name(&self) -> &[u8] {
+        name_and_value(&self.key).0
     }
 
     /// Its value, if it is the option `name`, which has no dashes in front.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use offlink_formats::entries::OffloadEntry;
 use offlink_formats::{Arch, DeviceCode, Image, OffloadKind, Origin, Target};
-use offlink_plan::{Job, Role, Source, plan_jobs};
+use offlink_plan::{Job, Requested, Role, Source, plan_jobs};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -31,10 +31,8 @@ fn source(name: &str, role: Role, archs: &[impl AsRef<str>], text: &str) -> Sour
 }
 
 fn plan<'a>(sources: &[Source<'a>], requested: &[&str]) -> Vec<Job<'a>> {
-    plan_jobs(sources, &requested.iter().map(ToString::to_string).collect::<Vec<_>>(), &|_| {
-        Vec::new()
-    })
-    .unwrap()
+    let for_members = &Vec::from_iter(requested.iter().map(ToString::to_string));
+    plan_jobs(sources, Requested { for_members, for_cuda: &[] }, &|_| Vec::new()).unwrap()
 }
 
 fn describe(jobs: &[Job]) -> String {

@@ -21,6 +21,7 @@ pub fn build(registration: Registration) -> Result<ObjectFile, Error> {
         managed,
         hooks,
         needs_modules,
+        drops_unused,
         relocatable,
         large_section,
     } = registration;
@@ -43,7 +44,7 @@ pub fn build(registration: Registration) -> Result<ObjectFile, Error> {
 
     for payload in payloads {
         let kind = payload.kind();
-        builder.mark(kind);
+        builder.mark(kind, drops_unused && kind == OffloadKind::Cuda);
         let own_tables: Vec<Table> =
             tables.iter().filter(|(user, _)| *user == kind).map(|(_, table)| *table).collect();
         let mut data = UnitData::default();
@@ -79,6 +80,7 @@ pub fn build(registration: Registration) -> Result<ObjectFile, Error> {
         }
     }
     if !host.is_coff {
+        builder.list_linked_modules(&hooks);
         builder.add_notes();
     }
     Ok(builder.object)

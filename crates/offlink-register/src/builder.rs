@@ -4,7 +4,7 @@ use object::elf::{self, SHT_PROGBITS};
 use offlink_formats::containers::LARGE_INDEX;
 use offlink_formats::entries::{Layout, Table};
 use offlink_formats::offload_binary::{self, SHT_LLVM_OFFLOADING};
-use offlink_formats::{Chunks, ManagedVariable, OffloadKind, mark};
+use offlink_formats::{Chunks, Hook, ManagedVariable, OffloadKind, linked_modules, mark};
 
 use crate::host::Host;
 use crate::object_file::{ObjectFile, POINTER_SIZE, Reference, SectionId, SymbolId};
@@ -69,12 +69,25 @@ impl<'data> Builder<'data> {
     }
 
     /// Leaves the mark by which `offlink check` knows who linked the code for this runtime.
-    pub fn mark(&mut self, kind: OffloadKind) {
+    pub fn mark(&mut self, kind: OffloadKind, drops_unused: bool) {
         let section = self.object.add_section(mark::SECTION, SHT_PROGBITS, READ_ONLY | RETAINED, 1);
         // Not every linker knows the flag.
         let start = self.object.label(section, format!("offlink.{}.mark", kind.name()));
         self.object.push_pointer(self.retained, start, 0);
         self.object.push_bytes(section, mark::text(kind));
+        if drops_unused {
+            self.object.push_bytes(section, [mark::UNUSED_DROPPED.as_bytes(), b"\0"].concat());
+        }
+    }
+
+    /// Tells a later run of nvlink, as when nvcc links the program, to leave these modules alone.
+    pub fn list_linked_modules(&mut self, hooks: &[Hook]) {
+        let ids = Vec::from_iter(hooks.iter().filter_map(Hook::module_id));
+        if !ids.is_empty() {
+            let section =
+                self.object.add_section(linked_modules::SECTION, SHT_PROGBITS, READ_ONLY, 1);
+            self.object.push_bytes(section, linked_modules::write(&ids));
+        }
     }
 
     /// Has all images go into sections of this name.

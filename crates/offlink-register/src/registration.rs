@@ -25,6 +25,8 @@ pub struct Registration<'data> {
     pub hooks: Vec<Hook<'data>>,
     /// Whether the host linker is to be made to take each of those objects that is counted.
     pub needs_modules: bool,
+    /// Whether the CUDA images lack what nvcc's objects register and never use.
+    pub drops_unused: bool,
     /// Whether the host link is a relocatable one.
     pub relocatable: bool,
     /// Where the images go; set if they [`are_large`].

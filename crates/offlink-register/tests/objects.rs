@@ -43,6 +43,7 @@ fn registration(kinds: &[OffloadKind]) -> Registration<'static> {
         managed: Vec::new(),
         hooks: Vec::new(),
         needs_modules: false,
+        drops_unused: false,
         relocatable: false,
         large_section: None,
     }

@@ -28,10 +28,24 @@ pub(crate) fn calling_driver() -> Option<PathBuf> {
 
 /// The arguments of that driver, as it was given them. None if there is no such driver.
 pub fn driver_arguments() -> Vec<OsString> {
-    let read =
-        |(pid, _): (Pid, _)| fs::read(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).ok();
-    let line = driver().and_then(read).unwrap_or_default();
-    line.split_str("\0").skip(1).map(|argument| os(argument).into()).collect()
+    driver().map_or_default(|(pid, _)| arguments(pid))
+}
+
+/// The nvcc whose host link this is, with its arguments.
+pub fn calling_nvcc() -> Option<(PathBuf, Vec<OsString>)> {
+    /// Between them are a shell, the host compiler, and scripts such as MPI's.
+    const MOST_GENERATIONS: usize = 8;
+    // nvcc sets this for all that it runs.
+    std::env::var_os("_NVVM_BRANCH_")?;
+    let (pid, program) = lineage(MOST_GENERATIONS).find(|(_, program)| {
+        program.file_name().is_some_and(|name| name.as_encoded_bytes().contains_str("nvcc"))
+    })?;
+    Some((program, arguments(pid)))
+}
+
+fn arguments(pid: Pid) -> Vec<OsString> {
+    let line = fs::read(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).unwrap_or_default();
+    line.trim_suffix(b"\0").split_str("\0").skip(1).map(|argument| os(argument).into()).collect()
 }
 
 fn driver() -> Option<(Pid, PathBuf)> {

@@ -5,6 +5,7 @@
 //! wrote the bitcode is preferred. A tool that is older than the bitcode is never chosen.
 
 mod cuda;
+pub mod nvcc;
 
 use std::collections::BTreeSet;
 use std::fs;

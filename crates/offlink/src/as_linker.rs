@@ -11,12 +11,11 @@ use offlink_link::diagnostic::Result;
 use offlink_link::{Outcome, Purpose, correct_hooks, find_real_linker, has_device_code};
 use offlink_run::{Error, real_linker};
 
-use crate::link;
-use crate::settings;
+use crate::{link, nvcc, settings};
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let has_read_a_stream = response::names_a_stream(&words);
-    let expanded = response::expand(words.clone())?;
+    let expanded = nvcc::with_device_link_options(response::expand(words.clone())?)?;
     let mut line = match CommandLine::parse_as_linker(&expanded) {
         // The real linker will refuse it too, in its own words.
         Err(offlink_args::Error::MissingArgument(_)) => CommandLine::default(),

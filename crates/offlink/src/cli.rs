@@ -12,7 +12,8 @@ use crate::settings;
 use crate::shims::ProgramRole;
 use crate::terminal::{SPEAKER, print};
 use crate::{
-    as_linker, as_lld, bundler, cache, check, device_link, doctor, inspect, link, packager, shims,
+    as_linker, as_lld, bundler, cache, check, device_link, doctor, inspect, link, nvcc, packager,
+    shims,
 };
 
 /// Links the GPU code inside object files, in place of clang-linker-wrapper.
@@ -38,7 +39,7 @@ enum Command {
     Shims {
         /// The directory; it is made if need be
         dir: PathBuf,
-        /// Also stand in for ld, ld.lld and the like, for gcc, gfortran, mpicc, rustc and CMake
+        /// Also stand in for ld, ld.lld and the like, for gcc, gfortran, mpicc, rustc and CMake, and for nvcc
         #[arg(long)]
         linker: bool,
     },
@@ -117,6 +118,7 @@ pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         ProgramRole::Wrapper => run_wrapper(&program, arguments)?,
         ProgramRole::Linker => as_linker::run(&program, arguments)?,
         ProgramRole::Lld => as_lld::run(&program, arguments)?,
+        ProgramRole::Nvcc => nvcc::run(&program, arguments)?,
         ProgramRole::Bundler => bundler::run(arguments)?,
         ProgramRole::Packager => packager::run(arguments)?,
     }
@@ -191,7 +193,8 @@ fn man_page() -> std::io::Result<Vec<u8>> {
 }
 
 fn run_wrapper(program: &Path, arguments: Vec<OsString>) -> Result<()> {
-    let mut line = CommandLine::parse(&response::expand(arguments)?)?;
+    let mut line =
+        CommandLine::parse(&nvcc::with_device_link_options(response::expand(arguments)?)?)?;
     if is_for_hipstdpar() {
         line.wrapper.device_compiler.push("amdgcn-amd-amdhsa=--hipstdpar".into());
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use offlink_args::{CommandLine, LinkerLine, Meaning, response};
+use offlink_args::{CommandLine, InputName, LinkerLine, Meaning, NvccLine, NvccPhase, response};
 use offlink_link::Purpose;
 use offlink_link::diagnostic::{Diagnostic, Result};
 
@@ -18,12 +18,46 @@ Usage: offlink device-link -o OUT.o [LINK OPTIONS] INPUTS...
 
 The first writes an object that registers the images; give it to any linker, with the same inputs.
 With -r the output also holds the host code, and needs no offload tools to be linked.
-Inputs are objects, archives, -L and -l. -dlto asks for LTO, as it does of nvcc.
+Inputs are objects, archives, -L and -l.
+It also takes the options of `nvcc -dlink`, such as -arch, -gencode, -dlto, -G and -Xnvlink.
 `offlink --help` lists the link options.
 ";
 
+/// Files that nvcc would compile first.
+const SOURCES: [&str; 7] = ["cu", "c", "cc", "cpp", "cxx", "fatbin", "ltoir"];
+/// Files that are device code alone.
+const BARE_CODE: [&str; 2] = ["cubin", "ptx"];
+
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
-    let mut line = CommandLine::parse(&response::expand(words)?)?;
+    // This `-r` is not nvcc's.
+    let is_own = |words: &[OsString]| match words[0] == "-r" {
+        true => Some(1),
+        false => CommandLine::length_of_link_option(words),
+    };
+    link(program, checked(NvccLine::parse(&response::expand(words)?, is_own)?)?)
+}
+
+/// The same for a line that is meant for `nvcc -dlink`.
+pub fn run_as_nvcc(program: &Path, words: Vec<OsString>) -> Result<()> {
+    link(program, parse(words)?)
+}
+
+/// Reads a line that is meant for `nvcc -dlink`.
+pub fn parse(words: Vec<OsString>) -> Result<NvccLine> {
+    checked(NvccLine::parse(&response::expand(words)?, |_| None)?)
+}
+
+fn checked(mut line: NvccLine) -> Result<NvccLine> {
+    if line.phase == NvccPhase::Other {
+        return Err(Diagnostic::new(
+            "device-link is given an option of nvcc's for compiling, such as -c",
+        ));
+    }
+    line.problem.take().map_or(Ok(line), |problem| Err(problem.into()))
+}
+
+fn link(program: &Path, nvcc: NvccLine) -> Result<()> {
+    let mut line = CommandLine::parse(&[nvcc.link_options, nvcc.run_options, nvcc.rest].concat())?;
     if line.host.has(Meaning::Query) || line.host.arguments == ["-h"] {
         print(HELP);
         return Ok(());
@@ -34,20 +68,60 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     }
     let purpose =
         if line.host.has(Meaning::Relocatable) { Purpose::Library } else { Purpose::DeviceOnly };
+    let mut words = Vec::new();
+    for (meaning, option) in line.host.options() {
+        match meaning {
+            Meaning::File if has_extension(&option[0], &SOURCES) => {
+                let message = format!("{}: device-link compiles nothing", option[0].display());
+                return Err(Diagnostic::new(message).help("compile it first, with `nvcc -dc`"));
+            }
+            Meaning::File if has_extension(&option[0], &BARE_CODE) => {
+                let for_nvlink = OsString::from_iter(["nvptx64=".as_ref(), &*option[0]]);
+                line.wrapper.device_linker.push(for_nvlink);
+            }
+            // An archive that is named by its path is part of the library; one of `-l` is only used by it.
+            Meaning::File if purpose == Purpose::Library => words.extend([
+                "--whole-archive".into(),
+                option[0].clone(),
+                "--no-whole-archive".into(),
+            ]),
+            // They are for nvcc's host compiler, which has no part here.
+            Meaning::Other | Meaning::Emulation | Meaning::Entry if nvcc.forwards_unknown => {}
+            // No linker runs that would refuse it.
+            Meaning::Other if purpose == Purpose::DeviceOnly => {
+                let message = format!("device-link has no option {}", option[0].display());
+                return Err(Diagnostic::new(message).help("see `offlink device-link --help`"));
+            }
+            _ => words.extend_from_slice(option),
+        }
+    }
     if purpose == Purpose::Library {
-        line.host = with_whole_archives(&line.host)?;
+        words.extend(nvcc.for_host_linker);
         line.wrapper.linker_path.get_or_insert("ld".into());
+    }
+    line.host = LinkerLine::parse(&words)?;
+    if purpose == Purpose::DeviceOnly {
+        check_files(&line.host)?;
+    }
+    if let Some(directory) = offlink_link::cuda_library_directory(&line)? {
+        words.extend(["-L".into(), directory.into()]);
+        words.extend((!nvcc.lacks_device_runtime).then(|| "-lcudadevrt".into()));
+        line.host = LinkerLine::parse(&words)?;
     }
     link::run(program, &line, purpose).map(drop)
 }
 
-/// An archive that is named by its path is part of the library; one of `-l` is only used by it.
-fn with_whole_archives(line: &LinkerLine) -> Result<LinkerLine> {
-    let words = line.options().flat_map(|(meaning, words)| match meaning {
-        Meaning::File => {
-            vec!["--whole-archive".into(), words[0].clone(), "--no-whole-archive".into()]
+fn has_extension(path: &OsString, extensions: &[&str]) -> bool {
+    Path::new(path).extension().is_some_and(|own| extensions.iter().any(|known| own == *known))
+}
+
+/// No linker runs that would miss a file. A library of `-l` may be the system's, and nvcc lets it pass.
+fn check_files(line: &LinkerLine) -> Result<()> {
+    for input in line.inputs() {
+        if let InputName::Path(path) = &input.name {
+            let path = Path::new(path);
+            path.metadata().map_err(offlink_run::Error::io("cannot read", path))?;
         }
-        _ => words.into(),
-    });
-    Ok(LinkerLine::parse(&Vec::from_iter(words))?)
+    }
+    Ok(())
 }

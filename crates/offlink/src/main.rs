@@ -13,6 +13,7 @@ mod inspect;
 mod link;
 mod llvm_tool;
 mod logging;
+mod nvcc;
 mod out_of_memory;
 mod packager;
 mod settings;

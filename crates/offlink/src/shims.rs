@@ -8,7 +8,7 @@ use offlink_link::diagnostic::{Diagnostic, Result};
 use offlink_link::{collect2, files};
 use offlink_run::Error;
 
-use crate::as_lld;
+use crate::{as_lld, nvcc};
 
 /// Whose job offlink does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,7 @@ pub enum ProgramRole {
     Packager,
     Linker,
     Lld,
+    Nvcc,
 }
 
 const NAMES: [(&str, ProgramRole); 4] = [
@@ -40,6 +41,8 @@ impl ProgramRole {
             Some(role)
         } else if name == as_lld::NAME {
             Some(Self::Lld)
+        } else if name == nvcc::NAME {
+            Some(Self::Nvcc)
         } else if name.split('-').any(|part| LINKERS.contains(&part)) {
             Some(Self::Linker)
         } else {
@@ -54,6 +57,7 @@ pub fn install(directory: &Path, as_linker: bool) -> Result<()> {
     names.push(as_lld::NAME);
     if as_linker {
         names.extend(LINKERS);
+        names.push(nvcc::NAME);
     }
     let mut missing = Vec::new();
     for name in names {

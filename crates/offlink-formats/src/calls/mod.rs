@@ -13,7 +13,6 @@
 mod aarch64;
 mod x86_64;
 
-use bstr::ByteSlice;
 use foldhash::HashMap;
 use object::LittleEndian as LE;
 use object::elf;
@@ -136,10 +135,4 @@ fn defined_in<'data>(images: &[Image<'data>]) -> Result<HashMap<&'data [u8], Def
         }
     }
     Ok(defined)
-}
-
-/// Whether `nvcc -dlink` has linked device code in `file`. It lists each module that it has linked.
-pub(crate) fn is_linked_by_nvcc(file: &Elf) -> bool {
-    let modules = file.contents_by_name("__nv_module_id").unwrap_or_default();
-    modules.split_str("\0").any(|module| module.starts_with(b"def "))
 }

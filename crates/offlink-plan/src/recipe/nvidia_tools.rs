@@ -15,7 +15,7 @@ use crate::job::Job;
 use crate::options::DeviceOptions;
 use crate::step::{Arg, Tool};
 use crate::uncacheable::Uncacheable;
-use crate::user_options::is_ptxas_argument_understood;
+use crate::user_options::{UserOption, is_ptxas_argument_understood};
 
 /// How the device linker's options start that are for LTO, and not for nvlink.
 const LTO_OPTIONS: [&str; 4] = ["plugin-opt", "mllvm", "lto-", "save-temps"];
@@ -101,7 +101,7 @@ impl Compilation {
     pub fn begin_link(&self, builder: &JobBuilder) -> Command {
         let args = args!["-arch", builder.job.target.to_string(), "-o", Arg::Output("")];
         let mut command = Command::new(Tool::Nvlink, args);
-        if self.for_debugging {
+        if self.for_debugging || builder.job.is_for_cuda_debugger(&builder.settings.options) {
             command.push("-g");
         }
         command
@@ -112,6 +112,9 @@ impl Compilation {
 pub(super) fn finish_link(builder: &mut JobBuilder, mut command: Command) -> WorkFileId {
     let mut options = builder.linker_options();
     options.retain(|option| !is_for_lto(option));
+    if builder.job.kept.is_some() {
+        options.retain(|option| !says_what_is_kept(option));
+    }
     command.add_user_options(options);
     builder.add_last_step(command)
 }
@@ -147,6 +150,12 @@ fn is_for_lto(option: &[OsString]) -> bool {
     let Some(name) = option[0].as_bytes().strip_prefix(b"-") else { return false };
     let name = name.trim_prefix(b"-");
     LTO_OPTIONS.iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
+/// [`Job::kept`] has the effect of these.
+fn says_what_is_kept(option: &[OsString]) -> bool {
+    let option = UserOption::of_linker(option);
+    matches!(option.name(), b"kernels-used" | b"variables-used" | b"use-host-info")
 }
 
 fn sets_partitions(option: &[OsString]) -> bool {

@@ -3,7 +3,7 @@
 //! lld cannot read NVPTX bitcode, so the first step is `clang-nvlink-wrapper --lto-emit-asm`.
 //! A job of cubins alone starts no LLVM program.
 
-use offlink_formats::{Content, label};
+use offlink_formats::{Arch, Content, HostInfo, label};
 
 use super::builder::JobBuilder;
 use super::command::InputFile;
@@ -11,8 +11,10 @@ use super::inputs::add_input_files;
 use super::nvidia_tools::{Compilation, assemble, empty_cubin, finish_link};
 use super::{clang, nvptx_lto};
 use crate::error::{Error, ImageProblem};
+use crate::finish::Finish;
 use crate::ids::WorkFileId;
 use crate::job::Job;
+use crate::step::Contents;
 
 pub(super) fn link(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
     check_cubins(builder.job)?;
@@ -44,10 +46,37 @@ pub(super) fn link(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
         // nvlink refuses to run without a file, and a runtime still expects an image.
         cubins.push(empty_cubin(builder));
     }
+    add_host_info(builder, &mut cubins)?;
     let mut command = compilation.begin_link(builder);
     command.add_inputs(&cubins);
     builder.add_linker_files(&mut command);
     Ok(finish_link(builder, command))
+}
+
+/// Puts each cubin into an object, the first with what the job keeps. Only so does nvlink drop exactly
+/// what it drops for nvcc: `--kernels-used` matches parts of names. Unlike nvcc's own objects, these do
+/// not change with the host code.
+fn add_host_info(builder: &mut JobBuilder, cubins: &mut [InputFile]) -> Result<(), Error> {
+    let (Some(kept), &Arch::Nvptx(sm)) = (&builder.job.kept, &builder.job.target.arch) else {
+        return Ok(());
+    };
+    for (number, cubin) in cubins.iter_mut().enumerate() {
+        let info = if number == 0 { kept.clone() } else { HostInfo::default() };
+        let finish = Finish::WithHostInfo(info, sm);
+        let name = builder.file_name(&format!("{number}.o"));
+        let file = &mut builder.steps.files[cubin.id];
+        // The file of an input may be another job's too.
+        if let Contents::Given(bytes) = &file.contents {
+            let origin = file.origin.clone();
+            let object = finish.apply(bytes).map_err(|error| {
+                Error::in_image(&origin, &builder.job.target, ImageProblem::Unfinished(error))
+            })?;
+            cubin.id = builder.steps.given(name, &origin, object.into());
+        } else {
+            (file.name, file.contents) = (name, Contents::Produced(Some(finish)));
+        }
+    }
+    Ok(())
 }
 
 /// `files`, with a cubin in the place of each file of PTX.

@@ -12,7 +12,7 @@ use offlink_plan::{CudaOrigin, CudaRelease};
 use crate::process::ask;
 use crate::search::{directories_in, in_directory};
 
-const USUAL_ROOTS: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"];
+pub(super) const USUAL_ROOTS: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"];
 /// `cuda.h` states its version within this many bytes.
 const HEADER_START: u64 = 32 << 10;
 

@@ -7,7 +7,7 @@ use offlink_files::{keep, map_file};
 use offlink_formats::elf::Elf;
 use offlink_formats::entries::OffloadEntry;
 use offlink_formats::program::{self, DeviceLink, DeviceLinker};
-use offlink_formats::{Family, Image, OffloadKind, Target};
+use offlink_formats::{Family, HostInfo, Image, OffloadKind, Target, mark};
 use offlink_link::diagnostic::{Diagnostic, Result};
 use offlink_link::{Contents, TargetContents};
 
@@ -39,7 +39,7 @@ pub enum Excuse {
     /// Clang registers a variable in a team's memory, for which a GPU's image has no symbol. All that a
     /// finished program shows of that is that the variable has no initial value.
     TeamVariable,
-    /// nvcc has nvlink drop what host code registers and never uses.
+    /// nvlink drops what the host code of nvcc's objects registers and never uses.
     DroppedByNvlink,
 }
 
@@ -69,16 +69,23 @@ pub fn judge(path: &Path) -> Result<Verdict> {
     if Elf::parse(bytes).is_ok_and(|file| file.is_relocatable()) && !registered.own.is_empty() {
         return Err(Diagnostic::new("it is an object whose device code has not been linked yet"));
     }
-    let mut entries: IndexSet<_> =
-        registered.own.iter().chain(&registered.sealed).copied().collect();
+    let in_tables: IndexSet<_> = registered.own.iter().chain(&registered.sealed).copied().collect();
+    let mut entries = in_tables.clone();
     entries.extend(program::registered_by_calls(bytes, &images)?);
     let counted_in_images = add_unread_kernels(&mut entries, &images)?;
     let device_links = program::device_links(bytes, &images, &registered)?;
 
     let contents = Contents::of(&images)?;
     let (mut nowhere, mut excused) = (Vec::new(), Vec::new());
+    let by_nvcc = device_links.iter().any(|link| link.linker == DeviceLinker::Nvcc);
+    // The host linker may have collected the host information as garbage.
+    let host_uses =
+        mark::has_unused_dropped(bytes).then(|| HostInfo::read(bytes).unwrap_or_default());
     for &entry in entries.iter().filter(|entry| !contents.hold(entry)) {
-        match excuse(&entry, &contents, &device_links) {
+        // What is in a table is clang's, which offlink never lets nvlink drop.
+        let is_unnamed = host_uses.as_ref().is_some_and(|uses| !uses.names(&entry));
+        let may_be_unused = by_nvcc || is_unnamed && !in_tables.contains(&entry);
+        match excuse(&entry, &contents, may_be_unused) {
             Some(excuse) => excused.push((entry, excuse)),
             None => nowhere.push(entry),
         }
@@ -127,7 +134,7 @@ fn add_unread_kernels(
     Ok(unread)
 }
 
-fn excuse(entry: &OffloadEntry, contents: &Contents, links: &[DeviceLink]) -> Option<Excuse> {
+fn excuse(entry: &OffloadEntry, contents: &Contents, may_be_unused: bool) -> Option<Excuse> {
     let targets = || contents.targets().iter().filter(|target| target.serves(entry));
     if entry.kind == Some(OffloadKind::OpenMp)
         && entry.is_uninitialized
@@ -136,9 +143,7 @@ fn excuse(entry: &OffloadEntry, contents: &Contents, links: &[DeviceLink]) -> Op
     {
         return Some(Excuse::TeamVariable);
     }
-    if entry.kind.is_none_or(|kind| kind == OffloadKind::Cuda)
-        && links.iter().any(|link| link.linker == DeviceLinker::Nvcc)
-    {
+    if entry.kind.is_none_or(|kind| kind == OffloadKind::Cuda) && may_be_unused {
         return Some(Excuse::DroppedByNvlink);
     }
     None
