@@ -140,3 +140,54 @@ fn nvidia_s_libraries_read_as_cuobjdump_reads_them() {
         assert!(checked > 20, "{library}");
     }
 }
+
+#[test]
+fn a_diff_lists_what_has_changed_and_fails_on_growth() {
+    for (extension, flags) in [("hip", ""), ("cu", "-foffload-lto")] {
+        let sandbox = Sandbox::new();
+        // The symbol of a static kernel depends on the name of its file.
+        for (name, length, extra) in [("old", 100, "gone"), ("new", 105, "fresh")] {
+            let source = format!(
+                "static __global__ void same(int *p) {{ *p = 1; }}
+                 __global__ void grows(int *p) {{ __shared__ volatile int s[{length}]; s[*p] = 1; *p = s[p[1]]; }}
+                 __global__ void {extra}() {{}}
+                 void launch() {{ same<<<1, 1>>>(nullptr); }}"
+            );
+            sandbox.compile(&format!("{name}.{extension}"), &source, flags);
+            sandbox.link(&format!("-shared {name}.o -o {name}")).ok();
+        }
+        let text = sandbox.ok("offlink inspect --diff old new");
+        assert!(text.starts_with("Kernels: 1 changed, 1 added, 1 removed, 1 the same"), "{text}");
+        assert!(text.contains("400 -> 420"), "{text}");
+        sandbox.ok("offlink inspect --diff new old --fail-on shared");
+        sandbox.ok("offlink inspect --diff old new --fail-on spills,scratch,lds --tolerance 5");
+        let failed = sandbox
+            .run("offlink inspect --diff old new --fail-on scratch,shared --tolerance 4 --json")
+            .fails_with(&["new has regressed in shared", "grows(int*)"]);
+        let report: serde_json::Value = serde_json::from_str(&failed.output).unwrap();
+        let change = &report["changes"][2];
+        assert_eq!(change["regressions"], serde_json::json!(["shared"]));
+        assert_eq!([&change["old"]["shared_bytes"], &change["new"]["shared_bytes"]], [400, 420]);
+        sandbox
+            .run("offlink inspect --diff old new.o")
+            .fails_with(&["new.o", "no kernel in machine"]);
+        sandbox.run("offlink inspect --diff old").fails_with(&["two files"]);
+    }
+}
+
+#[test]
+fn a_diff_shows_spills() {
+    let sandbox = Sandbox::new();
+    for (name, limit) in [("old", 256), ("new", 24)] {
+        let loads = String::from_iter((0..80).map(|n| format!("float x{n} = p[{n}];")));
+        let stores = String::from_iter((0..80).map(|n| format!("p[{n}] = x{n};")));
+        let source = format!(
+            "__attribute__((amdgpu_num_vgpr({limit}), amdgpu_flat_work_group_size(1, 64)))
+             __global__ void k(volatile float *p) {{ {loads} {stores} }}"
+        );
+        sandbox.compile("k.hip", &source, "--offload-arch=gfx906");
+        sandbox.link(&format!("-shared k.o -o {name}")).ok();
+    }
+    sandbox.run("offlink inspect --diff old new --fail-on spills").fails_with(&["in spills"]);
+    sandbox.ok("offlink inspect --diff old new --fail-on shared");
+}

@@ -13,6 +13,7 @@ mod command_line;
 mod device_link;
 mod differential;
 mod errors;
+mod explain;
 mod failure;
 mod foreign;
 mod generated;

@@ -28,7 +28,7 @@ const EIATTR_MIN_STACK_SIZE: u64 = 0x12;
 const EIATTR_REGCOUNT: u64 = 0x2f;
 
 /// One kernel. Only machine code has figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel<'data> {
     /// Its symbol.
     pub name: &'data [u8],
@@ -38,6 +38,8 @@ pub struct Kernel<'data> {
     pub registers: Option<u64>,
     /// AMDGPU's scalar registers.
     pub scalar_registers: Option<u64>,
+    /// How many vector and scalar registers are spilled. Only AMDGPU's images say.
+    pub spills: Option<u64>,
     /// The bytes of shared memory (LDS) that it takes before any is added at launch.
     pub shared: Option<u64>,
     /// The bytes of stack and local memory for each thread.
@@ -122,6 +124,10 @@ fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
         code_size: None,
         registers: number(".vgpr_count"),
         scalar_registers: number(".sgpr_count"),
+        spills: [".vgpr_spill_count", ".sgpr_spill_count"]
+            .into_iter()
+            .filter_map(number)
+            .reduce(u64::saturating_add),
         shared: number(".group_segment_fixed_size"),
         scratch: number(".private_segment_fixed_size"),
     })

@@ -81,7 +81,9 @@ fn link_host(
 ) -> Result<(HostLink, OutputCheck)> {
     let registration = payloads::write_registration(link, selection, linked)?;
     release_pages();
-    let host_link = host::link(link, selection, registration.as_deref(), wants_trace)?;
+    let host_link = link
+        .recorder
+        .time_host_link(|| host::link(link, selection, registration.as_deref(), wants_trace))?;
     Ok((host_link, verify::output(link, selection, linked)?))
 }
 

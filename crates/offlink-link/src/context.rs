@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use offlink_args::{CommandLine, LinkerLine, WrapperOptions, response};
 use offlink_formats::Triple;
@@ -12,6 +13,7 @@ use crate::diagnostic::Result;
 use crate::host::linker::HostLinker;
 use crate::host::output::PendingOutput;
 use crate::old_driver::names;
+use crate::record::{Ending, Recorder};
 use crate::settings::Settings;
 
 /// All that a link is given.
@@ -51,6 +53,8 @@ pub trait Console {
     fn messages(&self, text: &[u8]);
     /// A warning of offlink's own.
     fn warning(&self, message: String);
+    /// Advice for somebody who has waited for the link. A build log does not get it.
+    fn hint(&self, message: String);
 }
 
 pub(crate) struct Link<'a> {
@@ -63,8 +67,9 @@ pub(crate) struct Link<'a> {
     pub linker: HostLinker,
     pub directory: WorkDirectory,
     pub output: PendingOutput<'a>,
+    pub recorder: Recorder,
     program: &'a Path,
-    /// The output, unless that is a temporary file of the driver's.
+    /// The output, or what the driver makes of it if it is a temporary file.
     subject: PathBuf,
     toolchain: OnceCell<Toolchain>,
     cache: OnceCell<Option<Cache>>,
@@ -74,13 +79,17 @@ impl<'a> Link<'a> {
     pub fn new(request: Request<'a>, host: Triple, linker: HostLinker) -> Self {
         let Request { program, command_line, purpose, settings, console } = request;
         let (options, line) = (&command_line.wrapper, &command_line.host);
-        let subject = match purpose {
-            Purpose::Image => names::of_output(line.output()),
-            _ => line.output().into(),
+        let subject = if purpose == Purpose::Image || options.emit_fatbin_only {
+            names::of_output(line.output())
+        } else {
+            line.output().into()
         };
+        // Saved files go beside the real output.
+        let beside = if options.save_temps { line.output() } else { &subject };
         Self {
-            directory: work_directory(&subject, options, &settings),
+            directory: work_directory(beside, options, &settings),
             output: PendingOutput::new(line.output()),
+            recorder: Recorder::default(),
             purpose,
             options,
             line,
@@ -103,6 +112,16 @@ impl<'a> Link<'a> {
         }
         let settings = self.settings.cache.as_ref()?;
         self.cache.get_or_init(|| Cache::open(settings, &self.subject)).as_ref()
+    }
+
+    /// Leaves the record of a link that began at `start`, and finishes with the cache.
+    pub fn finish(&self, start: Instant, succeeded: bool) {
+        self.recorder.mention_slow_options(self.console);
+        if let Some(Some(cache)) = self.cache.get() {
+            let ending = Ending { succeeded, duration: start.elapsed() };
+            self.recorder.store(cache, &self.subject, ending, self.purpose == Purpose::Image);
+        }
+        self.finish_cache();
     }
 
     /// Records the statistics and evicts, if the cache has been used.

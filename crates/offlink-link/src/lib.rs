@@ -26,12 +26,14 @@ mod nvcc_warnings;
 mod old_driver;
 mod openmp_runtime;
 mod payloads;
+pub mod record;
 mod selection;
 mod settings;
 mod tools;
 mod verify;
 
 use std::path::Path;
+use std::time::Instant;
 
 use offlink_args::{CommandLine, Meaning};
 use offlink_extract::{Evidence, Inputs};
@@ -71,6 +73,7 @@ pub fn link(request: Request) -> Result<Outcome> {
     if request.purpose == Purpose::Image {
         return old_driver::link(request);
     }
+    let start = Instant::now();
     let stated_host = triple::stated(request.command_line);
     let linker = host_linker(
         request.command_line,
@@ -89,7 +92,7 @@ pub fn link(request: Request) -> Result<Outcome> {
     } else {
         tracing::info_span!("link").in_scope(|| link_until_confirmed(&link, inputs))
     };
-    link.finish_cache();
+    link.finish(start, outcome.is_ok());
     outcome
 }
 

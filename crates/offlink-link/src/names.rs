@@ -24,11 +24,27 @@ pub fn base_name(name: &[u8]) -> String {
         .unwrap_or_else(|| name.to_str_lossy().into())
 }
 
-fn demangle(name: &[u8], options: &DemangleOptions) -> Option<String> {
-    // Clang makes a static's name unique with a suffix.
+/// A readable name that stays the same if the source moves, or is compiled in another directory.
+pub fn lasting(name: &[u8]) -> String {
+    match target_region(name) {
+        Some((function, _)) => format!("a target region in {}", readable(function)),
+        None => readable(without_file_id(name)),
+    }
+}
+
+/// To make a static's name unique, clang appends a hash, and nvcc puts one in front with its length.
+fn without_file_id(name: &[u8]) -> &[u8] {
+    let after_nvcc_id = || {
+        let (length, rest) = name.strip_prefix(b"__nv_static_")?.split_once_str("_")?;
+        rest.get(length.to_str().ok()?.parse::<usize>().ok()?..)?.strip_prefix(b"_")
+    };
+    let name = after_nvcc_id().unwrap_or(name);
     let suffix = [".", "__static__", "__intern__"].iter().filter_map(|mark| name.find(mark)).min();
-    let mangled =
-        Some(&name[..suffix.unwrap_or(name.len())]).filter(|name| name.starts_with(b"_Z"))?;
+    &name[..suffix.unwrap_or(name.len())]
+}
+
+fn demangle(name: &[u8], options: &DemangleOptions) -> Option<String> {
+    let mangled = Some(without_file_id(name)).filter(|name| name.starts_with(b"_Z"))?;
     let mut text = Bounded(String::new());
     Symbol::new(mangled).ok()?.structured_demangle(&mut text, options).ok()?;
     Some(text.0)
@@ -64,6 +80,8 @@ mod tests {
             readable(b"__omp_offloading_fe_98c_main_l8")
                 .ends_with("(the target region in main, line 8)")
         );
+        assert_eq!(readable(b"__nv_static_19__10a1befb_4_k_cu_dv__Z2k2Pi"), "k2(int*)");
+        assert_eq!(lasting(b"__omp_offloading_fe_98c_main_l8"), "a target region in main");
         assert_eq!(base_name(b"_Z6reducePfi"), "reduce");
     }
 }

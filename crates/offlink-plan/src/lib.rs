@@ -31,7 +31,7 @@ pub use ids::{JobId, SourceId, StepId, WorkFileId};
 pub use job::{Job, JobInput, duplicates, undefined};
 pub use jobs::plan_jobs;
 pub use kept::kept;
-pub use offlink_formats::CudaRelease;
+pub use offlink_formats::{CudaRelease, define_id};
 pub use options::DeviceOptions;
 pub use recipe::{Plan, Planner, Strategy};
 pub use source::{Role, Source};

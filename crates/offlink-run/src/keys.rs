@@ -47,15 +47,10 @@ impl<'link> Keys<'link> {
         Self { cache, steps, tools }
     }
 
-    /// `None` if the step is not to be cached, which is counted and logged.
-    pub fn of_step(&self, step: &Step, files: &WorkFiles) -> Option<StepKey> {
-        match self.try_of_step(step, files) {
-            Ok(key) => Some(key),
-            Err(reason) => {
-                self.cache.count_bypass(&step.name(), &reason);
-                None
-            }
-        }
+    /// Fails if the step is not to be cached, which is counted and logged.
+    pub fn of_step(&self, step: &Step, files: &WorkFiles) -> Result<StepKey, Bypass> {
+        let key = self.try_of_step(step, files);
+        key.inspect_err(|reason| self.cache.count_bypass(&step.name(), reason))
     }
 
     fn try_of_step(&self, step: &Step, files: &WorkFiles) -> Result<StepKey, Bypass> {

@@ -35,6 +35,19 @@ pub struct Run<'link> {
     pub release_memory: fn(),
     /// Judges each output before it is stored or used. Entries have a checksum, so hits need no second look.
     pub check_output: fn(Tool, &[u8]) -> Result<(), Flaw>,
+    /// The kernels that a work file defines.
+    pub kernels_in: fn(&[u8]) -> Vec<KernelCode>,
+    /// A symbol as people know it.
+    pub readable: fn(&[u8]) -> String,
+}
+
+/// A kernel in a work file.
+#[derive(Debug)]
+pub struct KernelCode {
+    /// Its symbol.
+    pub symbol: Vec<u8>,
+    /// The size of its machine code, if it has any yet.
+    pub size: Option<u64>,
 }
 
 impl Run<'_> {

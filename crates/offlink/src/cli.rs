@@ -12,8 +12,8 @@ use crate::settings;
 use crate::shims::ProgramRole;
 use crate::terminal::{SPEAKER, print};
 use crate::{
-    as_linker, as_lld, bundler, cache, check, device_link, doctor, inspect, link, nvcc, packager,
-    shims,
+    as_linker, as_lld, bundler, cache, check, device_link, doctor, explain, inspect, link, nvcc,
+    packager, shims,
 };
 
 /// Links the GPU code inside object files, in place of clang-linker-wrapper.
@@ -48,6 +48,8 @@ enum Command {
     DeviceLink(Unparsed),
     /// Say whether each kernel that a program or library registers is in its images, and who linked them
     Check(check::Options),
+    /// Say where the time of a link went, what it compiled and why, and what would make it faster
+    Explain(explain::Options),
     /// Show the device code in any file: images, targets, sizes and kernels
     Inspect(inspect::Options),
     /// Do the job of clang-offload-bundler, with its options
@@ -142,6 +144,7 @@ fn run_command(program: &Path, command: Command) -> Result<ExitCode> {
         Command::Shims { dir, linker } => shims::install(&dir, linker)?,
         Command::DeviceLink(Unparsed { arguments }) => device_link::run(program, arguments)?,
         Command::Check(options) => return check::run(&options),
+        Command::Explain(options) => explain::run(&options)?,
         Command::Inspect(options) => inspect::run(&options)?,
         Command::Bundle(Unparsed { arguments }) => bundler::run(arguments)?,
         Command::Package(Unparsed { arguments }) => packager::run(arguments)?,

@@ -9,6 +9,7 @@ mod cli;
 mod device_link;
 mod doctor;
 mod dry_run;
+mod explain;
 mod inspect;
 mod link;
 mod llvm_tool;
@@ -18,6 +19,7 @@ mod out_of_memory;
 mod packager;
 mod settings;
 mod shims;
+mod table;
 mod terminal;
 mod time_trace;
 

@@ -1,6 +1,6 @@
 //! All that offlink prints.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use offlink_link::Console;
@@ -23,6 +23,12 @@ impl Console for Terminal {
 
     fn warning(&self, message: String) {
         warn(message);
+    }
+
+    fn hint(&self, message: String) {
+        if std::io::stderr().is_terminal() {
+            print_messages(labelled("note", &message));
+        }
     }
 }
 

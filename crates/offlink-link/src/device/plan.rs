@@ -19,7 +19,7 @@ use crate::device::{explain, host_runtime};
 use crate::device_inputs::{DeviceInputs, named_file};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::selection::Selection;
-use crate::tools;
+use crate::{names, record, tools};
 
 /// The device side of a link, ready to run.
 pub struct DeviceLink<'a> {
@@ -114,6 +114,8 @@ impl<'a> DeviceLink<'a> {
             show_progress: !link.options.verbose && !link.settings.is_logging,
             release_memory: release_pages,
             check_output,
+            kernels_in: record::kernels::in_file,
+            readable: names::readable,
         }
     }
 }

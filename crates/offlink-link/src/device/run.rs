@@ -85,6 +85,7 @@ impl DeviceLink<'_> {
                 _ => {}
             }
         }
+        self.link.recorder.set_selection(self.selection, self.link.cache());
         Ok(linked)
     }
 
@@ -105,13 +106,15 @@ impl DeviceLink<'_> {
                 takes_hits: jobs[job].takes_hits,
             }
         };
-        let (outcomes, launcher_warnings) = self
-            .runner(&plan.steps)
-            .reach(&Vec::from_iter(pending.iter().map(goal)))
+        let (recorder, goals) = (&self.link.recorder, Vec::from_iter(pending.iter().map(goal)));
+        let (outcomes, launcher_warnings) = recorder
+            .time_device_steps(|| self.runner(&plan.steps).reach(&goals))
             .map_err(|error| self.explain(error, plan))?;
 
         for (id, outcome) in pending.into_iter().zip(outcomes) {
             let job = &mut jobs[id];
+            recorder.add_runs(self.job(id), &plan.steps, &outcome.runs);
+            recorder.set_strategy(self.job(id), &job.strategy, job.whole_because.as_deref());
             let entries = match job.strategy {
                 Strategy::Linked(_) => shortcuts.entry(id),
                 _ => outcome.entries,

@@ -8,6 +8,8 @@ mod job;
 pub mod leftovers;
 pub mod names;
 
+use std::time::Instant;
+
 use offlink_extract::Inputs;
 use offlink_formats::{OffloadKind, mark};
 use offlink_run::signals;
@@ -22,18 +24,25 @@ use crate::selection::{Corrections, Selection};
 use crate::{Outcome, files};
 
 pub fn link(request: Request) -> Result<Outcome> {
+    let start = Instant::now();
     let line = &request.command_line.host;
-    let device_inputs = match job::read(line) {
-        Ok(device_inputs) => device_inputs,
+    let link = Link::new(request, triple::native(), HostLinker::new("".into(), line, None));
+    let result = match job::read(line) {
+        Ok(device_inputs) => {
+            let span = tracing::info_span!("link");
+            span.in_scope(|| write_image(&link, &device_inputs)).map(|()| Outcome::Done)
+        }
         Err(reason) => {
             tracing::info!("the real lld links, whole and not cached, because of {reason}");
-            return Ok(Outcome::NotNeeded);
+            // Any other caller finds nothing of offlink, not even a cache.
+            if !offlink_run::driver_arguments().is_empty() && link.cache().is_some() {
+                link.recorder.set_left_to_lld(format!("of {reason}"));
+            }
+            Ok(Outcome::NotNeeded)
         }
     };
-    let link = Link::new(request, triple::native(), HostLinker::new("".into(), line, None));
-    let result = tracing::info_span!("link").in_scope(|| write_image(&link, &device_inputs));
-    link.finish_cache();
-    result.map(|()| Outcome::Done)
+    link.finish(start, result.is_ok());
+    result
 }
 
 fn write_image(link: &Link, device_inputs: &DeviceInputs) -> Result<()> {

@@ -48,8 +48,13 @@ pub fn of_archive(path: &str) -> String {
     }
 }
 
-/// A name in the working directory that is the same in each link of this image.
+/// What the user calls the file that the image or fat binary at `path` ends up in: the driver's `-o`, or
+/// else a name that is the same each time.
 pub fn of_output(path: &Path) -> PathBuf {
+    let arguments = offlink_run::driver_arguments();
+    if let Some([_, output]) = arguments.array_windows().rfind(|[option, _]| option == "-o") {
+        return output.into();
+    }
     split_temporary(&path.to_string_lossy()).map_or_else(|| path.into(), |(name, _)| name.into())
 }
 

@@ -8,6 +8,7 @@ mod claim;
 mod digests;
 mod entry;
 mod evict;
+mod history;
 mod key;
 mod notes;
 mod own_files;
@@ -79,14 +80,11 @@ impl Cache {
                 return None;
             }
         };
-        let subjects = [output, Path::new(".")]
-            .into_iter()
-            .filter_map(|path| std::path::absolute(path).ok())
-            .collect();
+        let subjects = [history::one_spelling(output), std::env::current_dir().ok()];
         Some(Self {
             store,
             size_limit: settings.size_limit,
-            subjects,
+            subjects: subjects.into_iter().flatten().collect(),
             stats: Mutex::default(),
             added_bytes: 0.into(),
             facts: Mutex::default(),
@@ -137,12 +135,13 @@ impl Cache {
         Some(entry)
     }
 
-    /// Counts a step that has to run, by what has changed since its last link.
-    pub(crate) fn count_miss(&self, key: &Key) {
+    /// Counts a step that has to run, by what has changed since its last link. Returns that.
+    pub(crate) fn count_miss(&self, key: &Key) -> String {
         let miss = self.explain_miss(key);
         tracing::info!("{}: cache miss: {miss}", key.step);
         self.count(|stats| *stats.misses.entry(miss.category().into()).or_default() += 1);
         self.remember(key);
+        miss.to_string()
     }
 
     fn explain_miss(&self, key: &Key) -> Miss {
@@ -169,6 +168,11 @@ impl Cache {
     /// Tries to become the one link that does this step. `None` if another is doing it.
     pub(crate) fn claim(&self, key: &Key, watch: &mut Watch) -> Option<Claim> {
         Claim::take(&self.store, &key.digest(), watch)
+    }
+
+    /// This link's counts so far.
+    pub fn stats(&self) -> Stats {
+        self.stats.lock().map_or_default(|stats| stats.clone())
     }
 
     /// Records this link's counts, and evicts if the cache has outgrown its limit.

@@ -1,11 +1,19 @@
 //! What a run is for: sets of files that succeed or fail apart from each other.
 
-use offlink_plan::{StepId, Steps, WorkFileId};
-use typed_index_collections::{TiVec, ti_vec};
+use std::time::Duration;
+
+use offlink_plan::{StepId, Steps, WorkFileId, define_id};
+use typed_index_collections::{TiSlice, TiVec, ti_vec};
 
 use crate::cache::UsedEntries;
 use crate::error::Error;
+use crate::run::KernelCode;
 use crate::work_files::Output;
+
+define_id! {
+    /// The place of a goal among those of a run.
+    pub(super) struct GoalId;
+}
 
 /// Files that are wanted together. Two goals share no step.
 #[derive(Clone, Debug)]
@@ -25,6 +33,30 @@ pub struct Outcome {
     pub result: Result<Made, Error>,
     /// The entries that its steps have used or stored.
     pub entries: UsedEntries,
+    /// Its steps whose tools have run to the end.
+    pub runs: Vec<StepRun>,
+}
+
+/// A step that did not come from the cache.
+#[derive(Debug)]
+pub struct StepRun {
+    /// Which one.
+    pub step: StepId,
+    /// How long its tool took.
+    pub duration: Duration,
+    /// `None` if the link has no cache.
+    pub cause: Option<Cause>,
+    /// The kernels that it compiled. They are read only if the link has a cache.
+    pub kernels: Vec<KernelCode>,
+}
+
+/// Why the cache did not serve a step.
+#[derive(Debug)]
+pub enum Cause {
+    /// With what has changed since the last link.
+    Missed(String),
+    /// With what keeps it out of the cache.
+    Uncached(String),
 }
 
 /// The files of a goal that was reached.
@@ -36,12 +68,15 @@ pub struct Made {
     pub warnings: Vec<u8>,
 }
 
-/// For each step, the index of the goal that needs it.
-pub(super) fn of_steps(steps: &Steps, goals: &[Goal]) -> TiVec<StepId, Option<usize>> {
+/// For each step, the goal that needs it.
+pub(super) fn of_steps(
+    steps: &Steps,
+    goals: &TiSlice<GoalId, Goal>,
+) -> TiVec<StepId, Option<GoalId>> {
     let mut needed_by: TiVec<WorkFileId, _> = ti_vec![None; steps.files.len()];
-    for (index, goal) in goals.iter().enumerate() {
+    for (id, goal) in goals.iter_enumerated() {
         for &file in &goal.files {
-            needed_by[file] = Some(index);
+            needed_by[file] = Some(id);
         }
     }
     for step in steps.steps.iter().rev() {

@@ -7,7 +7,7 @@ use offlink_plan::{Step, StepId};
 use typed_index_collections::{TiSlice, TiVec, ti_vec};
 
 pub(super) struct StepGraph {
-    /// For each step, the work on the longest path from it to the end.
+    /// For each step, the time of the longest path from it to the end.
     critical_paths: TiVec<StepId, u64>,
     dependents: TiVec<StepId, Vec<StepId>>,
     missing_inputs: TiVec<StepId, usize>,
@@ -27,7 +27,8 @@ impl Ranked {
 }
 
 impl StepGraph {
-    pub fn new(steps: &TiSlice<StepId, Step>) -> Self {
+    /// `times` has an estimate for each step, in any one unit.
+    pub fn new(steps: &TiSlice<StepId, Step>, times: &TiSlice<StepId, u64>) -> Self {
         let mut graph = Self {
             critical_paths: ti_vec![0; steps.len()],
             dependents: ti_vec![Vec::new(); steps.len()],
@@ -41,9 +42,9 @@ impl StepGraph {
                 graph.missing_inputs[id] += 1;
             }
         }
-        for (id, step) in steps.iter_enumerated().rev() {
+        for id in steps.keys().rev() {
             let after = graph.dependents[id].iter().map(|&next| graph.critical_paths[next]).max();
-            graph.critical_paths[id] = step.weight + after.unwrap_or(0);
+            graph.critical_paths[id] = times[id].saturating_add(after.unwrap_or(0));
         }
         graph
     }

@@ -8,11 +8,12 @@ mod goals;
 mod graph;
 mod progress;
 mod slots;
+mod times;
 mod worker;
 
 use offlink_plan::JobId;
 
-pub use self::goals::{Goal, Made, Outcome};
+pub use self::goals::{Cause, Goal, Made, Outcome, StepRun};
 pub use self::slots::join_jobserver;
 use crate::cache::Key;
 use crate::error::Error;
@@ -33,6 +34,6 @@ impl Run<'_> {
     /// Any other stops all tools, and is the error.
     pub fn reach(&self, goals: &[Goal]) -> Result<(Vec<Outcome>, Vec<u8>), Error> {
         let _span = tracing::info_span!("device link").entered();
-        dispatch::run(self, goals)
+        dispatch::run(self, goals.as_ref())
     }
 }

@@ -1,5 +1,6 @@
 //! Shows each job's progress on a terminal, once a link has taken a second. It leaves no trace.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -7,6 +8,8 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use offlink_plan::{JobId, Step, StepId};
 use typed_index_collections::TiSlice;
+
+use super::worker::Worker;
 
 const DELAY: Duration = Duration::from_secs(1);
 const TEMPLATE: &str = "offlink: {prefix:24} {pos}/{len} steps  {elapsed:>4}  {wide_msg}";
@@ -16,6 +19,8 @@ pub(super) struct Progress {
     start: Instant,
     screen: Option<MultiProgress>,
     bars: BTreeMap<JobId, ProgressBar>,
+    /// What each step that has been shown is doing. Finding that out means reading its inputs.
+    activities: BTreeMap<StepId, String>,
 }
 
 /// Where a step is.
@@ -31,14 +36,28 @@ pub(super) enum Stage {
 impl Progress {
     pub fn new(wanted: bool) -> Self {
         let is_shown = wanted && std::io::stderr().is_terminal();
-        Self { is_shown, start: Instant::now(), screen: None, bars: BTreeMap::new() }
+        Self {
+            is_shown,
+            start: Instant::now(),
+            screen: None,
+            bars: BTreeMap::new(),
+            activities: BTreeMap::new(),
+        }
     }
 
-    pub fn show(&mut self, steps: &TiSlice<StepId, Step>, stages: &TiSlice<StepId, Stage>) {
+    /// Of the steps that have `started`, each job's line names the oldest.
+    pub fn show(
+        &mut self,
+        worker: &Worker,
+        stages: &TiSlice<StepId, Stage>,
+        started: impl Iterator<Item = (Instant, StepId)>,
+    ) {
         let elapsed = self.start.elapsed();
         if !self.is_shown || elapsed < DELAY {
             return;
         }
+        let steps = &worker.run.steps.steps;
+        let since = BTreeMap::from_iter(started.map(|(since, id)| (id, Reverse(since))));
         let mut jobs: BTreeMap<JobId, Vec<StepId>> = BTreeMap::new();
         for (id, step) in steps.iter_enumerated() {
             if let Some(job) = step.job {
@@ -47,20 +66,37 @@ impl Progress {
         }
         let screen = self.screen.get_or_insert_with(MultiProgress::new);
         for (job, ids) in jobs {
-            let Some(&busiest) = ids.iter().max_by_key(|&&id| stages[id]) else { continue };
+            let busiest = ids.iter().max_by_key(|&&id| (stages[id], since.get(&id)));
+            let Some(&busiest) = busiest else { continue };
             let step = &steps[busiest];
             let bar = self
                 .bars
                 .entry(job)
                 .or_insert_with(|| screen.add(new_bar(&step.label, ids.len(), elapsed)));
             bar.set_position(ids.iter().filter(|&&id| stages[id] == Stage::Done).count() as u64);
-            bar.set_message(match stages[busiest] {
-                Stage::Running => step.tool.name(),
+            let message = match stages[busiest] {
+                Stage::Running => {
+                    self.activities.entry(busiest).or_insert_with(|| activity(worker, step))
+                }
                 Stage::Elsewhere => "waiting for another link's result",
                 Stage::Queued => "waiting for its turn",
                 Stage::Done => "done",
-            });
+            };
+            bar.set_message(message.to_owned());
         }
+    }
+}
+
+/// Such as `ld.lld: 3 kernels, such as scale(float*)`.
+fn activity(worker: &Worker, step: &Step) -> String {
+    let tool = step.tool.name();
+    let kernels = if step.weight > 0 { worker.kernels_for(step) } else { Vec::new() };
+    let Some(first) = kernels.first() else { return tool.into() };
+    let name = (worker.run.readable)(&first.symbol).replace(char::is_control, "?");
+    match kernels.len() {
+        1 => format!("{tool}: {name}"),
+        // A long name is cut off at the edge of the screen, so the count comes first.
+        count => format!("{tool}: {count} kernels, such as {name}"),
     }
 }
 

@@ -9,7 +9,7 @@ use offlink_plan::{Step, StepId};
 use crate::cache::CacheEntry;
 use crate::error::Error;
 use crate::keys::{Keys, StepKey};
-use crate::run::Run;
+use crate::run::{KernelCode, Run};
 use crate::work_files::{WorkFiles, map};
 
 pub(super) struct Worker<'link> {
@@ -40,14 +40,14 @@ impl<'link> Worker<'link> {
         Ok(())
     }
 
-    /// Checks and stores the output of a tool that has reported success.
+    /// Checks and stores the output of a tool that has reported success. Returns what it has compiled.
     pub fn accept(
         &self,
         id: StepId,
         key: Option<&StepKey>,
         messages: &[u8],
         duration: Duration,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<KernelCode>, Error> {
         let step = &self.run.steps.steps[id];
         let path = self.files.path(step.output)?;
         let output = match map(&path) {
@@ -69,6 +69,24 @@ impl<'link> Worker<'link> {
             }
             self.files.set(step.output, entry, true)?;
         }
-        Ok(())
+        let has_compiled = step.weight > 0 && step.job.is_some() && self.keys.is_some();
+        Ok(if has_compiled { self.kernels_in(step, &output) } else { Vec::new() })
+    }
+
+    /// The kernels that a running step has been given.
+    pub fn kernels_for(&self, step: &Step) -> Vec<KernelCode> {
+        let inputs = step.inputs().filter_map(|id| map(&self.files.path(id).ok()?).ok());
+        inputs.flat_map(|input| self.kernels_in(step, &input)).collect()
+    }
+
+    /// The kernels in a file of `step`, under their real names.
+    fn kernels_in(&self, step: &Step, file: &[u8]) -> Vec<KernelCode> {
+        let mut kernels = (self.run.kernels_in)(file);
+        if let Some(finish) = self.files.finish_of(step.output) {
+            for kernel in &mut kernels {
+                kernel.symbol = finish.apply_to_messages(&kernel.symbol);
+            }
+        }
+        kernels
     }
 }

@@ -36,13 +36,14 @@ struct Image<'a> {
 }
 
 #[derive(Serialize)]
-struct Kernel<'a> {
+pub struct Kernel<'a> {
     code_bytes: Option<u64>,
     name: String,
     registers: Option<u64>,
     scalar_registers: Option<u64>,
     scratch_bytes: Option<u64>,
     shared_bytes: Option<u64>,
+    spills: Option<u64>,
     symbol: Cow<'a, str>,
 }
 
@@ -79,7 +80,7 @@ impl<'a> Image<'a> {
 }
 
 impl<'a> Kernel<'a> {
-    fn of(kernel: &offlink_formats::Kernel<'a>) -> Self {
+    pub fn of(kernel: &offlink_formats::Kernel<'a>) -> Self {
         Self {
             code_bytes: kernel.code_size,
             name: readable(kernel.name),
@@ -87,6 +88,7 @@ impl<'a> Kernel<'a> {
             scalar_registers: kernel.scalar_registers,
             scratch_bytes: kernel.scratch,
             shared_bytes: kernel.shared,
+            spills: kernel.spills,
             symbol: kernel.name.to_str_lossy(),
         }
     }

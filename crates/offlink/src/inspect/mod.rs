@@ -1,5 +1,6 @@
 //! `offlink inspect`: the device code in any file, and what it adds to the file's size.
 
+mod diff;
 mod json;
 mod options;
 mod report;
@@ -17,6 +18,9 @@ use self::report::Report;
 use crate::terminal::{print, print_json};
 
 pub fn run(options: &Options) -> Result<()> {
+    if options.diff {
+        return diff::run(options);
+    }
     let reports: Vec<Report> =
         options.files.iter().map(|path| Report::of(path, options)).collect::<Result<_>>()?;
     if let Some(directory) = &options.extract {

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::diff::Figure;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Objects, archives, bundles, fat binaries, libraries or programs
@@ -19,6 +21,15 @@ pub struct Options {
     /// Write each image, decompressed, to DIR/FILE.NUMBER.ARCH.EXTENSION
     #[arg(long, value_name = "DIR")]
     pub extract: Option<PathBuf>,
+    /// Take two files as OLD and NEW, and list the kernels whose figures differ
+    #[arg(long, conflicts_with_all = ["sizes", "extract"])]
+    pub diff: bool,
+    /// With --diff, fail if one of these has grown in any kernel
+    #[arg(long, value_name = "FIGURES", value_delimiter = ',', requires = "diff")]
+    pub fail_on: Vec<Figure>,
+    /// The growth that --fail-on allows
+    #[arg(long, value_name = "PERCENT", default_value_t = 0, requires = "fail_on")]
+    pub tolerance: u32,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

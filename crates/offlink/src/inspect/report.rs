@@ -54,7 +54,7 @@ impl<'a> Report<'a> {
                 options.arch.iter().any(|arch| is_named(&found.image.target, arch))
             });
         }
-        if options.kernels {
+        if options.kernels || options.diff {
             let read: Vec<_> = images.par_iter().map(|found| found.image.kernels()).collect();
             for (found, kernels) in images.iter_mut().zip(read) {
                 found.kernels = Some(kernels.map_err(|error| in_file(path)(found.blame(error)))?);

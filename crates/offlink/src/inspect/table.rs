@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 use super::options::Options;
 use super::report::{ListedImage, Report};
+use crate::table::aligned;
 
 /// How many members or kernels `--sizes` lists.
 const LARGEST: usize = 20;
@@ -142,32 +143,4 @@ fn largest<Name: Hash + Eq>(
 
 fn share(size: u64, report: &Report) -> String {
     format!("{:.0}%", size as f64 / report.size as f64 * 100.0)
-}
-
-/// A table; nothing if it has no rows. A heading that starts with `>` is that of a column of numbers.
-fn aligned<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let first = headings.map(|heading| heading.trim_prefix('>').to_owned());
-    let rows: Vec<_> = [first].into_iter().chain(rows).collect();
-    if rows.len() == 1 {
-        return String::new();
-    }
-    // The last column holds the user's names, which may be of any length.
-    let widths: Vec<usize> = (0..N - 1)
-        .map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0))
-        .collect();
-    let mut table = String::new();
-    for row in &rows {
-        let mut line = String::new();
-        for ((&width, cell), heading) in widths.iter().zip(row).zip(headings) {
-            if heading.starts_with('>') {
-                line += &format!("  {cell:>width$}");
-            } else {
-                line += &format!("  {cell:width$}");
-            }
-        }
-        line += &format!("  {}", row[N - 1]);
-        table += &printable(line.trim_end());
-        table.push('\n');
-    }
-    table
 }
