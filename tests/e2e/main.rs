@@ -23,6 +23,7 @@ mod install;
 mod launcher;
 mod limits;
 mod nvcc;
+mod nvcc_builds;
 mod old_driver;
 mod packager;
 #[path = "../fuzz/parsers.rs"]

@@ -5,8 +5,8 @@ use offlink_tests::{Sandbox, toolchains};
 
 use crate::support::{LINKERS, extract_image, images, launcher, main_calling, targets};
 
-const LTO_MAIN: &str = include_str!("nvcc/lto_main.cu");
-const TWICE: &str = "__device__ float twice(float x) { return 2 * x; }";
+pub const LTO_MAIN: &str = include_str!("nvcc/lto_main.cu");
+pub const TWICE: &str = "__device__ float twice(float x) { return 2 * x; }";
 const PTX_AND_IR: &str = "-gencode arch=compute_80,code=[compute_80,lto_80]";
 const ONLY_IR: &str = "-gencode arch=compute_80,code=lto_80";
 
@@ -42,7 +42,7 @@ fn main_kernel(sandbox: &Sandbox, file: &str) -> String {
     format!("{usage}\n{code}")
 }
 
-fn calls_twice(sandbox: &Sandbox, file: &str) -> bool {
+pub fn calls_twice(sandbox: &Sandbox, file: &str) -> bool {
     images(sandbox, file)[0].exports().unwrap().presence(b"_Z5twicef") != Presence::Absent
 }
 
@@ -194,7 +194,7 @@ fn members_that_nothing_names_are_taken_as_by_nvcc() {
         .fails_with(&["plugin_kernel of libplugins.a(plugin.o)"]);
 }
 
-fn release_of_image(sandbox: &Sandbox, file: &str) -> String {
+pub fn release_of_image(sandbox: &Sandbox, file: &str) -> String {
     images(sandbox, file)[0].cuda_release().as_ref().map(CudaRelease::to_string).unwrap()
 }
 
@@ -220,6 +220,160 @@ fn the_toolkit_is_that_of_the_objects_or_of_the_runtime() {
         sandbox.nvcc("twice", TWICE, ONLY_IR);
         let runtime = format!("-L{:?} -lcudart", toolchains::cuda(own).join("lib64"));
         assert_eq!(link(bin(other), &runtime), expected);
+    }
+}
+
+/// Compiles `NAME.o` with 40 KB of constants for a kernel that nothing launches. Its name, and the table's,
+/// hold names that the host does use.
+fn with_spare_kernel(sandbox: &Sandbox, name: &str, value: i32) {
+    let source = format!(
+        "__device__ int {name}_t; __constant__ float {name}_table[10000];
+         extern \"C\" __global__ void {name}_kernel_spare(float *p) {{ *p = {name}_table[(int)*p]; }}
+         extern \"C\" __global__ void {name}_kernel(float *p) {{ *p = 1; }}
+         extern \"C\" int {name}() {{
+           cudaMemcpyToSymbol({name}_t, \"abc\", 4); {name}_kernel<<<1, 1>>>(nullptr); return {value};
+         }}"
+    );
+    sandbox.nvcc(name, &source, "-arch=sm_80");
+}
+
+fn kernels(sandbox: &Sandbox, file: &str) -> String {
+    let kernels = images(sandbox, file)[0].kernels().unwrap();
+    let mut names = Vec::from_iter(kernels.iter().map(|it| String::from_utf8_lossy(it.name)));
+    names.sort();
+    names.join(" ")
+}
+
+#[test]
+fn what_no_host_code_can_name_is_dropped() {
+    let sandbox = Sandbox::new();
+    with_spare_kernel(&sandbox, "a", 0);
+    with_spare_kernel(&sandbox, "b", 0);
+    main_calling(&sandbox, &["a"]);
+    launcher(&sandbox, "clang.cu", "");
+    sandbox.compile("user.c", "void a_kernel_spare(); void *kernel = a_kernel_spare;", "");
+    sandbox.ok("cc -flto -fPIC -c user.c -o slim.o");
+    sandbox.ok("cc -shared user.o -o libuser.so");
+    sandbox.ok("offlink shims --linker linker");
+    let runtime = runtime(&sandbox).replace("-rdynamic", "");
+    let link = |inputs: &str| {
+        let linked =
+            sandbox.run(&format!("OFFLINK_LOG=info cc -B linker {inputs} {runtime} -o app")).ok();
+        sandbox.ok("offlink check app");
+        (kernels(&sandbox, "app"), linked.messages.matches("cache miss").count())
+    };
+    assert_eq!(link("main.o a.o b.o"), ("a_kernel b_kernel".into(), 2));
+    with_spare_kernel(&sandbox, "a", 77);
+    assert_eq!(link("main.o a.o b.o"), ("a_kernel b_kernel".into(), 0));
+    for (inputs, expected) in [
+        ("main.o a.o b.o clang.o", "a_kernel b_kernel clang_kernel"),
+        ("-shared a.o b.o", "a_kernel b_kernel"),
+        ("-shared main.o a.o b.o -Wl,--device-linker=--use-host-info", "a_kernel b_kernel"),
+        ("main.o a.o b.o user.o", "a_kernel a_kernel_spare b_kernel"),
+        ("main.o a.o b.o ./libuser.so", "a_kernel a_kernel_spare b_kernel"),
+        // Of these offlink cannot tell, and nvlink does not try.
+        ("-flto main.o a.o slim.o", "a_kernel a_kernel_spare"),
+        ("-shared main.o a.o", "a_kernel a_kernel_spare"),
+        ("-rdynamic main.o a.o", "a_kernel a_kernel_spare"),
+    ] {
+        assert_eq!(link(inputs).0, expected, "{inputs}");
+    }
+}
+
+#[test]
+fn a_vendor_s_library_adds_no_target_wherever_it_stands() {
+    let sandbox = Sandbox::new();
+    let source = |name| {
+        format!(
+            "extern \"C\" __global__ void {name}_kernel() {{}} extern \"C\" int {name}() {{ {name}_kernel<<<1, 1>>>(); return 0; }}"
+        )
+    };
+    sandbox.nvcc("mine", &source("mine"), "-gencode arch=compute_90a,code=sm_90a");
+    sandbox.nvcc(
+        "vendor",
+        &source("vendor"),
+        "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90",
+    );
+    sandbox.ok("ar rc libmine.a mine.o");
+    sandbox.ok("ar rc libvendor.a vendor.o");
+    main_calling(&sandbox, &["mine", "vendor"]);
+    for (inputs, warns) in [
+        ("libmine.a libvendor.a", false),
+        ("libvendor.a libmine.a", true),
+        ("-Wl,--whole-archive libvendor.a -Wl,--no-whole-archive mine.o", false),
+    ] {
+        let said =
+            sandbox.link(&format!("main.o {inputs} {} -o app", runtime(&sandbox))).ok().messages;
+        assert_eq!(
+            said.contains("libvendor.a has code for sm_80, sm_90, which is left out"),
+            warns,
+            "{said}"
+        );
+        assert_eq!(targets(&sandbox, "app"), "sm_90a", "{inputs}");
+        assert_eq!(kernels(&sandbox, "app"), "mine_kernel vendor_kernel");
+    }
+    let both =
+        "offlink device-link -o device.o mine.o libvendor.a -arch=compute_80 -code=sm_80,sm_90a";
+    assert!(sandbox.run(both).ok().messages.contains("there is no code for sm_80 in mine.o"));
+    assert_eq!(targets(&sandbox, "device.o"), "sm_90a sm_80");
+    sandbox.run(&format!("{both} -Werror all-warnings")).fails_with(&["no code for sm_80"]);
+    let other = sandbox.run("offlink device-link -o device.o mine.o libvendor.a -arch=sm_80");
+    other.fails_with(&["mine_kernel of mine.o", "-gencode arch=compute_80,code=sm_80"]);
+
+    // After nvcc's device link, the second library would call the first one's hook, and register nothing.
+    sandbox.ok("offlink device-link -o device.o libvendor.a");
+    for name in ["one", "two"] {
+        sandbox.ok(&format!("cc -shared device.o libvendor.a -o lib{name}.so"));
+    }
+    main_calling(&sandbox, &[]);
+    sandbox.ok(&format!(
+        "cc main.o -Wl,--no-as-needed ./libone.so ./libtwo.so {} -o app",
+        runtime(&sandbox)
+    ));
+    assert_eq!(sandbox.ok("./app").matches("cuda kernel vendor_kernel").count(), 2);
+}
+
+#[test]
+fn a_debug_image_is_marked_as_by_fatbinary() {
+    let sandbox = Sandbox::new();
+    sandbox.nvcc("twice", TWICE, "-arch=sm_80 -G");
+    sandbox.ok("offlink device-link --emit-fatbin-only twice.o -o own.fatbin");
+    sandbox.ok("offlink device-link twice.o -o device.o");
+    extract_image(&sandbox, "device.o");
+    sandbox.ok("fatbinary -64 -g --compress=false --create theirs.fatbin --image3=kind=elf,sm=80,file=image");
+    assert!(sandbox.read("own.fatbin") == sandbox.read("theirs.fatbin"));
+}
+
+#[test]
+fn errors_name_the_true_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.nvcc("main", LTO_MAIN, "-arch=sm_80");
+    sandbox.nvcc("twice", &format!("__host__ {TWICE}"), "-arch=sm_80");
+    sandbox.ok("nvcc -arch=sm_80 -c twice.cu -o whole.o");
+    nvcc_dlink(&sandbox, "twice.o");
+    sandbox.ok("ar rc libtwice.a twice.o dlink.o");
+    for (arguments, parts) in [
+        (
+            "libtwice.a",
+            &[
+                "libtwice.a(twice.o) defines it, but libtwice.a(dlink.o) has linked that code already",
+            ][..],
+        ),
+        (
+            "whole.o",
+            &["whole.o defines it, but only for the host: it was compiled without -rdc=true"],
+        ),
+        ("twice.o lost.o", &["cannot read lost.o"]),
+        ("twice.cu", &["twice.cu: device-link compiles nothing"]),
+        ("twice.o --dlink-opt", &["no option --dlink-opt"]),
+        ("twice.o -arch sm80", &["-arch sm80: expected an architecture"]),
+        ("twice.o -arch sm_99", &["sm_99"]),
+        ("twice.o -optf lost.txt", &["lost.txt"]),
+    ] {
+        sandbox
+            .run(&format!("offlink device-link -o device.o main.o {arguments}"))
+            .fails_with(parts);
+        assert!(!sandbox.path("device.o").exists());
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{Chunks, Content, Image, Keep, OffloadKind, Result, Sm, Target, compr
 /// The section of the fat binaries that the runtime is given.
 pub const SECTION: &str = ".nv_fatbin";
 /// The section of those that `nvcc -dc` writes for a later device link.
-pub(crate) const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
+pub const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
 
 // The header of a fat binary.
 const VERSION: Field = Field::u16(4);

@@ -3,12 +3,13 @@
 //! Its device code is linked and it registers itself, so a later link must neither link those images
 //! again nor join its entries with the rest of the program's. The unlinked images are removed, and
 //! the sections of entries, with the symbols at their ends, get a suffix that is unique to the file.
+//! So do those by which nvlink would find nvcc's code, which stays for the GPU driver's JIT.
 
 use object::LittleEndian as LE;
 use object::elf::SHF_ALLOC;
 use offlink_formats::elf::{Editor, Elf};
 use offlink_formats::entries::SectionName;
-use offlink_formats::{Chunks, Result, bundle, offload_binary};
+use offlink_formats::{Chunks, Result, bundle, fatbin, linked_modules, offload_binary};
 
 /// How many hexadecimal digits of the file's hash make up the suffix.
 const SUFFIX_DIGITS: usize = 16;
@@ -20,7 +21,10 @@ pub fn seal(data: &[u8]) -> Result<Chunks<'_>> {
     for section in &mut editor.sections {
         let holds_images = *section.name == *offload_binary::SECTION.as_bytes()
             || section.name.starts_with(bundle::MAGIC);
-        if SectionName::open(&section.name).is_some() {
+        let is_for_nvlink = [fatbin::RELOCATABLE_SECTION, linked_modules::SECTION]
+            .iter()
+            .any(|name| *section.name == *name.as_bytes());
+        if is_for_nvlink || SectionName::open(&section.name).is_some() {
             section.name.to_mut().extend(suffix.bytes());
         } else if holds_images && section.header.sh_flags.0 & SHF_ALLOC.0 == 0 {
             section.discard();

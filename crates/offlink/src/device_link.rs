@@ -7,8 +7,8 @@ use offlink_args::{CommandLine, InputName, LinkerLine, Meaning, NvccLine, NvccPh
 use offlink_link::Purpose;
 use offlink_link::diagnostic::{Diagnostic, Result};
 
-use crate::link;
 use crate::terminal::print;
+use crate::{link, nvcc};
 
 const HELP: &str = "\
 Links only the device code.
@@ -29,12 +29,15 @@ const SOURCES: [&str; 7] = ["cu", "c", "cc", "cpp", "cxx", "fatbin", "ltoir"];
 const BARE_CODE: [&str; 2] = ["cubin", "ptx"];
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
-    // This `-r` is not nvcc's.
-    let is_own = |words: &[OsString]| match words[0] == "-r" {
-        true => Some(1),
-        false => CommandLine::length_of_link_option(words),
+    let is_own = |words: &[OsString]| match words[0].as_encoded_bytes() {
+        // This is not nvcc's `-r`.
+        b"-r" => Some(1),
+        // As nvcc's option, it decides whether others count.
+        b"-dlto" | b"--dlto" => None,
+        _ => CommandLine::length_of_link_option(words),
     };
-    link(program, checked(NvccLine::parse(&response::expand(words)?, is_own)?)?)
+    let words = response::expand(nvcc::with_environment(&words))?;
+    link(program, checked(NvccLine::parse(&words, is_own)?)?)
 }
 
 /// The same for a line that is meant for `nvcc -dlink`.

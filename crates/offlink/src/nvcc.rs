@@ -142,7 +142,7 @@ fn toolkit_option(nvcc: &Path) -> Option<OsString> {
 }
 
 /// `words`, with the options that nvcc takes from the environment.
-fn with_environment(words: &[OsString]) -> Vec<OsString> {
+pub fn with_environment(words: &[OsString]) -> Vec<OsString> {
     let of = |name| response::split(env::var_os(name).unwrap_or_default().as_bytes());
     [&of("NVCC_PREPEND_FLAGS"), words, &of("NVCC_APPEND_FLAGS")].concat()
 }

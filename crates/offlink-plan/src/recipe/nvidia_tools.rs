@@ -85,6 +85,12 @@ impl Compilation {
                     arguments.push(os(argument).into());
                 }
             }
+            // nvlink adds this too. ptxas refuses it beside a level above 0.
+            let has_level =
+                arguments.iter().any(|it| it.as_bytes().starts_with(b"-O") || it == "-g");
+            if options.cuda_debug == Some(true) && !has_level {
+                arguments.push("-g".into());
+            }
         } else if self.for_debugging {
             arguments.extend(["-g", "--dont-merge-basicblocks", "--return-at-end"].map(Into::into));
         } else {
@@ -155,7 +161,10 @@ fn is_for_lto(option: &[OsString]) -> bool {
 /// [`Job::kept`] has the effect of these.
 fn says_what_is_kept(option: &[OsString]) -> bool {
     let option = UserOption::of_linker(option);
-    matches!(option.name(), b"kernels-used" | b"variables-used" | b"use-host-info")
+    matches!(
+        option.name(),
+        b"kernels-used" | b"variables-used" | b"use-host-info" | b"ignore-host-info"
+    )
 }
 
 fn sets_partitions(option: &[OsString]) -> bool {
