@@ -3,8 +3,10 @@
 use offlink_tests::generator::{self, CUT_PERCENT, Options};
 
 /// Together they have everything that a program may have. The costly ones come first.
-const SEEDS: [u64; 14] =
-    [1122, 1106, 2855, 210, 477, 530, 1047, 1510, 1740, 1830, 2338, 2519, 2935, 2963];
+const SEEDS: [u64; 16] = [
+    100_000, 100_030, 1122, 1106, 2855, 210, 477, 530, 1047, 1510, 1740, 1830, 2338, 2519, 2935,
+    2963,
+];
 
 #[test]
 fn programs_in_pieces_print_what_plain_cpp_does() {
@@ -25,7 +27,9 @@ fn the_seeds_have_every_feature_flag_and_platform() {
     for name in SEEDS.into_iter().flat_map(generator::traits) {
         missing.remove(&name);
     }
-    let seed_with = |name| (0..10_000).find(|&seed| generator::traits(seed).contains(name));
+    let seed_with = |name| {
+        (0..10_000).chain(100_000..101_000).find(|&seed| generator::traits(seed).contains(name))
+    };
     let hints: Vec<_> = missing.iter().map(|name| (name, seed_with(name))).collect();
     assert!(hints.is_empty(), "no seed has these; beside each is one that does: {hints:?}");
 }

@@ -24,6 +24,7 @@ mod launcher;
 mod limits;
 mod nvcc;
 mod nvcc_builds;
+mod nvcc_lto;
 mod old_driver;
 mod packager;
 #[path = "../fuzz/parsers.rs"]

@@ -7,7 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::simulator::Language;
-use crate::{Sandbox, repository, toolchains};
+use crate::{Sandbox, repository};
+
+const NVCC_FLAGS: &str = "-x cu -O2 -arch=sm_90 -Xcompiler -fPIC -dc";
 
 /// A directory of `tests/programs`.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +28,8 @@ pub struct Program {
     pub stays_whole: Conditions,
     /// When CI runs it on all GPUs, since what it guards against shows only on some.
     pub every_gpu: Conditions,
-    link_flags: String,
+    /// More arguments for clang's link.
+    pub link_flags: String,
     sources: Vec<Source>,
 }
 
@@ -105,20 +108,32 @@ impl Program {
     /// Compiles it into the sandbox's directory of its name, and returns the arguments that link it.
     /// `flags` are clang's for `language`. Sources that ask for nvcc are compiled for sm_90.
     pub fn compile(&self, sandbox: &Sandbox, language: Language, flags: &str) -> String {
+        self.compile_by(sandbox, |source| {
+            if source.wants_nvcc && language == Language::Cuda {
+                format!("{} {NVCC_FLAGS} {}", sandbox.nvcc_driver(), source.flags)
+            } else {
+                format!("{} {flags} -c {}", sandbox.clang(), source.flags)
+            }
+        })
+    }
+
+    /// The same, with all sources compiled to nvcc's LTO IR for sm_90. Their flags are for clang, and left out.
+    pub fn compile_to_nvidia_ir(&self, sandbox: &Sandbox) -> String {
+        self.compile_by(sandbox, |_| {
+            format!("{} {NVCC_FLAGS} -w -dlto --extended-lambda", sandbox.nvcc_driver())
+        })
+    }
+
+    fn compile_by(&self, sandbox: &Sandbox, compiler: impl Fn(&Source) -> String) -> String {
         let name = &self.name;
         sandbox.ok(&format!("rm -rf {name}"));
         sandbox.ok(&format!("mkdir {name}"));
         let (mut objects, mut members) = (Vec::new(), Vec::new());
-        for Source { path, flags: own_flags, is_archived, wants_nvcc } in &self.sources {
-            let compiler = if *wants_nvcc && language == Language::Cuda {
-                let include = toolchains::cuda(sandbox.cuda).join("include");
-                format!("nvcc -I{include:?} -x cu -O2 -arch=sm_90 -Xcompiler -fPIC -dc")
-            } else {
-                format!("{} {flags} -c", sandbox.clang())
-            };
+        for source in &self.sources {
+            let path = &source.path;
             let object = format!("{name}/{}.o", path.file_stem().unwrap_or_default().display());
-            sandbox.ok(&format!("{compiler} {own_flags} -I{:?} {path:?} -o {object}", directory()));
-            if *is_archived {
+            sandbox.ok(&format!("{} -I{:?} {path:?} -o {object}", compiler(source), directory()));
+            if source.is_archived {
                 members.push(object);
             } else {
                 objects.push(object);

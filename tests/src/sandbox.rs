@@ -236,8 +236,13 @@ impl Sandbox {
     #[track_caller]
     pub fn nvcc(&self, name: &str, source: &str, flags: &str) {
         self.write(format!("{name}.cu"), source);
-        let include = toolchains::cuda(self.cuda).join("include");
-        self.ok(&format!("nvcc -I{include:?} -Xcompiler -fPIC {flags} -dc {name}.cu"));
+        self.ok(&format!("{} -Xcompiler -fPIC {flags} -dc {name}.cu", self.nvcc_driver()));
+    }
+
+    /// nvcc, with the toolkit's headers and libraries.
+    pub fn nvcc_driver(&self) -> String {
+        let root = toolchains::cuda(self.cuda);
+        format!("nvcc -I{:?} -L{:?}", root.join("include"), root.join("lib64"))
     }
 
     /// The driver's line that links through LLVM's own wrapper.

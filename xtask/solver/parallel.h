@@ -1,4 +1,4 @@
-// Parallel loops over lambdas, for HIP with rocPRIM, for Thrust, and for OpenMP.
+// Parallel loops over lambdas, for HIP with rocPRIM, for Thrust, for nvcc, and for OpenMP.
 #pragma once
 #include <cassert>
 #include <cmath>
@@ -38,11 +38,7 @@ template <class Term> double sum(int count, Term term) {
   return *total;
 }
 
-#elif defined(__CUDA__)
-#include <thrust/execution_policy.h>
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
-#include <thrust/transform_reduce.h>
+#elif defined(__CUDA__) || defined(__NVCC__)
 #define ANYWHERE __host__ __device__
 
 template <class T> T *allocate(std::size_t count) {
@@ -52,6 +48,36 @@ template <class T> T *allocate(std::size_t count) {
   return static_cast<T *>(memory);
 }
 
+#ifdef __NVCC__
+template <class Body> __global__ __launch_bounds__(256) void for_each_kernel(int count, Body body) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) body(i);
+}
+
+template <class Term> __global__ __launch_bounds__(256) void sum_kernel(int count, Term term, double *total) {
+  double part = 0;
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) part += term(i);
+  for (int distance = warpSize / 2; distance > 0; distance /= 2) part += __shfl_down_sync(~0u, part, distance);
+  if (threadIdx.x % warpSize == 0) atomicAdd(total, part);
+}
+
+template <class Body> void for_each(int count, Body body) {
+  for_each_kernel<<<(count + 255) / 256, 256>>>(count, body);
+}
+
+template <class Term> double sum(int count, Term term) {
+  static double *total = allocate<double>(1);
+  *total = 0;
+  sum_kernel<<<(count + 255) / 256, 256>>>(count, term, total);
+  cudaDeviceSynchronize();
+  return *total;
+}
+
+#else
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/transform_reduce.h>
+
 template <class Body> void for_each(int count, Body body) {
   thrust::for_each_n(thrust::device, thrust::make_counting_iterator(0), count, body);
 }
@@ -60,6 +86,7 @@ template <class Term> double sum(int count, Term term) {
   auto first = thrust::make_counting_iterator(0);
   return thrust::transform_reduce(thrust::device, first, first + count, term, 0.0, thrust::plus<double>());
 }
+#endif
 
 #else
 #include <omp.h>

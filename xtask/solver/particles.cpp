@@ -11,7 +11,8 @@ static unsigned *sorted(unsigned *keys, int count) {
   (void)rocprim::radix_sort_keys(allocate<char>(bytes), bytes, keys, result, count);
   return result;
 }
-#elif defined(__CUDA__)
+#elif defined(__CUDA__) || defined(__NVCC__)
+#include <thrust/execution_policy.h>
 #include <thrust/sort.h>
 
 static unsigned *sorted(unsigned *keys, int count) {

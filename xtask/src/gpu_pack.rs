@@ -63,9 +63,13 @@ fn prepare(
     flags: &str,
 ) -> (String, String) {
     let name = format!("{vendor}/{}", program.name);
+    write_expected_lines(sandbox, &name, program);
+    (name, program.compile(sandbox, language, flags))
+}
+
+fn write_expected_lines(sandbox: &Sandbox, name: &str, program: &Program) {
     let lines: String = program.prints.iter().map(|line| format!("{line}\n")).collect();
     sandbox.write(format!("pack/{name}.prints"), lines);
-    (name, program.compile(sandbox, language, flags))
 }
 
 fn cuda(sandbox: &Sandbox) -> Result<()> {
@@ -78,14 +82,26 @@ fn cuda(sandbox: &Sandbox) -> Result<()> {
         let (name, inputs) = prepare(sandbox, "nvidia", &program, Language::Cuda, &compile);
         link_three_ways(sandbox, &name, &format!("{inputs} {runtime}"))?;
         if program.is_all_nvcc() {
-            // Upstream needs nvcc's own device link for these.
-            let paths = format!("-I{:?} -L{:?}", root.join("include"), root.join("lib64"));
-            sandbox.ok(&format!("nvcc {paths} -arch=sm_90 -dlink {inputs} -o dlink.o"));
-            let arguments = format!("{inputs} dlink.o {runtime} -o pack/{name}.upstream");
-            sandbox.ok(&sandbox.upstream_link_line(&arguments));
+            link_with_nvcc(sandbox, &name, &inputs, "", &runtime);
+        }
+
+        // Their link flags are for clang.
+        if program.link_flags.is_empty() {
+            let (name, inputs) =
+                (format!("{name}-nvcc-lto"), program.compile_to_nvidia_ir(sandbox));
+            write_expected_lines(sandbox, &name, &program);
+            link_three_ways(sandbox, &name, &format!("{inputs} {runtime} -Xoffload-linker -dlto"))?;
+            link_with_nvcc(sandbox, &name, &inputs, "-dlto", &runtime);
         }
     }
     Ok(())
+}
+
+/// For nvcc's objects, its own device link takes the place of upstream's.
+fn link_with_nvcc(sandbox: &Sandbox, name: &str, inputs: &str, options: &str, runtime: &str) {
+    sandbox
+        .ok(&format!("{} -arch=sm_90 {options} -dlink {inputs} -o dlink.o", sandbox.nvcc_driver()));
+    sandbox.ok(&format!("{} dlink.o {inputs} {runtime} -o pack/{name}.upstream", sandbox.clang()));
 }
 
 fn hip(sandbox: &Sandbox) -> Result<()> {

@@ -23,7 +23,7 @@ const RECORD_SECTION: &str = ".nvFatBinSegment";
 const RECORD_SIZE: usize = 24;
 
 /// Patterns for the kernels and variables that host code names, each in sorted order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct HostInfo {
     lists: [BTreeSet<Vec<u8>>; SECTIONS.len()],
 }

@@ -62,7 +62,7 @@ pub enum ImageProblem {
     #[error(transparent)]
     Bitcode(#[from] offlink_bitcode::Error),
     #[error(transparent)]
-    Unfinished(offlink_formats::elf::FillError),
+    Unfinished(crate::finish::FinishError),
     #[error("--embed-bitcode needs bitcode; compile with -fopenmp-target-jit")]
     JitNeedsBitcode,
     #[error("it is neither an object file nor bitcode")]

@@ -2,12 +2,15 @@
 
 use offlink_formats::elf::{FillError, Placeholders};
 use offlink_formats::{HostInfo, Sm, fatbin, source_stamps};
+use offlink_split::nvidia_ir::{Mismatch, PieceEdit};
 
 /// The change to a file between the step that writes it and whatever reads it.
 #[derive(Clone, Debug)]
 pub enum Finish {
     /// It is PTX, which is kept from making ptxas look at source files. It keeps its placeholders.
     Ptx(Placeholders),
+    /// It is the PTX of a piece of NVIDIA's LTO IR. It is also made to define just what the piece owns.
+    IrPtx(PieceEdit),
     /// It is the cubin of such PTX, and gets its real names.
     Cubin(Placeholders),
     /// It is any other object, and gets its real names.
@@ -16,13 +19,26 @@ pub enum Finish {
     WithHostInfo(HostInfo, Sm),
 }
 
+/// Why a file cannot be finished.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum FinishError {
+    #[error(transparent)]
+    Fill(#[from] FillError),
+    #[error(transparent)]
+    Format(#[from] offlink_formats::Error),
+    #[error(transparent)]
+    Piece(#[from] Mismatch),
+}
+
 impl Finish {
     /// The finished file.
-    pub fn apply(&self, output: &[u8]) -> Result<Vec<u8>, FillError> {
+    pub fn apply(&self, output: &[u8]) -> Result<Vec<u8>, FinishError> {
         match self {
             Self::Ptx(_) => Ok(source_stamps::pin(output)),
-            Self::Object(names) => names.fill_object(output),
             Self::WithHostInfo(info, sm) => Ok(info.object_with(&fatbin::for_nvlink(output, *sm))?),
+            Self::IrPtx(edit) => Ok(source_stamps::pin(&edit.apply(output)?)),
+            Self::Object(names) => Ok(names.fill_object(output)?),
             Self::Cubin(names) => {
                 let mut cubin = names.fill_object(output)?;
                 source_stamps::clear(&mut cubin)?;
@@ -37,7 +53,7 @@ impl Finish {
             Self::Ptx(names) | Self::Cubin(names) | Self::Object(names) => {
                 names.fill_text(messages)
             }
-            Self::WithHostInfo(..) => messages.into(),
+            Self::IrPtx(_) | Self::WithHostInfo(..) => messages.into(),
         }
     }
 }

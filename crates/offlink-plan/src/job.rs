@@ -67,10 +67,21 @@ impl<'link> JobInput<'link> {
         Error::in_image(self.source.name(), &self.image.target, problem)
     }
 
-    /// Whether its object also has NVIDIA's LTO IR for `job`.
-    pub(crate) fn has_nvidia_ir(&self, job: &Target) -> bool {
-        let is_ir = |image: &Image| image.content() == Content::NvidiaIr && image.fits(job);
-        self.image.is_foreign && self.source.code.images.iter().any(is_ir)
+    /// The LTO IR for `job` in the fat binary of its image. Of several, nvlink takes that for the latest GPU.
+    pub(crate) fn nvidia_ir(&self, job: &Target) -> Option<&'link Image<'static>> {
+        let is_ir = |image: &&Image| {
+            image.content() == Content::NvidiaIr
+                && image.fat_binary == self.image.fat_binary
+                && image.fits(job)
+        };
+        let sm = |image: &&Image| match image.target.arch {
+            Arch::Nvptx(sm) => Some(sm),
+            _ => None,
+        };
+        if !self.image.is_foreign {
+            return None;
+        }
+        self.source.code.images.iter().filter(is_ir).max_by_key(sm)
     }
 
     /// The target of `job`'s processor that the image fits, if it does not fit `job`.
@@ -113,7 +124,7 @@ impl Job<'_> {
     pub fn uses_nvidia_lto(&self, options: &DeviceOptions) -> bool {
         self.inputs.iter().any(|input| {
             input.image.content() == Content::NvidiaIr
-                || options.nvidia_lto && input.has_nvidia_ir(&self.target)
+                || options.nvidia_lto && input.nvidia_ir(&self.target).is_some()
         })
     }
 }

@@ -27,6 +27,7 @@ mod hazards;
 mod literals;
 mod module_flags;
 mod names;
+pub mod nvidia_ir;
 mod openmp;
 mod owners;
 mod partition;
@@ -46,7 +47,7 @@ pub use self::edit::{Edit, Fate};
 pub use self::graph::{Global, Graph, Kind, Module, ModuleId};
 pub use self::partition::{Partition, partition};
 pub use self::reason::WholeReason;
-pub use self::request::{Code, Input, Request, Settings, SplitMode};
+pub use self::request::{Code, Input, Request, Settings, SplitMode, digest_of};
 pub use self::slices::SlicePlan;
 
 /// A job in pieces, with the bitcode of each.

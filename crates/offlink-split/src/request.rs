@@ -88,6 +88,6 @@ pub struct Settings<'link> {
 }
 
 /// The digest of all of `value` that is not marked to be skipped.
-pub(crate) fn digest_of(value: &impl Serialize) -> Hash {
+pub fn digest_of(value: &impl Serialize) -> Hash {
     blake3::hash(&postcard::to_allocvec(value).expect("plain data can be serialised"))
 }

@@ -24,9 +24,11 @@ from machine import (
 )
 from sass import Step, compile_instruction
 
+EIATTR_FRAME_SIZE = 0x11
 EIATTR_MIN_STACK_SIZE = 0x12
 EIATTR_KPARAM_INFO = 0x17
 EIATTR_REGCOUNT = 0x2F
+DEFAULT_STACK_SIZE = 1024
 # The bank of `__constant__` variables.
 VARIABLES_BANK = 3
 # In constant bank 0.
@@ -102,6 +104,9 @@ class Kernel:
         self.register_count = self.attribute(EIATTR_REGCOUNT)
         # Recursion makes the size unknown, which is written as all ones.
         self.stack_size = min(self.attribute(EIATTR_MIN_STACK_SIZE), STACK_TOP - 4)
+        # In whole-program code it is left out instead, and the driver's default has to do.
+        if self.stack_size < self.largest_embedded_frame():
+            self.stack_size = DEFAULT_STACK_SIZE
 
     def attribute(self, wanted: int) -> int:
         """The kernel's value in the cubin's own .nv.info, or 0."""
@@ -112,6 +117,17 @@ class Kernel:
                 if symbol == self.symbol.index_in_table:
                     found = value
         return found
+
+    def largest_embedded_frame(self) -> int:
+        """Whole-program code has a copy of each function inside each kernel that calls it."""
+        largest = 0
+        for kind, payload in self.cubin.section(".nv.info").attributes():
+            if kind == EIATTR_FRAME_SIZE:
+                index, size = struct.unpack("<II", payload)
+                function = self.cubin.symbols[index]
+                if function is not self.symbol and function.section == self.symbol.section:
+                    largest = max(largest, size)
+        return largest
 
     def banks(self) -> dict[int, Bank]:
         return {

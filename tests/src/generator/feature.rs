@@ -20,7 +20,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use super::platform::{Language, ROTATION};
+use super::platform::{self, Language};
 use crate::repository;
 
 /// Something that a program may have, such as a pointer into a literal.
@@ -29,7 +29,7 @@ pub(super) struct Feature {
     pub name: String,
     /// The share of pools that have it, as a numerator and a denominator.
     pub chance: (u32, u32),
-    /// The languages and LLVM versions that it is for.
+    /// The languages and compiler versions that it is for.
     pub platforms: Vec<(Language, u32)>,
     pub is_large: bool,
     pub keeps_whole: bool,
@@ -123,10 +123,10 @@ impl Feature {
             .split_once('/')
             .and_then(|(part, whole)| part.parse().ok().zip(whole.parse().ok()));
         let named = |word: &&str| {
-            let is_named = |&(language, llvm): &(Language, u32)| {
-                *word == language.name() || *word == format!("{}-{llvm}", language.name())
+            let is_named = |&(language, version): &(Language, u32)| {
+                *word == language.name() || *word == format!("{}-{version}", language.name())
             };
-            let named = Vec::from_iter(ROTATION.into_iter().filter(is_named));
+            let named = Vec::from_iter(platform::all().filter(is_named));
             assert!(!named.is_empty(), "{name}: `{word}` is no platform");
             named
         };
@@ -134,7 +134,7 @@ impl Feature {
             name: name.into(),
             chance: fraction.unwrap_or_else(|| panic!("{name}: `{chance}` is no fraction")),
             platforms: match platforms {
-                [] => ROTATION.into(),
+                [] => platform::all().collect(),
                 words => words.iter().flat_map(named).collect(),
             },
             is_large: false,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::pool::Variant;
 use crate::simulator::{self, Gpu, Simulator, Way};
 use crate::{Ran, Sandbox};
 
@@ -14,6 +15,8 @@ pub enum Language {
     Hip,
     /// For the simulator's sm_80, with LTO.
     Cuda,
+    /// The same, compiled by nvcc to its LTO IR.
+    Nvcc,
     /// For the host CPU as a device, with LTO.
     OpenMpCpu,
     /// For the simulator's AMD GPUs.
@@ -21,22 +24,24 @@ pub enum Language {
 }
 
 impl Language {
-    /// All four.
-    pub const ALL: [Self; 4] = [Self::Hip, Self::Cuda, Self::OpenMpCpu, Self::OpenMpGpu];
+    /// All five.
+    pub const ALL: [Self; 5] =
+        [Self::Hip, Self::Cuda, Self::Nvcc, Self::OpenMpCpu, Self::OpenMpGpu];
 
     /// As the features and the reports spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Hip => "hip",
             Self::Cuda => "cuda",
+            Self::Nvcc => "nvcc",
             Self::OpenMpCpu => "openmp-cpu",
             Self::OpenMpGpu => "openmp-gpu",
         }
     }
 }
 
-/// Pools take these languages and LLVM versions in turn.
-pub(super) const ROTATION: [(Language, u32); 10] = [
+/// Pools take these languages and versions of their compiler in turn.
+const ROTATION: [(Language, u32); 10] = [
     (Language::Hip, 22),
     (Language::OpenMpCpu, 22),
     (Language::Cuda, 22),
@@ -49,54 +54,87 @@ pub(super) const ROTATION: [(Language, u32); 10] = [
     (Language::Hip, 19),
 ];
 
+/// Those from [`FIRST_NVCC_POOL`] on take these. nvcc is too slow to be in every run.
+const NVCC_ROTATION: [(Language, u32); 2] = [(Language::Nvcc, 13), (Language::Nvcc, 12)];
+const FIRST_NVCC_POOL: u64 = 10_000;
+
+/// Each language with each version of its compiler.
+pub(super) fn all() -> impl Iterator<Item = (Language, u32)> {
+    ROTATION.into_iter().chain(NVCC_ROTATION)
+}
+
+/// Such as `hip with LLVM 22`.
+pub(super) fn describe(language: Language, version: u32) -> String {
+    let compiler = if language == Language::Nvcc { "CUDA" } else { "LLVM" };
+    format!("{} with {compiler} {version}", language.name())
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Platform {
     pub language: Language,
-    pub llvm: u32,
+    /// Of LLVM, or for nvcc of CUDA.
+    pub version: u32,
     /// None for the CPU device.
     pub gpu: Option<Gpu>,
 }
 
 impl Platform {
     pub fn of_pool(number: u64) -> Self {
-        let (round, turn) = (number as usize / ROTATION.len(), number as usize % ROTATION.len());
-        let (language, llvm) = ROTATION[turn];
+        let rotation: &[_] = if number < FIRST_NVCC_POOL { &ROTATION } else { &NVCC_ROTATION };
+        let (round, turn) = (number as usize / rotation.len(), number as usize % rotation.len());
+        let (language, version) = rotation[turn];
         let gpu = match language {
             Language::Hip | Language::OpenMpGpu => {
                 Some(Gpu::AMD[(round + turn / 3) % Gpu::AMD.len()])
             }
-            Language::Cuda => Some(Gpu::Sm80),
+            Language::Cuda | Language::Nvcc => Some(Gpu::Sm80),
             Language::OpenMpCpu => None,
         };
-        Self { language, llvm, gpu }
+        Self { language, version, gpu }
+    }
+
+    pub fn choose_tools(self, sandbox: &mut Sandbox) {
+        if self.language == Language::Nvcc {
+            sandbox.cuda = self.version;
+        } else {
+            sandbox.llvm = self.version;
+        }
     }
 
     fn simulator(self, sandbox: &Sandbox) -> Option<Simulator<'_>> {
         let language = match self.language {
             Language::Hip => simulator::Language::Hip,
-            Language::Cuda => simulator::Language::Cuda,
+            Language::Cuda | Language::Nvcc => simulator::Language::Cuda,
             Language::OpenMpCpu | Language::OpenMpGpu => simulator::Language::OpenMp,
         };
         Some(Simulator::new(sandbox, language, &[self.gpu?]))
     }
 
-    /// Clang's arguments that come before a source.
-    pub fn compile_flags(self, sandbox: &Sandbox) -> String {
-        let offloading = self
-            .simulator(sandbox)
-            .map_or(CPU_DEVICE.into(), |simulator| simulator.compile_flags());
+    /// The command that compiles a source with device code. `flags` are for clang.
+    pub fn compiler(self, sandbox: &Sandbox, flags: &str, variant: &Variant) -> String {
         let more = match self.language {
+            Language::Nvcc => return nvcc(sandbox, variant),
             Language::Hip | Language::Cuda => "-nogpulib",
             // Otherwise a file may call a private copy of its own inline function, and not the winner.
             Language::OpenMpCpu | Language::OpenMpGpu => {
                 "-mllvm -openmp-opt-disable-internalization"
             }
         };
-        format!("{offloading} {more}")
+        let offloading = self
+            .simulator(sandbox)
+            .map_or(CPU_DEVICE.into(), |simulator| simulator.compile_flags());
+        format!("{} {flags} {offloading} {more} -Xarch_host -O0", sandbox.clang())
     }
 
-    /// The command line that links `arguments`, without a setting of `OFFLINK_SPLIT`.
-    pub fn link_line(self, sandbox: &Sandbox, way: Way, arguments: &str) -> String {
+    /// The command line that links `inputs`, without a setting of `OFFLINK_SPLIT`.
+    pub fn link_line(
+        self,
+        sandbox: &Sandbox,
+        way: Way,
+        level: &str,
+        inputs: &str,
+        output: &str,
+    ) -> String {
         let runtime = match self.simulator(sandbox) {
             Some(simulator) => simulator.link_flags(),
             None => format!(
@@ -104,11 +142,25 @@ impl Platform {
                 sandbox.openmp_runtime()
             ),
         };
-        if way == Way::Upstream {
-            let ptx = simulator::upstream_ptx_version(sandbox);
-            sandbox.upstream_link_line(&format!("{arguments} {runtime} {ptx}"))
-        } else {
-            sandbox.link_line(&format!("{arguments} {runtime}"))
+        let arguments = format!("{level} {inputs} -o {output} {runtime}");
+        match (self.language, way) {
+            (Language::Nvcc, Way::Upstream) => {
+                let device_link = format!(
+                    "{} -arch=sm_80 -dlto -dlink {inputs} -o {output}.o",
+                    sandbox.nvcc_driver()
+                );
+                let host_link = format!("{} {output}.o {arguments}", sandbox.clang());
+                let both = format!("{device_link} && {host_link}");
+                format!("sh -c {}", shlex::try_quote(&both).expect("it has no NUL"))
+            }
+            (Language::Nvcc, _) => {
+                sandbox.link_line(&format!("{arguments} -Xoffload-linker -dlto"))
+            }
+            (_, Way::Upstream) => {
+                let ptx = simulator::upstream_ptx_version(sandbox);
+                sandbox.upstream_link_line(&format!("{arguments} {ptx}"))
+            }
+            _ => sandbox.link_line(&arguments),
         }
     }
 
@@ -121,9 +173,21 @@ impl Platform {
     }
 }
 
+/// Half of the files have nothing but IR, as CMake compiles them for `80-real`.
+fn nvcc(sandbox: &Sandbox, variant: &Variant) -> String {
+    let code = if variant.salt.is_multiple_of(2) { "lto_80" } else { "[compute_80,lto_80]" };
+    let lines =
+        if variant.flags.iter().any(|flag| flag.starts_with("-g")) { "-lineinfo" } else { "" };
+    format!(
+        "{} -x cu -rdc=true -w -std=c++17 -gencode arch=compute_80,code={code} {lines} \
+         -Xcompiler -fPIC,-fno-strict-aliasing",
+        sandbox.nvcc_driver()
+    )
+}
+
 impl fmt::Display for Platform {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} with LLVM {}", self.language.name(), self.llvm)?;
+        formatter.write_str(&describe(self.language, self.version))?;
         match self.gpu {
             Some(gpu) => write!(formatter, " on {gpu}"),
             None => Ok(()),

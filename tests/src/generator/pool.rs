@@ -69,7 +69,7 @@ impl Pool {
             let (part, whole) = feature.chance;
             let is_drawn = random.u32(..whole) < part;
             let is_wanted = if only.is_empty() { is_drawn } else { only.contains(&feature.name) };
-            if is_wanted && feature.platforms.contains(&(platform.language, platform.llvm)) {
+            if is_wanted && feature.platforms.contains(&(platform.language, platform.version)) {
                 chosen.push((random.u64(..), feature, random));
             }
         }
@@ -179,6 +179,10 @@ impl Variant {
         self.salt = random.u32(..1 << 30);
         for row in [&OPTIMIZATION[..], &DEBUGGING, &VISIBILITY] {
             self.flags.extend(row[random.usize(..row.len())].split_whitespace());
+        }
+        // nvcc has no such option.
+        if language == Language::Nvcc {
+            self.flags.retain(|&flag| flag != "-ffast-math");
         }
         // That asks ptxas for debugging, which it refuses to do in an optimized link.
         if language == Language::Cuda && self.flags.contains(&"-O0") {

@@ -17,6 +17,13 @@ typedef u32 (*Function)(u32);
 #define MIX(value) x = (x ^ x >> 13) * 2654435761u + (u32)(value)
 #define PRAGMA(text) _Pragma(#text)
 
+// Clang gives device code the host's constant arrays, and nvcc does not.
+#ifdef __NVCC__
+#define TABLE __device__
+#else
+#define TABLE
+#endif
+
 // Occupies a register, which the kernel's descriptor must then allow. Up to 63 is always free.
 #ifdef __AMDGCN__
 #define OCCUPY(number) asm volatile("v_mov_b32 v" #number ", 0" : : : "v" #number)
@@ -24,8 +31,15 @@ typedef u32 (*Function)(u32);
 #define OCCUPY(number)
 #endif
 
-#if defined __HIP__ || defined __CUDA__
+#if defined __HIP__ || defined __CUDA__ || defined __NVCC__
 
+#ifdef __NVCC__
+#define RUNTIME(name) cuda##name
+#define THREAD threadIdx.x
+#define TO_DEVICE_KIND cudaMemcpyHostToDevice
+#define FROM_DEVICE_KIND cudaMemcpyDeviceToHost
+#define SYMBOL(name) name
+#else
 #include "gpu.h"
 #ifdef __HIP__
 #define RUNTIME(name) hip##name
@@ -38,7 +52,10 @@ extern "C" int RUNTIME(Malloc)(void **, usize);
 extern "C" int RUNTIME(Memcpy)(void *, const void *, usize, int);
 extern "C" int RUNTIME(MemcpyToSymbol)(const void *, const void *, usize, usize, int);
 extern "C" int RUNTIME(MemcpyFromSymbol)(void *, const void *, usize, usize, int);
-enum { TO_DEVICE = 1, FROM_DEVICE = 2, DYNAMIC_WORDS = 64 };
+enum { TO_DEVICE_KIND = 1, FROM_DEVICE_KIND = 2 };
+#define SYMBOL(name) &name
+#endif
+enum { DYNAMIC_WORDS = 64 };
 
 inline void must(int status) {
   if (status)
@@ -50,7 +67,7 @@ inline u32 launch(void (*kernel)(u32 *, u32), u32 x) {
     must(RUNTIME(Malloc)((void **)&out, sizeof x));
   void *arguments[] = {&out, &x};
   must(RUNTIME(LaunchKernel)((void *)kernel, 1, 1, arguments, DYNAMIC_WORDS * sizeof x, 0));
-  must(RUNTIME(Memcpy)(&x, out, sizeof x, FROM_DEVICE));
+  must(RUNTIME(Memcpy)(&x, out, sizeof x, FROM_DEVICE_KIND));
   return x;
 }
 
@@ -62,8 +79,8 @@ inline u32 launch(void (*kernel)(u32 *, u32), u32 x) {
 #define KERNEL(name) __global__ void name(u32 *out, u32 x) { x += THREAD;
 #define END_KERNEL *out = x; }
 #define LAUNCH(kernel) x = launch(kernel, x)
-#define TO_DEVICE(name) must(RUNTIME(MemcpyToSymbol)(&name, &x, sizeof x, 0, TO_DEVICE))
-#define FROM_DEVICE(name) must(RUNTIME(MemcpyFromSymbol)(&x, &name, sizeof x, 0, FROM_DEVICE))
+#define TO_DEVICE(name) must(RUNTIME(MemcpyToSymbol)(SYMBOL(name), &x, sizeof x, 0, TO_DEVICE_KIND))
+#define FROM_DEVICE(name) must(RUNTIME(MemcpyFromSymbol)(&x, SYMBOL(name), sizeof x, 0, FROM_DEVICE_KIND))
 
 #else // Plain C++ ignores the pragmas.
 

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::edit::{Change, Edit};
 use super::feature::feature_names;
-use super::platform::{Language, ROTATION};
+use super::platform::{self, Language};
 use super::pool::{self, FILES, LIBRARY, Pool, VARIANTS};
 use crate::simulator::Gpu;
 
@@ -78,7 +78,7 @@ impl Program {
     pub fn traits(&self, pool: &Pool) -> BTreeSet<String> {
         let platform = pool.platform;
         let mut traits = BTreeSet::from([
-            format!("{} with LLVM {}", platform.language.name(), platform.llvm),
+            platform::describe(platform.language, platform.version),
             format!("OFFLINK_SPLIT={}", self.mode),
             format!("{} archives", self.archives.len()),
         ]);
@@ -95,7 +95,7 @@ impl Program {
 /// All that a program may have: each feature, compiler flag, edit, platform, mode and number of archives.
 pub fn all_traits() -> BTreeSet<String> {
     let mut traits = BTreeSet::from_iter(feature_names().map(String::from));
-    traits.extend(ROTATION.map(|(language, llvm)| format!("{} with LLVM {llvm}", language.name())));
+    traits.extend(platform::all().map(|(language, version)| platform::describe(language, version)));
     traits.extend(["auto", "max"].map(|mode| format!("OFFLINK_SPLIT={mode}")));
     traits.extend(Change::ALL.map(|change| format!("{change:?}")));
     traits.extend((0..=2).map(|count| format!("{count} archives")));

@@ -44,7 +44,7 @@ impl<'a> Workshop<'a> {
             }
             None => Sandbox::new(),
         };
-        sandbox.llvm = pool.platform.llvm;
+        pool.platform.choose_tools(&mut sandbox);
         sandbox.write("program.h", include_str!("program.h"));
         sandbox.write("features.h", &pool.header);
         sandbox.write("main.c", include_str!("main.c"));
@@ -143,7 +143,6 @@ impl<'a> Workshop<'a> {
     /// Compiles the variants that no earlier program had, in both forms.
     fn compile(&self, program: &Program) -> Result<(), Ran> {
         let (sandbox, clang) = (&self.sandbox, self.sandbox.clang());
-        let offload_flags = self.pool.platform.compile_flags(sandbox) + " -Xarch_host -O0";
         for (file, &number) in program.variants.iter().enumerate() {
             let (variant, name) = (&self.pool.files[file][number], stem(program, file));
             if sandbox.path(format!("{OFFLOAD}/{name}.o")).exists() {
@@ -162,9 +161,11 @@ impl<'a> Workshop<'a> {
             let language = format!("-DLANGUAGE_{:?}", self.pool.platform.language).to_uppercase();
             // Host code is optimized only where that changes the answer, since it takes time.
             let plain_flags = if flags.contains("-ffast-math") { "-g0 -O1" } else { "-g0 -O0" };
-            for (directory, more) in [(PLAIN, plain_flags), (OFFLOAD, &offload_flags)] {
+            let plain = format!("{clang} {flags} {plain_flags}");
+            let offload = self.pool.platform.compiler(sandbox, &flags, variant);
+            for (directory, compiler) in [(PLAIN, plain), (OFFLOAD, offload)] {
                 let files = format!("-c {unit}.cpp -o {directory}/{name}.o");
-                succeeded(sandbox.run(&format!("{clang} {flags} {language} {more} {files}")))?;
+                succeeded(sandbox.run(&format!("{compiler} {language} {files}")))?;
             }
         }
         Ok(())
@@ -198,8 +199,8 @@ impl<'a> Workshop<'a> {
     }
 
     fn link_line(&self, program: &Program, way: Way, inputs: &str, seed: u64) -> String {
-        let arguments = format!("{} {inputs} -o {way}-{seed}", program.link_level);
-        let line = self.pool.platform.link_line(&self.sandbox, way, &arguments);
+        let (level, output) = (program.link_level, format!("{way}-{seed}"));
+        let line = self.pool.platform.link_line(&self.sandbox, way, level, inputs, &output);
         let mode = if way == Way::Split { program.mode } else { "off" };
         format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}")
     }

@@ -31,6 +31,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("solver-openmp", solver::openmp),
     ("solver-no-rdc", solver::hip_without_rdc),
     ("solver-old-driver", solver::hip_by_old_driver),
+    ("solver-nvcc-lto", solver::nvcc::with_lto),
+    ("solver-nvcc-plain", solver::nvcc::without_lto),
     ("many-callers", memory::many_callers),
     ("two-files", cold::two_files),
     ("four-architectures", cold::four_architectures),

@@ -62,9 +62,19 @@ impl Declaration<'_> {
 
     /// The number after `.align`.
     pub fn alignment(&self) -> Option<u64> {
-        let number = Tokens::new(self.before_name).skip_while(|token| token != b".align").nth(1)?;
-        str::from_utf8(number).ok()?.parse().ok()
+        number(Tokens::new(self.before_name).skip_while(|token| token != b".align").nth(1)?)
     }
+
+    /// The bytes of a variable whose type is such as `.b8` or `.f64`, or an array of that.
+    pub fn size(&self) -> Option<u64> {
+        let bits = number(Tokens::new(self.before_name).last()?.get(2..)?)?;
+        let mut lengths = Tokens::new(self.after_name).filter_map(number);
+        lengths.try_fold(bits / 8, u64::checked_mul)
+    }
+}
+
+fn number(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
 }
 
 /// All that `text` has at its top level, but for an unfinished end.

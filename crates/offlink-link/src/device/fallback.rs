@@ -73,7 +73,7 @@ pub fn plan_guarded(
     // The cuts are taken out, and put back one by one.
     let mut cuts = Vec::new();
     for (job, strategy) in strategies.iter_mut_enumerated() {
-        if let Strategy::Cut(_) = strategy {
+        if strategy.is_cut() {
             cuts.push((job, std::mem::replace(strategy, Strategy::Whole)));
         }
     }

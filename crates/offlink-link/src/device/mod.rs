@@ -6,6 +6,8 @@ mod fallback;
 mod guard;
 mod host_runtime;
 pub mod plan;
+mod request;
 mod run;
+mod scan;
 mod splitting;
 mod warnings;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use offlink_files::release_pages;
 use offlink_formats::{Arch, Content, Family, Image, OffloadKind, Target, label};
-use offlink_plan::split::{self, Request, WholeReason};
+use offlink_plan::split::WholeReason;
 use offlink_plan::{
     CudaOrigin, Environment, Job, JobId, Plan, Planner, Steps, Strategy, Tool, duplicates,
 };
@@ -15,6 +15,7 @@ use typed_index_collections::{TiSlice, TiVec};
 
 use crate::context::Link;
 use crate::device::guard::catching_panics;
+use crate::device::request::Request;
 use crate::device::{explain, host_runtime};
 use crate::device_inputs::{DeviceInputs, named_file};
 use crate::diagnostic::{Diagnostic, Result};
@@ -44,7 +45,7 @@ impl<'a> DeviceLink<'a> {
         let cuda_origin = tools::cuda_origin(selection.inputs, &selection.jobs);
         let planner = planner(link, selection, device_inputs, &cuda_origin)?;
         let request =
-            |job| catching_panics("judging", || split::request(&planner, job, link.settings.split));
+            |job| catching_panics("judging", || Request::new(&planner, job, link.settings.split));
         let requests = TiVec::<JobId, _>::from_iter(planner.jobs.keys().map(request));
         let strategy =
             |job: JobId| if requests[job].is_ok() { Strategy::Outline } else { Strategy::Whole };

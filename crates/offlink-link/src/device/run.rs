@@ -77,7 +77,7 @@ impl DeviceLink<'_> {
             let Some(done) = job.done.as_ref().filter(|_| job.is_repeatable) else { continue };
             match (&job.strategy, &job.whole_because) {
                 // Only the pieces' own entries can replay their warnings.
-                (Strategy::Cut(_), _) if done.warnings.is_empty() => {
+                (strategy, _) if strategy.is_cut() && done.warnings.is_empty() => {
                     let duration = start.elapsed() / jobs.len() as u32;
                     shortcuts.store_image(self, id, done.file, duration);
                 }
@@ -145,7 +145,7 @@ impl DeviceLink<'_> {
         entries: UsedEntries,
     ) -> Result<()> {
         let (target, reason) = (&self.job(id).target, failure.reason());
-        if let Strategy::Cut(_) = std::mem::replace(&mut job.strategy, Strategy::Whole) {
+        if std::mem::replace(&mut job.strategy, Strategy::Whole).is_cut() {
             tracing::info!("{target}: linking again, whole, because {reason}");
             job.is_repeatable = failure.is_repeatable(entries.has_hits);
             job.whole_because = Some(WholeReason::FailedBefore.to_string());
@@ -185,13 +185,19 @@ impl DeviceLink<'_> {
         let mut warnings = made.warnings;
         if let Strategy::Cut(cut) = strategy {
             splitting::check_contract(cut, files.as_slice())?;
-            if let Some(line) = warnings::first_in_doubt(&warnings, cut.hides_values) {
+        }
+        if strategy.is_cut() {
+            let hides_values = !matches!(strategy, Strategy::Cut(cut) if !cut.hides_values);
+            if let Some(line) = warnings::first_in_doubt(&warnings, hides_values) {
                 return Err(Failure::Warning(line.into()));
             }
             warnings = warnings::without_repeats(&warnings);
         }
         let images = self.images_in(id, file).map_err(Failure::Image)?;
         verify::job(self.job(id), &images).map_err(Failure::Image)?;
+        if let Strategy::CutIr(..) = strategy {
+            splitting::check_stacks(&images)?;
+        }
         Ok(LinkedJob { file, images, fatbins, warnings })
     }
 

@@ -7,7 +7,8 @@
 use std::time::Duration;
 
 use offlink_files::keep;
-use offlink_plan::split::{self, Cut, Memo, Request, WholeReason};
+use offlink_formats::Image;
+use offlink_plan::split::{self, Cut, Memo, WholeReason};
 use offlink_plan::{JobId, Strategy};
 use offlink_run::{Cache, Key, KeyField, UsedEntries};
 use typed_index_collections::TiVec;
@@ -15,6 +16,9 @@ use typed_index_collections::TiVec;
 use crate::device::fallback::Failure;
 use crate::device::guard::{catching_panics, guarded};
 use crate::device::plan::DeviceLink;
+use crate::device::request::Request;
+use crate::device::scan;
+use crate::names::readable;
 
 /// Stands in the cache for the image of a job that was linked whole, followed by the reason. That link reads
 /// more than the key has, and only its steps' own entries can replay its warnings.
@@ -57,7 +61,7 @@ impl Shortcuts {
             return;
         };
         // An input or a tool may have changed meanwhile.
-        let request = split::request(&device.planner, job, device.link.settings.split);
+        let request = Request::new(&device.planner, job, device.link.settings.split);
         if request.ok().and_then(|request| key(device, job, &request)).as_ref() == Some(before) {
             cache.keep(before, image, duration);
         }
@@ -76,12 +80,19 @@ fn key(device: &DeviceLink, job: JobId, request: &Request) -> Option<Key> {
     Some(key)
 }
 
-fn cut(device: &DeviceLink, job: JobId) -> Result<Cut, WholeReason> {
+fn cut(device: &DeviceLink, job: JobId) -> Result<Strategy, WholeReason> {
     let request = device.requests[job].as_ref().map_err(Clone::clone)?;
     let _span = tracing::info_span!("cut", target = %device.job(job).target).entered();
-    let memo = device.link.cache().and_then(Cache::memo);
-    let memo = memo.as_ref().map(|memo| memo as &dyn Memo);
-    catching_panics("cutting", || split::cut(request, memo))
+    catching_panics("cutting", || match request {
+        Request::Bitcode(request) => {
+            let memo = device.link.cache().and_then(Cache::memo);
+            split::cut(request, memo.as_ref().map(|memo| memo as &dyn Memo)).map(Strategy::Cut)
+        }
+        Request::NvidiaIr(request) => {
+            let cut = request.cut(&scan::summaries(device, job, request)?)?;
+            Ok(Strategy::CutIr(request.clone(), cut))
+        }
+    })
 }
 
 /// Each job's strategy, with the reason if it is not cut.
@@ -96,15 +107,16 @@ pub fn strategies(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Strategy, 
             None => cut(device, id).map_err(|reason| reason.to_string()),
         };
         let reason = match &cut {
-            Ok(cut) => cut.one_piece_because.as_ref().map(WholeReason::to_string),
+            Ok(Strategy::Cut(cut)) => cut.one_piece_because.as_ref().map(WholeReason::to_string),
+            Ok(_) => None,
             Err(reason) => Some(reason.clone()),
         };
         if let Some(reason) = &reason {
             tracing::info!("{target}: stays whole because {reason}");
-        } else if let Ok(cut) = &cut {
-            tracing::info!("{target}: cut into {} pieces", cut.pieces.len());
+        } else if let Some(count) = cut.as_ref().ok().and_then(Strategy::piece_count) {
+            tracing::info!("{target}: cut into {count} pieces");
         }
-        (cut.map_or(Strategy::Whole, Strategy::Cut), reason)
+        (cut.unwrap_or(Strategy::Whole), reason)
     };
     device.planner.jobs.keys().map(strategy).collect()
 }
@@ -117,4 +129,17 @@ pub fn check_contract(cut: &Cut, objects: &[&[u8]]) -> Result<(), Failure> {
     }
     let checked = guarded("checking", || cut.contract.check(objects)).map_err(Failure::Panic)?;
     checked.map_err(|problem| Failure::Contract(problem.to_string()))
+}
+
+/// For a kernel that may recurse, NVIDIA's whole LTO link records a least size of the stack. Pieces record none,
+/// and the driver's default may not even hold the kernel's own frame.
+pub fn check_stacks(images: &[Image]) -> Result<(), Failure> {
+    for image in images {
+        let kernels = image.kernels().map_err(|error| Failure::Contract(error.to_string()))?;
+        if let Some(kernel) = kernels.iter().find(|kernel| kernel.scratch.is_none()) {
+            let warning = format!("the stack of {} has no known size", readable(kernel.name));
+            return Err(Failure::Warning(warning.into()));
+        }
+    }
+    Ok(())
 }

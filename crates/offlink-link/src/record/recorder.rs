@@ -72,10 +72,7 @@ impl Recorder {
         let mut record = self.0.borrow_mut();
         let own = record_of(&mut record, job);
         own.whole = whole_because.map(|reason| advice::obstacle(reason.into()));
-        own.pieces = match strategy {
-            Strategy::Cut(cut) if whole_because.is_none() => cut.pieces.len(),
-            _ => 0,
-        };
+        own.pieces = if whole_because.is_none() { strategy.piece_count().unwrap_or(0) } else { 0 };
     }
 
     /// To be called when the device link of `selection` is done.

@@ -37,9 +37,9 @@ impl<'a> JobBuilder<'a> {
         self.job.target.triple.family()
     }
 
-    /// Whether `input` reaches nvlink inside its host object, for NVIDIA's LTO.
+    /// Whether `input` reaches nvlink as IR, for NVIDIA's LTO.
     pub fn is_nvidia_lto_input(&self, input: &JobInput) -> bool {
-        self.uses_nvidia_lto && input.has_nvidia_ir(&self.job.target)
+        self.uses_nvidia_lto && input.nvidia_ir(&self.job.target).is_some()
     }
 
     pub fn image_origin(&self) -> String {

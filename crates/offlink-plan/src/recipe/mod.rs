@@ -14,6 +14,7 @@ mod inputs;
 mod nvidia_tools;
 mod nvptx;
 mod nvptx_lto;
+mod nvptx_lto_pieces;
 mod piece_options;
 mod pieces;
 
@@ -31,6 +32,7 @@ use crate::environment::{Environment, JobSettings};
 use crate::error::Error;
 use crate::ids::{JobId, WorkFileId};
 use crate::job::Job;
+use crate::nvidia_ir;
 use crate::step::Steps;
 
 /// How one job is linked.
@@ -40,10 +42,28 @@ pub enum Strategy {
     Whole,
     /// In pieces.
     Cut(Cut),
+    /// In pieces of NVIDIA's LTO IR.
+    CutIr(nvidia_ir::Request, nvidia_ir::Cut),
     /// In pieces that are not known yet. The steps show the tools and options of any cut, and are never run.
     Outline,
     /// Not at all: this is its image.
     Linked(&'static [u8]),
+}
+
+impl Strategy {
+    /// Into how many pieces it cuts the job, if it does.
+    pub fn piece_count(&self) -> Option<usize> {
+        match self {
+            Self::Cut(cut) => Some(cut.pieces.len()),
+            Self::CutIr(_, cut) => Some(cut.pieces.len()),
+            Self::Whole | Self::Outline | Self::Linked(_) => None,
+        }
+    }
+
+    /// Whether the job is in pieces of either kind.
+    pub fn is_cut(&self) -> bool {
+        self.piece_count().is_some()
+    }
 }
 
 /// The steps of a link, and where they leave their results.
@@ -76,25 +96,21 @@ impl Planner<'_> {
         let _span = tracing::info_span!("plan steps").entered();
         let mut plan = Plan::default();
         let mut cubins = Vec::new();
-        for ((id, &(job, settings)), strategy) in self.jobs.iter_enumerated().zip(strategies) {
+        for ((id, &(job, _)), strategy) in self.jobs.iter_enumerated().zip(strategies) {
             let features = match strategy {
                 Strategy::Linked(_) => Vec::new(),
-                Strategy::Whole | Strategy::Cut(_) | Strategy::Outline => amdgpu::features(job)?,
+                _ => amdgpu::features(job)?,
             };
-            let mut builder = JobBuilder {
-                id,
-                job,
-                settings,
-                registered: &self.registered,
-                environment: &self.environment,
-                jit: self.is_for_jit(job),
-                uses_nvidia_lto: job.uses_nvidia_lto(&settings.options),
-                features,
-                steps: &mut plan.steps,
-            };
+            let mut builder = self.builder(id, features, &mut plan.steps);
             let (objects, image) = match strategy {
                 Strategy::Whole => (Vec::new(), link_whole(&mut builder)?),
                 Strategy::Cut(cut) => pieces::link(&mut builder, cut)?,
+                Strategy::CutIr(request, cut) => {
+                    (Vec::new(), nvptx_lto_pieces::link(&mut builder, request, &cut.pieces)?)
+                }
+                Strategy::Outline if builder.uses_nvidia_lto => {
+                    (Vec::new(), nvptx_lto_pieces::outline(&mut builder)?)
+                }
                 Strategy::Outline => (Vec::new(), pieces::outline(&mut builder)?),
                 Strategy::Linked(image) => {
                     let origin = builder.image_origin();
@@ -110,6 +126,40 @@ impl Planner<'_> {
         plan.cuda_fatbins = plan.steps.add_fatbins(cubins, self.environment.compress);
         plan.steps.check_names()?;
         Ok(plan)
+    }
+
+    /// The steps that have nvlink write each of `files` of a job as PTX, and their outputs.
+    pub fn plan_scans(
+        &self,
+        job: JobId,
+        files: &[&nvidia_ir::IrFile],
+    ) -> Result<(Steps, Vec<WorkFileId>), Error> {
+        let mut steps = Steps::default();
+        let mut builder = self.builder(job, Vec::new(), &mut steps);
+        let scans = files.iter().map(|file| nvptx_lto_pieces::scan(&mut builder, file));
+        let outputs = scans.collect::<Result<_, _>>()?;
+        steps.check_names()?;
+        Ok((steps, outputs))
+    }
+
+    fn builder<'a>(
+        &'a self,
+        id: JobId,
+        features: Vec<String>,
+        steps: &'a mut Steps,
+    ) -> JobBuilder<'a> {
+        let (job, settings) = self.jobs[id];
+        JobBuilder {
+            id,
+            job,
+            settings,
+            registered: &self.registered,
+            environment: &self.environment,
+            jit: self.is_for_jit(job),
+            uses_nvidia_lto: job.uses_nvidia_lto(&settings.options),
+            features,
+            steps,
+        }
     }
 
     /// No other runtime has a JIT, so in a mixed program `--embed-bitcode` is meant for OpenMP.

@@ -132,7 +132,18 @@ pub(super) fn assemble(
     suffix: &str,
     options: Vec<OsString>,
 ) -> InputFile {
-    let args = args!["-m64", "-c", "-arch", builder.job.target.to_string(), "-o", Arg::Output("")];
+    assemble_as(builder, "-c", ptx, suffix, options)
+}
+
+/// The same, given the option that says for what kind of link the cubin is.
+pub(super) fn assemble_as(
+    builder: &mut JobBuilder,
+    kind: &str,
+    ptx: InputFile,
+    suffix: &str,
+    options: Vec<OsString>,
+) -> InputFile {
+    let args = args!["-m64", kind, "-arch", builder.job.target.to_string(), "-o", Arg::Output("")];
     let mut command = Command::new(Tool::Ptxas, args);
     command.weight = ptx.size;
     for argument in options {

@@ -56,7 +56,10 @@ pub(super) fn link(builder: &mut JobBuilder) -> Result<WorkFileId, Error> {
 /// Puts each cubin into an object, the first with what the job keeps. Only so does nvlink drop exactly
 /// what it drops for nvcc: `--kernels-used` matches parts of names. Unlike nvcc's own objects, these do
 /// not change with the host code.
-fn add_host_info(builder: &mut JobBuilder, cubins: &mut [InputFile]) -> Result<(), Error> {
+pub(super) fn add_host_info(
+    builder: &mut JobBuilder,
+    cubins: &mut [InputFile],
+) -> Result<(), Error> {
     let (Some(kept), &Arch::Nvptx(sm)) = (&builder.job.kept, &builder.job.target.arch) else {
         return Ok(());
     };

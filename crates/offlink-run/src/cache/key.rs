@@ -133,7 +133,8 @@ impl Key {
         self.hasher.update(&(value.len() as u64).to_le_bytes()).update(value);
     }
 
-    pub(crate) fn digest(&self) -> Hash {
+    /// The name of its entry.
+    pub fn digest(&self) -> Hash {
         self.hasher.finalize()
     }
 

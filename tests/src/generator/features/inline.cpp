@@ -23,7 +23,7 @@ MIX(__builtin_bit_cast(u32, lost(FLOAT(0x70000000 | (x & 255)), FLOAT(0x3f800000
 //// header
 static NOINLINE DEVICE u32 salted(u32 x) { return x ^ SALT; }
 inline NOINLINE DEVICE u32 calls_static(u32 x) { return salted(x) + 1; }
-static constexpr u32 SALTS[4] = {1, SALT, 3, SALT >> 4};
+static TABLE constexpr u32 SALTS[4] = {1, SALT, 3, SALT >> 4};
 inline NOINLINE DEVICE u32 reads_static(u32 x) { return SALTS[x & 3]; }
 //// use
 MIX(calls_static(x));

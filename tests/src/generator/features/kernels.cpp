@@ -10,7 +10,7 @@ template <u32 N> KERNEL(common_kernel) MIX(launches += N); END_KERNEL
 LAUNCH(common_kernel<$(1|2)>);
 
 // Enough of them that both files are sliced, and that the default mode cuts the job.
-//// feature kernels-by-the-hundred 1/5 hip cuda openmp-cpu
+//// feature kernels-by-the-hundred 1/5 hip cuda nvcc openmp-cpu
 //// large
 //// header
 extern DEVICE u32 many_state[8];
@@ -33,9 +33,11 @@ template <u32 File, u32 N> KERNEL(many)
 #endif
 END_KERNEL
 template <class, u32... N> struct Many {
-  static constexpr decltype(&many<FILE_NUMBER, 0>) kernels[] = {many<FILE_NUMBER, N>...};
+  static constexpr decltype(&many<FILE_NUMBER, 0>) kernels[sizeof...(N)] = {many<FILE_NUMBER, N>...};
 };
+template <u32 Count, u32... N> struct ManyBelow : ManyBelow<Count - 1, Count - 1, N...> {};
+template <u32... N> struct ManyBelow<0, N...> : Many<u32, N...> {};
 //// step
-auto &kernels = __make_integer_seq<Many, u32, $(90|120)>::kernels;
+auto &kernels = ManyBelow<$(90|120)>::kernels;
 for (u32 i = x & 7; i < sizeof kernels / sizeof *kernels; i += 8)
   LAUNCH(kernels[i]);

@@ -1,7 +1,7 @@
 // `__shared__` memory, which each kernel lays out for itself. It does not outlive a launch, so each
 // use stores before it loads, with another statement in between that might overlap it.
 
-//// feature shared-in-function 1/3 hip cuda
+//// feature shared-in-function 1/3 hip cuda nvcc
 //// header
 DEVICE volatile u32 *tile(u32 x);
 //// in owner
@@ -9,7 +9,7 @@ DEVICE $(|NOINLINE|NOINLINE USED|NOINLINE VISIBLE) volatile u32 *tile(u32 x) { s
 //// use
 { volatile u32 *place = tile(x); *place = x; $USE MIX(*place); }
 
-//// feature static-shared 1/3 hip cuda
+//// feature static-shared 1/3 hip cuda nvcc
 //// header
 DEVICE void stash(u32 index, u32 x);
 DEVICE u32 unstash(u32 index);
@@ -20,18 +20,18 @@ DEVICE $(|NOINLINE) u32 unstash(u32 index) { return stashed[index]; }
 //// use
 { u32 index = x & 7; stash(index, x); $USE MIX(unstash(index)); }
 
-//// feature shared-in-inline-function 1/3 hip cuda
+//// feature shared-in-inline-function 1/3 hip cuda nvcc
 //// header
 template <u32 N> $(|NOINLINE) DEVICE u32 *scratch() { static SHARED u32 words[N]; return words; }
 //// use
 { u32 index = x & 3; scratch<4>()[index] = x; scratch<70>()[index] = ~x; $USE MIX(scratch<4>()[index]); MIX(scratch<70>()[index]); }
 
-//// feature shared-in-kernel 1/3 hip cuda
+//// feature shared-in-kernel 1/3 hip cuda nvcc
 //// use 0 1 2 3
 { static SHARED volatile u32 words[$(8|40)]; u32 index = x & 7; words[index] = x; $USE MIX(words[index]); }
 
 // It starts after the kernel's static memory, so a function that is not inlined has to look it up.
-//// feature dynamic-shared-in-function 1/2 hip-22 cuda
+//// feature dynamic-shared-in-function 1/2 hip-22 cuda nvcc
 //// header
 DEVICE void store_dynamic(u32 index, u32 x);
 DEVICE u32 load_dynamic(u32 index);
@@ -65,7 +65,7 @@ static KERNEL(with_table) MIX(through_table(x)); MIX(through_dynamic(x)); END_KE
 //// step
 LAUNCH(with_table);
 
-//// feature dynamic-shared-in-kernel 1/4 hip cuda
+//// feature dynamic-shared-in-kernel 1/4 hip cuda nvcc
 //// header
 DYNAMIC_SHARED(kernel_sized);
 //// use 0 1 2 3

@@ -5,7 +5,7 @@
 DEVICE const u32 *primes_start();
 extern DEVICE const u32 *primes_cursor;
 //// in owner
-static $(const|constexpr|DEVICE const) u32 PRIMES[8] = {2, 3, 5, 7, 11, 13, 17, $N};
+static TABLE $(const|constexpr|DEVICE const) u32 PRIMES[8] = {2, 3, 5, 7, 11, 13, 17, $N};
 DEVICE $(|NOINLINE) const u32 *primes_start() { return PRIMES; }
 //// in owner
 DEVICE const u32 *primes_cursor;
@@ -14,8 +14,8 @@ primes_cursor = primes_start() + (x & 7);
 //// use
 if (primes_cursor) { MIX(*primes_cursor); MIX(primes_cursor - primes_start()); }
 
-// On NVPTX this keeps the job whole.
-//// feature extern-table 1/4 hip openmp-cpu openmp-gpu
+// With LLVM on NVPTX this keeps the job whole.
+//// feature extern-table 1/4 hip nvcc openmp-cpu openmp-gpu
 //// header
 extern DEVICE const u32 weights[4];
 inline DEVICE const u32 *weights_cursor;
@@ -28,7 +28,7 @@ if (weights_cursor) MIX(weights_cursor - weights);
 
 //// feature inline-constexpr-array 1/3
 //// header
-inline $(|DEVICE) constexpr u32 squares[8] = {0, 1, 4, 9, 16, 25, 36, $N};
+inline TABLE $(|DEVICE) constexpr u32 squares[8] = {0, 1, 4, 9, 16, 25, 36, $N};
 extern DEVICE const u32 *squares_cursor;
 //// in owner
 DEVICE const u32 *squares_cursor;

@@ -45,7 +45,7 @@ inline DEVICE u32 inline_state $(|= $N);
 MIX(inline_state += x);
 
 // Clang 19 leaves these undefined in OpenMP's device code.
-//// feature variable-template 1/4 hip cuda
+//// feature variable-template 1/4 hip cuda nvcc
 //// header
 template <u32 N> DEVICE u32 template_state = N;
 //// use

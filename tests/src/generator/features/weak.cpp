@@ -1,6 +1,6 @@
-// A strong definition wins, and otherwise the first weak one in link order.
+// A strong definition wins, and otherwise the first weak one in link order. nvcc ignores `weak`.
 
-//// feature weak-function 1/3
+//// feature weak-function 1/3 hip cuda openmp-cpu openmp-gpu
 //// header
 DEVICE u32 hook(u32 x);
 //// in rivals
@@ -8,7 +8,7 @@ DEVICE WEAK u32 hook(u32 x) { static u32 calls; $USE return x + $N + calls++; }
 //// use
 MIX(hook(x));
 
-//// feature weak-and-strong 1/3
+//// feature weak-and-strong 1/3 hip cuda openmp-cpu openmp-gpu
 //// header
 DEVICE u32 overridden(u32 x);
 //// in owner
@@ -18,7 +18,7 @@ DEVICE WEAK u32 overridden(u32 x) { return x ^ $N; }
 //// use
 MIX(overridden(x));
 
-//// feature weak-variable 1/4
+//// feature weak-variable 1/4 hip cuda openmp-cpu openmp-gpu
 //// header
 extern DEVICE u32 weak_state;
 //// in rivals

@@ -16,6 +16,7 @@ use crate::measure::{Cost, WrapperLine, once};
 pub struct Platform {
     pub name: &'static str,
     pub species_count: usize,
+    is_for_nvcc: bool,
     compile_flags: String,
     link_flags: String,
     /// Options without which upstream's wrapper cannot link it.
@@ -38,6 +39,7 @@ impl Platform {
         Self {
             name,
             species_count: 12,
+            is_for_nvcc: false,
             compile_flags: format!("-x hip {flags}"),
             link_flags: format!("--hip-link {flags} -Wl,--allow-shlib-undefined"),
             upstream_needs: String::new(),
@@ -62,6 +64,7 @@ impl Platform {
         Self {
             name: "Thrust",
             species_count: 4,
+            is_for_nvcc: false,
             compile_flags: format!(
                 "-x cuda -fgpu-rdc --offload-new-driver --offload-arch=sm_80 {flags} {visible}"
             ),
@@ -75,6 +78,19 @@ impl Platform {
         }
     }
 
+    /// 48 files. `flags` say what they are compiled to.
+    pub fn nvcc(name: &'static str, flags: &str) -> Self {
+        Self {
+            name,
+            species_count: 45,
+            is_for_nvcc: true,
+            compile_flags: format!("-x cu -rdc=true --extended-lambda -lineinfo -w {flags}"),
+            link_flags: String::new(),
+            upstream_needs: String::new(),
+            partition_counts: BTreeSet::new(),
+        }
+    }
+
     pub fn openmp() -> Self {
         let flags = format!("-fopenmp -foffload-lto {}", amd_flags());
         let runtime = toolchains::openmp_device_runtime_22().join("amdgcn-amd-amdhsa");
@@ -82,6 +98,7 @@ impl Platform {
         Self {
             name: "OpenMP",
             species_count: 8,
+            is_for_nvcc: false,
             link_flags: format!("{flags} -Xoffload-linker -L{runtime:?} -L{libraries:?}"),
             compile_flags: flags,
             upstream_needs: String::new(),
@@ -110,20 +127,23 @@ impl<'a> Checkout<'a> {
         fs::create_dir_all(directory.join("kept"))?;
         // The prefix map must name the directory as the compiler sees it.
         let root = directory.canonicalize()?;
-        let sandbox = Sandbox::at(&root);
-        let compiler_version = sandbox.ok("clang --version");
+        let mut sandbox = Sandbox::at(&root);
+        if platform.is_for_nvcc {
+            sandbox.cuda = 13;
+        }
+        let compiler_version =
+            sandbox.ok(if platform.is_for_nvcc { "nvcc --version" } else { "clang --version" });
         Ok(Self { sandbox, platform, root, compiler_version })
     }
 
     /// The command that compiles `unit`. It names the file by its full path, as CMake does.
     pub fn compile_line(&self, unit: &str) -> String {
-        format!(
-            "{} {} -O2 -g -ffile-prefix-map={:?}=. -c {:?}",
-            self.sandbox.clang(),
-            self.platform.compile_flags,
-            self.root,
-            self.root.join(unit)
-        )
+        let compiler = if self.platform.is_for_nvcc {
+            self.sandbox.nvcc_driver()
+        } else {
+            format!("{} -ffile-prefix-map={:?}=.", self.sandbox.clang(), self.root)
+        };
+        format!("{compiler} {} -O2 -g -c {:?}", self.platform.compile_flags, self.root.join(unit))
     }
 
     pub fn link_line(&self) -> Result<WrapperLine> {

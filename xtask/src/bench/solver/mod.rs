@@ -4,6 +4,7 @@
 //! unedited program left.
 
 mod checkout;
+pub mod nvcc;
 mod sources;
 
 use std::path::PathBuf;

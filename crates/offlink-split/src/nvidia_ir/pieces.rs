@@ -1,0 +1,204 @@
+//! Deals a program's kernels and variables out to pieces.
+//!
+//! A piece's key has whole files, so the kernels of two files share a piece only if they are tied. A large file
+//! is parted by a hash of its kernels' names: its pieces run side by side, and after an edit ptxas runs only for
+//! those whose PTX has changed. Protected variables are in pieces without kernels, one for each file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use offlink_formats::HostInfo;
+
+use super::edit::PieceEdit;
+use super::program::{File, Id, Program, Sharing};
+use super::summary::{Binding, Kind};
+use super::ties::Ties;
+use crate::names::stable_hash;
+use crate::reason::WholeReason;
+use crate::request::SplitMode;
+
+/// The instructions of unoptimised PTX that a piece should have: about half a second of work.
+const PIECE_SIZE: u64 = 4096;
+/// The whole link also has a copy of a smaller function for each caller, as it inlines it.
+const LARGEST_INLINED: u64 = 200;
+/// How much work all pieces may have together, compared with the job.
+const MAX_GROWTH_PERCENT: u64 = 200;
+/// The part of the work that the largest piece may have, if a cut is to pay.
+const MAX_LARGEST_PERCENT: u64 = 90;
+
+/// A job of LTO IR in pieces.
+#[derive(Debug)]
+pub struct Cut {
+    /// In link order.
+    pub pieces: Vec<Piece>,
+}
+
+/// One run of nvlink's optimiser, and one of ptxas.
+#[derive(Debug)]
+pub struct Piece {
+    /// Names its files. It is unique in the job, and follows from what the piece owns.
+    pub name: String,
+    /// The files whose kernels or variables it owns.
+    pub home: Vec<usize>,
+    /// The files that nvlink is given, in link order.
+    pub files: Vec<usize>,
+    /// The kernels that nvlink is to keep.
+    pub kernels: Vec<String>,
+    /// The variables of which it must assume nothing.
+    pub protected: Vec<String>,
+    /// The instructions that it reaches.
+    pub size: u64,
+    /// What has to be done to its PTX.
+    pub edit: PieceEdit,
+}
+
+/// What tells a piece from the others. The order is that of the image.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Kernels { file: usize, part: u64 },
+    Tied { set: usize },
+    Variables { file: usize },
+}
+
+/// Cuts the job of `files`, which are in link order, or says why it is linked whole.
+pub fn cut(files: &[File], host: Option<&HostInfo>, mode: SplitMode) -> Result<Cut, WholeReason> {
+    let program = Program::new(files, host)?;
+    let planner = Planner::new(&program);
+    let mut piece_size = if mode == SplitMode::Max { PIECE_SIZE / 16 } else { PIECE_SIZE };
+    loop {
+        let groups = planner.groups(piece_size);
+        let reaches = Vec::from_iter(groups.iter().map(|roots| planner.reach(roots)));
+        let (of_all, of_largest, without_copies) = work(&program, &reaches);
+        if groups.len() < 2 {
+            return Err(WholeReason::OnePiece);
+        }
+        if mode != SplitMode::Max && of_largest * 100 > without_copies * MAX_LARGEST_PERCENT {
+            return Err(WholeReason::OnePiece);
+        }
+        if mode == SplitMode::Max || of_all * 100 <= without_copies * MAX_GROWTH_PERCENT {
+            let piece = |(roots, reached): (&Vec<_>, &Vec<_>)| planner.piece(roots, reached);
+            return Ok(Cut { pieces: groups.iter().zip(&reaches).map(piece).collect() });
+        }
+        if piece_size > without_copies {
+            return Err(WholeReason::TooManyCopies);
+        }
+        piece_size *= 4;
+    }
+}
+
+/// The instructions of all pieces, of the largest, and of the job. Only a large function counts more than once.
+fn work(program: &Program, reaches: &[Vec<Id>]) -> (u64, u64, u64) {
+    let (mut of_all, mut of_largest, mut without_copies) = (0, 0, 0);
+    let mut seen = HashSet::default();
+    for reached in reaches {
+        let mut of_piece = 0;
+        for &id in reached.iter().filter(|&&id| program.global(id).is_code()) {
+            let size = program.global(id).size;
+            let is_first = seen.insert(program.winner(id));
+            if is_first {
+                without_copies += size;
+            }
+            if is_first || size > LARGEST_INLINED {
+                of_piece += size;
+            }
+        }
+        of_all += of_piece;
+        of_largest = of_largest.max(of_piece);
+    }
+    (of_all, of_largest, without_copies)
+}
+
+struct Planner<'a> {
+    program: &'a Program<'a>,
+    ties: Ties,
+    /// The variables that one piece defines for all, in link order.
+    shared: BTreeSet<Id>,
+    /// Their alignments, by name.
+    alignments: Arc<HashMap<String, u64>>,
+    /// The live instructions of each file.
+    file_sizes: Vec<u64>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(program: &'a Program<'a>) -> Self {
+        let ties = Ties::new(program);
+        let (mut shared, mut file_sizes) = (BTreeSet::new(), vec![0; program.files.len()]);
+        for &id in &program.live {
+            let winner = program.winner(id);
+            if program.global(id).is_code() {
+                file_sizes[id.file] += program.global(id).size;
+            }
+            // All device code that uses a tied variable is in its piece.
+            if program.sharing(id) == Sharing::Protected
+                && (ties.set_of(winner).is_none() || program.roots.contains(&winner))
+            {
+                shared.insert(winner);
+            }
+        }
+        let alignment = |&id: &Id| (program.global(id).name.clone(), program.global(id).alignment);
+        let alignments = Arc::new(shared.iter().map(alignment).collect());
+        Self { program, ties, shared, alignments, file_sizes }
+    }
+
+    /// The kernels and variables that each piece owns.
+    fn groups(&self, piece_size: u64) -> Vec<Vec<Id>> {
+        let program = self.program;
+        let is_kernel = |id: &Id| program.global(*id).kind == Kind::Kernel;
+        let kernels = program.roots.iter().copied().filter(is_kernel);
+        let mut groups: BTreeMap<Place, Vec<Id>> = BTreeMap::new();
+        for id in kernels.chain(self.shared.iter().copied()) {
+            let place = match self.ties.set_of(id) {
+                Some(set) => Place::Tied { set },
+                None if is_kernel(&id) => {
+                    let parts = (self.file_sizes[id.file] / piece_size).next_power_of_two();
+                    Place::Kernels { file: id.file, part: self.draw(id) % parts }
+                }
+                None => Place::Variables { file: id.file },
+            };
+            groups.entry(place).or_default().push(id);
+        }
+        groups.into_values().collect()
+    }
+
+    fn draw(&self, id: Id) -> u64 {
+        stable_hash(&[self.program.global(id).name.as_bytes()])
+    }
+
+    /// The definitions that nvlink has to see to compile `roots` as the whole link would.
+    fn reach(&self, roots: &[Id]) -> Vec<Id> {
+        let program = self.program;
+        program.reach(roots, |id| {
+            let is_only_declared = self.shared.contains(&id) && program.has_nothing_to_show(id);
+            program.global(id).binding != Binding::Undefined && !is_only_declared
+        })
+    }
+
+    fn piece(&self, roots: &[Id], reached: &[Id]) -> Piece {
+        let program = self.program;
+        let names = |ids: BTreeSet<Id>| {
+            let names = ids.into_iter().map(|id| program.global(id).name.clone());
+            Vec::from_iter(BTreeSet::from_iter(names))
+        };
+        let files = |ids: &[Id]| Vec::from_iter(BTreeSet::from_iter(ids.iter().map(|id| id.file)));
+        let (variables, kernels) = roots.iter().partition(|id| self.shared.contains(id));
+        // A file that is there for a function may also define a variable that has nothing to show.
+        let used = reached.iter().flat_map(|&user| program.uses(user)).map(|(id, _)| id);
+        let used = used.chain(roots.iter().copied()).map(|id| program.winner(id));
+        let code = reached.iter().map(|&id| program.global(id)).filter(|global| global.is_code());
+        let kernels = names(kernels);
+        Piece {
+            name: format!("{:016x}", roots.iter().map(|&id| self.draw(id)).min().unwrap_or(0)),
+            home: files(roots),
+            files: files(reached),
+            protected: names(used.filter(|id| self.shared.contains(id)).collect()),
+            size: code.map(|global| global.size).sum(),
+            edit: PieceEdit {
+                kernels: kernels.clone(),
+                variables: names(variables),
+                shared: self.alignments.clone(),
+            },
+            kernels,
+        }
+    }
+}
