@@ -68,6 +68,10 @@ struct Symbol {
 
 /// Whether `--variables-used` acts on it, as it does on all that the host can register.
 pub(super) fn can_be_protected(variable: &Global) -> bool {
+    // The compiler has made it, as for the initial value of a local array.
+    if variable.name.contains('$') {
+        return false;
+    }
     match variable.name.strip_prefix(REGISTERED_STATIC) {
         Some(rest) => !NEVER_REGISTERED.iter().any(|start| rest.contains(&format!("_{start}"))),
         None if variable.binding == Binding::Local => false,
