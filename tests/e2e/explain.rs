@@ -92,6 +92,22 @@ fn it_says_what_kept_a_job_whole_or_uncached() {
 }
 
 #[test]
+fn a_record_is_not_written_through_a_link_to_another_file() {
+    for option in ["-l", "-s"] {
+        let sandbox = Sandbox::new();
+        launcher(&sandbox, "one.hip", "");
+        sandbox.link("-shared one.o").ok();
+        sandbox.ok("mv cache copy");
+        sandbox.ok(&format!("cp -r {option} {:?} cache", sandbox.path("copy")));
+        sandbox.link("-shared one.o").ok();
+        assert!(sandbox.ok("offlink explain").contains("all came from the cache"));
+        assert!(
+            sandbox.ok("OFFLINK_CACHE_DIR=copy/offlink offlink explain").contains("1 step ran")
+        );
+    }
+}
+
+#[test]
 fn it_has_all_gpus_of_the_old_driver_and_of_a_compile() {
     let sandbox = Sandbox::new();
     let gpus = "--offload-arch=gfx90a,gfx1100";

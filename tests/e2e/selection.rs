@@ -292,3 +292,20 @@ fn objects_that_nvcc_has_device_linked_are_left_alone() {
     assert_eq!(linked_kernels(&sandbox, "main.o one.o nv.o dlink.o"), "nv_kernel one_kernel");
     assert_eq!(targets(&sandbox, "app"), "sm_80 sm_80");
 }
+
+#[test]
+fn the_first_of_many_directories_wins_also_once_they_are_listed() {
+    let sandbox = Sandbox::new();
+    let mut options = String::new();
+    for number in 0..50 {
+        sandbox.write(format!("d{number}/libempty{number}.a"), "!<arch>\n");
+        options += &format!("-Ld{number} -lempty{number} ");
+    }
+    for (name, directory) in [("first", "d10"), ("second", "d40")] {
+        launcher(&sandbox, &format!("{name}.hip"), "");
+        sandbox.ok(&format!("ar rc {directory}/libk.a {name}.o"));
+    }
+    let plan =
+        sandbox.link(&format!("-shared {options} -u first -u second -lk -Wl,--dry-run")).ok();
+    assert!(plan.output.contains("d10/libk.a(first.o)") && !plan.output.contains("second.o"));
+}

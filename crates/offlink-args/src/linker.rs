@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 
 use crate::input::{Input, InputName, Item, State};
 use crate::linker_options::{self, Meaning};
-use crate::{Error, coff_options, script};
+use crate::{Error, coff_options, os, script};
 
 /// A linker's arguments.
 #[derive(Clone, Debug, Default)]
@@ -26,13 +26,26 @@ pub struct LinkerLine {
     inputs_are_raw_data: bool,
 }
 
-/// One option or operand.
+/// One option or operand. It is small, as a response file may have millions.
 #[derive(Clone, Debug)]
 struct ParsedOption {
     meaning: Meaning,
-    value: OsString,
-    /// Where it stands among the line's arguments.
-    span: Range<usize>,
+    /// Its first argument, and how many it has.
+    start: u32,
+    length: u8,
+    /// Where its value is in its last argument.
+    value: Range<u32>,
+}
+
+impl ParsedOption {
+    fn span(&self) -> Range<usize> {
+        self.start as usize..self.start as usize + usize::from(self.length)
+    }
+
+    fn value<'line>(&self, arguments: &'line [OsString]) -> &'line OsStr {
+        let last = arguments[self.span().end - 1].as_bytes();
+        os(&last[self.value.start as usize..self.value.end as usize])
+    }
 }
 
 impl LinkerLine {
@@ -62,7 +75,17 @@ impl LinkerLine {
             None => return Err(Error::MissingArgument(arguments[0].to_string_lossy().into())),
         };
         self.apply(meaning, value, span.clone());
-        self.options.push(ParsedOption { meaning, value: value.into(), span });
+        // A value is a part of the last argument, unless it is empty.
+        let last = arguments[parsed.length - 1].as_bytes();
+        let offset = value.as_bytes().first().map_or(0, |first| {
+            last.element_offset(first).expect("the parsers make no text of their own")
+        });
+        self.options.push(ParsedOption {
+            meaning,
+            start: span.start as u32,
+            length: parsed.length as u8,
+            value: offset as u32..(offset + value.len()) as u32,
+        });
         Ok(parsed.length)
     }
 
@@ -110,7 +133,7 @@ impl LinkerLine {
         self.options
             .iter()
             .filter(move |option| option.meaning == meaning)
-            .map(|option| &*option.value)
+            .map(|option| option.value(&self.arguments))
     }
 
     /// The value of the last option that has this meaning.
@@ -125,7 +148,7 @@ impl LinkerLine {
 
     /// Each option or operand with its arguments.
     pub fn options(&self) -> impl Iterator<Item = (Meaning, &[OsString])> {
-        self.options.iter().map(|option| (option.meaning, &self.arguments[option.span.clone()]))
+        self.options.iter().map(|option| (option.meaning, &self.arguments[option.span()]))
     }
 
     /// The named inputs, without brackets.
@@ -167,8 +190,9 @@ impl LinkerLine {
         let mut options = self.options.iter();
         let first = options
             .find(|option| matches!(option.meaning, File | Library | Script | StartLib | Format));
-        let (before, after) =
-            self.arguments.split_at(first.map_or(self.arguments.len(), |option| option.span.start));
+        let (before, after) = self
+            .arguments
+            .split_at(first.map_or(self.arguments.len(), |option| option.span().start));
         [before, extra, after].concat()
     }
 }

@@ -6,6 +6,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 
@@ -177,13 +178,14 @@ pub(crate) fn parse(arguments: &[OsString]) -> Parsed<'_> {
 
 /// The meaning of the option `name`, and whether it has a value.
 fn find(name: &[u8]) -> Option<(Meaning, bool)> {
-    options().find(|(known, _)| known.as_bytes() == name).map(|(_, option)| option)
+    let &(known, option) = starting_with(name).next()?;
+    (known.as_bytes() == name).then_some(option)
 }
 
 /// GNU ld takes any unique start of a long name, such as `--whole`.
 fn abbreviated(start: &[u8]) -> Option<(Meaning, bool)> {
-    let mut matches = options().filter(|(name, _)| name.as_bytes().starts_with(start));
-    let (_, option @ (meaning, _)) = matches.next()?;
+    let mut matches = starting_with(start);
+    let &(_, option @ (meaning, _)) = matches.next()?;
     let is_unique = matches.next().is_none();
     if !is_unique || start.len() < SHORTEST_ABBREVIATION || meaning == Other {
         return None;
@@ -191,7 +193,21 @@ fn abbreviated(start: &[u8]) -> Option<(Meaning, bool)> {
     Some(option)
 }
 
-fn options() -> impl Iterator<Item = (&'static str, (Meaning, bool))> {
+/// The options whose names start so, in alphabetical order.
+fn starting_with(start: &[u8]) -> impl Iterator<Item = &'static Known> {
+    static SORTED: LazyLock<Vec<Known>> = LazyLock::new(|| {
+        let mut all = Vec::from_iter(options());
+        all.sort_by_key(|&(name, _)| name);
+        all
+    });
+    let first = SORTED.partition_point(|(name, _)| name.as_bytes() < start);
+    SORTED[first..].iter().take_while(|(name, _)| name.as_bytes().starts_with(start))
+}
+
+/// An option's name, its meaning, and whether it has a value.
+type Known = (&'static str, (Meaning, bool));
+
+fn options() -> impl Iterator<Item = Known> {
     let rows = WITH_VALUE.iter().map(|row| (row, true)).chain(FLAGS.iter().map(|row| (row, false)));
     rows.flat_map(|(&(meaning, names), valued)| {
         names.iter().map(move |&name| (name, (meaning, valued)))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -55,15 +55,15 @@ impl Expansion {
             }
             Err(error) => return Err(fail(error.into())),
         };
-        for argument in self.enter(file).map_err(fail)? {
+        for argument in words(&self.enter(file).map_err(fail)?) {
             self.add(argument)?;
         }
         self.open.pop();
         Ok(())
     }
 
-    /// Returns the arguments of `file`, which then counts as open.
-    fn enter(&mut self, file: File) -> Result<Vec<OsString>, ResponseFileProblem> {
+    /// Returns the text of `file`, which then counts as open.
+    fn enter(&mut self, file: File) -> Result<Vec<u8>, ResponseFileProblem> {
         let metadata = file.metadata()?;
         let identity = (metadata.dev(), metadata.ino());
         if self.open.contains(&identity) {
@@ -79,12 +79,12 @@ impl Expansion {
             return Err(ResponseFileProblem::TooLarge { limit_mib: MAX_BYTES >> 20 });
         }
         self.budget -= cost;
-        let text = without_byte_order_mark(&bytes);
+        let text = without_byte_order_mark(&bytes).into_owned();
         if text.contains(&0) {
             return Err(ResponseFileProblem::NotText);
         }
         self.open.push(identity);
-        Ok(split(&text))
+        Ok(text)
     }
 }
 
@@ -103,19 +103,26 @@ pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
 
 /// The arguments of `text`. A backslash takes the next byte as it is, also inside single quotes.
 pub fn split(text: &[u8]) -> Vec<OsString> {
-    let (mut arguments, mut argument, mut quote) = (Vec::new(), Vec::new(), None);
-    let mut bytes = text.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match (byte, quote) {
-            (b'\\', _) => argument.push(bytes.next().unwrap_or(byte)),
-            (_, Some(open)) if byte == open => quote = None,
-            (b'"' | b'\'', None) => quote = Some(byte),
-            (b' ' | b'\t' | b'\r' | b'\n', None) => arguments.push(std::mem::take(&mut argument)),
-            _ => argument.push(byte),
+    words(text).collect()
+}
+
+fn words(text: &[u8]) -> impl Iterator<Item = OsString> {
+    let (mut bytes, mut word) = (text.iter().copied(), Vec::new());
+    std::iter::from_fn(move || {
+        let mut quote = None;
+        word.clear();
+        while let Some(byte) = bytes.next() {
+            match (byte, quote) {
+                (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
+                (_, Some(open)) if byte == open => quote = None,
+                (b'"' | b'\'', None) => quote = Some(byte),
+                (b' ' | b'\t' | b'\r' | b'\n', None) if word.is_empty() => {}
+                (b' ' | b'\t' | b'\r' | b'\n', None) => break,
+                _ => word.push(byte),
+            }
         }
-    }
-    arguments.push(argument);
-    arguments.into_iter().filter(|argument| !argument.is_empty()).map(OsString::from_vec).collect()
+        (!word.is_empty()).then(|| os(&word).into())
+    })
 }
 
 /// The text of a response file that GNU ld, gold, lld, mold and clang read as `arguments`.
@@ -137,6 +144,7 @@ pub fn join(arguments: &[impl AsRef<OsStr>]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::os::unix::ffi::OsStringExt;
 
     use proptest::collection::vec;
     use proptest::prelude::*;

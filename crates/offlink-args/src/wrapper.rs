@@ -231,6 +231,11 @@ impl Row {
         &self,
         arguments: &'arguments [OsString],
     ) -> Option<(Option<&'arguments OsStr>, usize)> {
+        // Every option of the host linker's comes here, once for each row.
+        let initial = |text: &[u8]| text.iter().copied().find(|&byte| byte != b'-');
+        if initial(self.usage.as_bytes()) != initial(arguments[0].as_bytes()) {
+            return None;
+        }
         if let Some((name, _)) = self.usage.split_once(' ') {
             if arguments[0] != name {
                 return None;

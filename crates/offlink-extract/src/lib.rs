@@ -12,6 +12,7 @@ mod host_linker;
 mod inode;
 mod inputs;
 mod linked_already;
+mod listings;
 mod load;
 mod members;
 mod open;

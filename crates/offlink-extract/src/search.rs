@@ -14,6 +14,7 @@ use offlink_formats::Content;
 use offlink_formats::archive::{self, Location};
 use offlink_formats::elf::Identity;
 
+use crate::listings::Listings;
 use crate::seen::Seen;
 use crate::{Flavor, HostLinker};
 
@@ -25,6 +26,7 @@ pub(crate) struct Search<'link> {
     pub is_coff: bool,
     pub seen: Seen,
     found: RefCell<HashMap<Vec<OsString>, PathBuf>>,
+    listings: RefCell<Listings>,
 }
 
 impl<'link> Search<'link> {
@@ -39,6 +41,7 @@ impl<'link> Search<'link> {
             is_coff: line.is_coff,
             seen: Seen::default(),
             found: RefCell::default(),
+            listings: RefCell::default(),
         };
         // Each -L applies to every -l, also to an earlier one.
         for directory in line.values(Meaning::SearchDirectory) {
@@ -137,7 +140,8 @@ impl<'link> Search<'link> {
             let mut paths = names.iter().filter_map(|name| self.existing(directory.join(name)));
             paths.find(|path| !self.is_skipped(path))
         };
-        self.directories.iter().find_map(|directory| find(directory)).or_else(|| {
+        let candidates = self.listings.borrow_mut().candidates(&self.directories, names);
+        candidates.into_iter().find_map(|place| find(&self.directories[place])).or_else(|| {
             let defaults = if self.use_defaults { self.linker.default_directories() } else { &[] };
             defaults.iter().find_map(|directory| find(&self.rooted(directory)))
         })

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use foldhash::HashMap;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use offlink_args::script::{self, Command};
 use offlink_args::{InputName, Item, LinkerLine, Meaning, State};
 use offlink_files::map_file_in_passing;
@@ -149,15 +149,16 @@ impl<'link> Walk<'link> {
 
     /// Opens in parallel the files that `line` names by their paths.
     fn open_ahead(&mut self, line: &LinkerLine) {
-        let mut paths = Vec::new();
+        let mut paths = IndexSet::<_, foldhash::fast::RandomState>::default();
         for input in line.inputs() {
             if let InputName::Path(path) = &input.name {
-                paths.push(path.as_path());
+                paths.insert(path.as_os_str());
             }
         }
         if paths.len() < FEWEST_OPENED_AHEAD {
             return;
         }
+        let paths = Vec::from_iter(paths.into_iter().map(Path::new));
         self.search.seen.look_up(&paths);
         let mut files = IndexMap::new();
         for path in paths {

@@ -22,6 +22,8 @@ use crate::directory::WorkDirectory;
 use crate::error::Error;
 use crate::{recursion, signals};
 
+/// Linux takes no more bytes of arguments than this, whatever the limits say.
+const LONGEST_LINE: usize = 6 << 20;
 /// How long offlink waits for other programs to leave it a process.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// What tools, C++ and shells say when they are refused a thread, a process or memory.
@@ -128,24 +130,22 @@ impl Invocation {
     fn start(&self, capture: Capture, directory: &WorkDirectory) -> Result<Running, Error> {
         static OPTION_FILES: AtomicUsize = AtomicUsize::new(0);
         let temporary = if capture == Capture::Together { Some(directory.path()?) } else { None };
-        match spawn(&mut self.command(&self.args, temporary), capture) {
-            Err(Error::Io { error, .. }) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
-                let name = format!(
-                    "offlink-arguments.{}.rsp",
-                    OPTION_FILES.fetch_add(1, Ordering::Relaxed)
-                );
-                let path =
-                    directory.write(&name, |file| file.write_all(&response::join(&self.args)))?;
-                let mut argument = OsString::from(self.options_file_prefix);
-                argument.push(if self.directory.is_some() {
-                    name.as_ref()
-                } else {
-                    path.as_os_str()
-                });
-                spawn(&mut self.command(&[argument], temporary), capture)
+        // Trying would take another copy of a line that may have millions of arguments.
+        if self.args.iter().map(|argument| argument.len()).sum::<usize>() < LONGEST_LINE {
+            match spawn(&mut self.command(&self.args, temporary), capture) {
+                Err(Error::Io { error, .. })
+                    if error.kind() == io::ErrorKind::ArgumentListTooLong => {}
+                started => return started,
             }
-            started => started,
         }
+        let name =
+            format!("offlink-arguments.{}.rsp", OPTION_FILES.fetch_add(1, Ordering::Relaxed));
+        let mut parts = self.args.chunks(1024).map(response::join);
+        let path =
+            directory.write(&name, |file| parts.try_for_each(|part| file.write_all(&part)))?;
+        let mut argument = OsString::from(self.options_file_prefix);
+        argument.push(if self.directory.is_some() { name.as_ref() } else { path.as_os_str() });
+        spawn(&mut self.command(&[argument], temporary), capture)
     }
 
     fn command(&self, args: &[OsString], temporary: Option<&Path>) -> Command {

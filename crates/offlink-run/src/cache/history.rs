@@ -43,14 +43,8 @@ impl Cache {
 
     /// A warm link does this too, so it has to be quick, and must not fill the ledger.
     fn overwrite(&self, name: &Hash, bytes: Vec<u8>) {
-        if self.store.read_only {
-            return;
-        }
         let entry = CacheEntry::new(bytes, Vec::new(), Duration::ZERO);
-        // ext4 starts writing a file out if it is renamed over another.
-        if std::fs::remove_file(self.store.path(name)).is_ok() {
-            self.store.write(name, &entry).ok();
-        } else {
+        if !self.store.read_only && self.store.write_in_place(name, &entry).is_err() {
             self.write(name, &entry);
         }
     }

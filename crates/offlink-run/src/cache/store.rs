@@ -4,7 +4,7 @@
 //! group (or by all, without the sticky bit). Then it is shared with the same people.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -86,6 +86,20 @@ impl Store {
     /// Returns the disk space that the entry takes.
     pub fn write(&self, name: &Hash, entry: &CacheEntry) -> io::Result<u64> {
         self.replace(&self.path(name), |file| entry.write(name, file))
+    }
+
+    /// Writes over an entry that is there, which is far quicker than making a file. Whoever reads it
+    /// meanwhile finds it damaged.
+    pub fn write_in_place(&self, name: &Hash, entry: &CacheEntry) -> io::Result<()> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let mut file = File::options().write(true).custom_flags(flags).open(self.path(name))?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || metadata.nlink() != 1 {
+            return Err(io::Error::other("it may be somebody's file"));
+        }
+        entry.write(name, &mut file)?;
+        let length = file.stream_position()?;
+        file.set_len(length)
     }
 
     /// Writes aside and renames, so that no reader sees part of a file.
