@@ -5,6 +5,7 @@ use offlink_tests::kernels::kernels;
 use offlink_tests::{Ran, Sandbox, toolchains};
 
 const LTO: &str = "-arch=sm_80 -dlto";
+const ONLY_IR: &str = "-gencode arch=compute_80,code=lto_80";
 const LIBRARY: &str = "
     __device__ int calls;
     __device__ float weigh(float x) {
@@ -57,16 +58,12 @@ fn misses(link: Ran) -> Vec<String> {
 #[test]
 fn a_relink_compiles_only_the_edited_file() {
     for cuda in [12, 13] {
-        let sandbox = sandbox_with_program(cuda, "-gencode arch=compute_80,code=lto_80");
+        let sandbox = sandbox_with_program(cuda, ONLY_IR);
         let cold = link(&sandbox, "", "").ok();
         assert!(cold.messages.contains("cut into 3 pieces"), "{}", cold.messages);
         link(&sandbox, "OFFLINK_SPLIT=off", "").ok();
 
-        sandbox.nvcc(
-            "a",
-            &user("a", 1, "cudaDeviceSynchronize();"),
-            "-gencode arch=compute_80,code=lto_80",
-        );
+        sandbox.nvcc("a", &user("a", 1, "cudaDeviceSynchronize();"), ONLY_IR);
         for mode in ["off", "max"] {
             assert_eq!(
                 misses(link(&sandbox, &format!("OFFLINK_SPLIT={mode}"), "")),
@@ -75,7 +72,7 @@ fn a_relink_compiles_only_the_edited_file() {
             );
         }
 
-        sandbox.nvcc("b", &user("b", 3, ""), "-gencode arch=compute_80,code=lto_80");
+        sandbox.nvcc("b", &user("b", 3, ""), ONLY_IR);
         let steps = ["(b.o): nvlink", "(b.o): nvlink", "(b.o): ptxas", ": nvlink", ": fatbinary"];
         assert_eq!(misses(link(&sandbox, "", "")), steps);
         let warm = sandbox.read("ours.o");
@@ -145,4 +142,32 @@ fn what_pieces_would_get_wrong_is_linked_whole() {
     );
     link(&sandbox, "", "more.o")
         .fails_with(&["compiled with different options", "'-ftz' do not match"]);
+}
+
+#[test]
+fn an_object_with_only_ir_brings_in_what_it_needs() {
+    for cuda in [12, 13] {
+        let mut sandbox = Sandbox::new();
+        sandbox.cuda = cuda;
+        let source = "
+            __device__ int from_clang(int);
+            __global__ void child(int *p) { *p = from_clang(*p); }
+            __global__ void parent(int *p) { child<<<1, 1>>>(p); }
+            int main() { parent<<<1, 1>>>(nullptr); }";
+        sandbox.nvcc("main", source, ONLY_IR);
+        sandbox.compile("member.cu", "__device__ int from_clang(int x) { return x + 1; }", "");
+        sandbox.ok("ar rc libmember.a member.o");
+        let root = toolchains::cuda(cuda);
+        let runtime = format!(
+            "--cuda-path={root:?} -L{:?} -lcudadevrt -lcudart -lstdc++",
+            root.join("lib64")
+        );
+        sandbox.link(&format!("main.o libmember.a {runtime} -o app")).ok();
+        let kernels = kernels(&sandbox, "app");
+        assert!(kernels.contains_key("_Z5childPi") && kernels.contains_key("_Z6parentPi"));
+        assert!(
+            sandbox.ok("nm app").contains("_cuda_device_runtime_"),
+            "cudadevrt is not registered"
+        );
+    }
 }

@@ -147,8 +147,20 @@ impl<'data> Image<'data> {
         Ok(self.readable_symbols()?.unwrap_or_default())
     }
 
+    /// Gives NVIDIA's IR the symbols that nvlink has shown it to have.
+    pub fn give_symbols(&self, symbols: Vec<Symbol<'data>>) {
+        self.symbols.set(Ok(Some(symbols))).ok();
+    }
+
+    /// Whether NVIDIA's IR has got them.
+    pub fn has_given_symbols(&self) -> bool {
+        self.symbols.get().is_some()
+    }
+
     fn readable_symbols(&self) -> Result<Option<&[Symbol<'data>]>> {
-        if matches!(self.declared, Some(Content::NvidiaIr | Content::Other)) {
+        if matches!(self.declared, Some(Content::NvidiaIr | Content::Other))
+            && !self.has_given_symbols()
+        {
             return Ok(None);
         }
         match self.symbols.get_or_init(|| read_symbols(self.checked_bytes()?)) {

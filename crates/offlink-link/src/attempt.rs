@@ -7,6 +7,7 @@ use offlink_files::release_pages;
 use crate::context::{Link, Purpose};
 use crate::device::dry_run::{self, DryRun};
 use crate::device::plan::DeviceLink;
+use crate::device::scan;
 use crate::device_inputs::DeviceInputs;
 use crate::diagnostic::{Diagnostic, Result, listed};
 use crate::host::run::{self as host, HostLink};
@@ -28,7 +29,7 @@ pub enum Attempt {
 
 pub fn attempt(link: &Link, inputs: &mut Inputs, corrections: &Corrections) -> Result<Attempt> {
     let device_inputs = DeviceInputs::load(link, inputs)?;
-    let selection = match Selection::new(link, inputs, &device_inputs, corrections) {
+    let selection = match select(link, inputs, &device_inputs, corrections) {
         Ok(selection) => selection,
         Err(Rejected { prediction, error }) => {
             return reconsider(link, inputs, corrections, &prediction, error);
@@ -51,6 +52,24 @@ pub fn attempt(link: &Link, inputs: &mut Inputs, corrections: &Corrections) -> R
     let (host_link, check) = link_host(link, &selection, &linked, corrections.wants_trace)
         .inspect_err(|_| link.console.messages(&linked.warnings))?;
     confirm(link, inputs, corrections, &prediction, &linked, host_link, check)
+}
+
+/// Where an object has only LTO IR, it takes a job's tools to learn what else the job needs.
+fn select<'link>(
+    link: &Link,
+    inputs: &'link Inputs,
+    device_inputs: &'link DeviceInputs,
+    corrections: &Corrections,
+) -> std::result::Result<Selection<'link>, Rejected> {
+    let selection = Selection::new(link, inputs, device_inputs, corrections)?;
+    if !selection.jobs.iter().flat_map(|job| &job.inputs).any(scan::lacks_symbols) {
+        return Ok(selection);
+    }
+    // If this fails, so does the plan that is run.
+    if let Ok(device) = DeviceLink::plan(link, &selection, device_inputs) {
+        scan::give_symbols(&device);
+    }
+    Selection::new(link, inputs, device_inputs, corrections)
 }
 
 fn link_devices(

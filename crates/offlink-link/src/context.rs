@@ -9,6 +9,7 @@ use offlink_formats::Triple;
 use offlink_plan::DeviceOptions;
 use offlink_run::{Cache, Hints, Launcher, Toolchain, WorkDirectory};
 
+use crate::device::scan::Scans;
 use crate::diagnostic::Result;
 use crate::host::linker::HostLinker;
 use crate::host::output::PendingOutput;
@@ -68,6 +69,7 @@ pub(crate) struct Link<'a> {
     pub directory: WorkDirectory,
     pub output: PendingOutput<'a>,
     pub recorder: Recorder,
+    pub scans: Scans,
     program: &'a Path,
     /// The output, or what the driver makes of it if it is a temporary file.
     subject: PathBuf,
@@ -90,6 +92,7 @@ impl<'a> Link<'a> {
             directory: work_directory(beside, options, &settings),
             output: PendingOutput::new(line.output()),
             recorder: Recorder::default(),
+            scans: Scans::default(),
             purpose,
             options,
             line,

@@ -52,6 +52,11 @@ pub(crate) struct PieceOptions {
 }
 
 impl IrFile {
+    /// Hashes `fat_binary`.
+    pub fn new(origin: &str, fat_binary: &'static [u8]) -> Self {
+        Self { origin: origin.into(), fat_binary, digest: blake3::hash(fat_binary) }
+    }
+
     /// Whether it still has its digest. Somebody may have rewritten a mapped input.
     pub fn is_unchanged(&self) -> bool {
         blake3::hash(self.fat_binary) == self.digest
@@ -84,14 +89,12 @@ impl Request {
         }
         let (mut files, mut recorded, mut size) = (Vec::new(), Vec::new(), 0);
         for input in &job.inputs {
-            let origin = input.source.name().to_string();
             let Some(ir) = input.nvidia_ir(&job.target) else {
-                return Err(WholeReason::MachineCode(origin));
+                return Err(WholeReason::MachineCode(input.source.name().into()));
             };
             size += ir.size();
             recorded.push((input.source.name(), ir.nvvm_options));
-            let fat_binary = ir.whole_fat_binary;
-            files.push(IrFile { origin, fat_binary, digest: blake3::hash(fat_binary) });
+            files.push(IrFile::new(input.source.name(), ir.whole_fat_binary));
         }
         if mode == SplitMode::Auto && size < SMALLEST_CUT {
             return Err(WholeReason::Small);
@@ -106,8 +109,8 @@ impl Request {
     }
 
     /// Cuts the job, given a summary of each of its files.
-    pub fn cut(&self, summaries: &[Summary]) -> Result<Cut, WholeReason> {
-        let files = self.files.iter().zip(summaries);
+    pub fn cut(&self, summaries: &[&Summary]) -> Result<Cut, WholeReason> {
+        let files = self.files.iter().zip(summaries.iter().copied());
         let files =
             Vec::from_iter(files.map(|(file, summary)| File { name: &file.origin, summary }));
         offlink_split::nvidia_ir::cut(&files, self.kept.as_ref(), self.mode)

@@ -8,6 +8,6 @@ mod host_runtime;
 pub mod plan;
 mod request;
 mod run;
-mod scan;
+pub mod scan;
 mod splitting;
 mod warnings;

@@ -2,62 +2,104 @@
 //!
 //! The PTX that it writes is many times the size of the IR, so the cache keeps only its summary.
 
+use std::cell::RefCell;
+
 use blake3::{Hash, Hasher};
-use offlink_plan::JobId;
-use offlink_plan::nvidia_ir::{IrFile, Request, Summary};
+use foldhash::HashMap;
+use offlink_formats::{Content, Target};
+use offlink_plan::nvidia_ir::{IrFile, Summary};
 use offlink_plan::split::{Memo, WholeReason};
+use offlink_plan::{JobId, JobInput};
 use offlink_run::{Cache, Goal, Output, Run};
 use rayon::prelude::*;
 
 use crate::device::plan::DeviceLink;
 
-/// A summary of each file of `request`.
+/// The summaries that a link has, by their job's target and their file's digest.
+#[derive(Default)]
+pub struct Scans(RefCell<HashMap<(Target, Hash), &'static Summary>>);
+
+/// Whether `input` has no PTX or cubin that shows its symbols, and has not been scanned for them.
+pub fn lacks_symbols(input: &JobInput) -> bool {
+    input.image.content() == Content::NvidiaIr && !input.image.has_given_symbols()
+}
+
+/// Gives such inputs their symbols. One that cannot be scanned is left to the whole link, which says why.
+pub fn give_symbols(device: &DeviceLink) {
+    for job in device.planner.jobs.keys() {
+        let inputs =
+            Vec::from_iter(device.job(job).inputs.iter().filter(|input| lacks_symbols(input)));
+        let file =
+            |input: &&JobInput| IrFile::new(input.source.name(), input.image.whole_fat_binary);
+        let summaries = summaries(device, job, &Vec::from_iter(inputs.iter().map(file)));
+        for (input, summary) in inputs.iter().zip(summaries.unwrap_or_default()) {
+            input.image.give_symbols(summary.symbols());
+        }
+    }
+}
+
+/// A summary of each of `files` of a job.
 pub fn summaries(
     device: &DeviceLink,
     job: JobId,
-    request: &Request,
-) -> Result<Vec<Summary>, WholeReason> {
+    files: &[IrFile],
+) -> Result<Vec<&'static Summary>, WholeReason> {
     let _span = tracing::info_span!("scan LTO IR").entered();
     if device.link.options.dry_run {
         return Err(WholeReason::NotScanned);
     }
-    let key_of_tools = || Some(device.runner(&device.outline.steps).key_of_job(job)?.digest());
-    let tools = key_of_tools();
-    let memo = device.link.cache().and_then(Cache::memo).zip(tools);
-    let recall = |file: &IrFile| {
-        let (memo, tools) = memo.as_ref()?;
-        Summary::from_bytes(memo.recall(&key(tools, file))?)
-    };
-    let known = Vec::from_par_iter(request.files.par_iter().map(recall));
-    let unknown = request.files.iter().zip(&known).filter(|(_, summary)| summary.is_none());
-    let unknown = Vec::from_iter(unknown.map(|(file, _)| file));
-    if unknown.is_empty() {
-        return Ok(known.into_iter().flatten().collect());
-    }
-    if memo.is_some() {
-        for file in &unknown {
-            let target = &device.job(job).target;
-            tracing::info!("{target} ({}): nvlink: cache miss: its LTO IR is new", file.origin);
+    let key = |file: &IrFile| (device.job(job).target.clone(), file.digest);
+    let mut known = device.link.scans.0.borrow_mut();
+    let unknown = Vec::from_iter(files.iter().filter(|file| !known.contains_key(&key(file))));
+    if !unknown.is_empty() {
+        for (file, summary) in unknown.iter().zip(recall_or_scan(device, job, &unknown)?) {
+            // Symbols borrow their names for as long as the inputs are mapped.
+            known.insert(key(file), Box::leak(summary.into()));
         }
     }
+    Ok(files.iter().map(|file| known[&key(file)]).collect())
+}
 
-    let scanned = scan(device, job, &unknown)?;
-    // A tool may have been replaced meanwhile.
-    if let Some((memo, tools)) = &memo
-        && key_of_tools().as_ref() == Some(tools)
-    {
-        for (file, summary) in unknown.iter().zip(&scanned) {
-            if file.is_unchanged() {
-                memo.keep(&key(tools, file), summary.to_bytes());
-            }
+fn recall_or_scan(
+    device: &DeviceLink,
+    job: JobId,
+    files: &[&IrFile],
+) -> Result<Vec<Summary>, WholeReason> {
+    let Some((memo, tools)) =
+        device.link.cache().and_then(Cache::memo).zip(key_of_tools(device, job))
+    else {
+        return scan(device, job, files);
+    };
+    let key = |file: &IrFile| {
+        Hasher::new().update(tools.as_bytes()).update(file.digest.as_bytes()).finalize()
+    };
+    let recall = |file: &&IrFile| Summary::from_bytes(memo.recall(&key(file))?);
+    let recalled = Vec::from_par_iter(files.par_iter().map(recall));
+    let missed = files.iter().zip(&recalled).filter(|(_, summary)| summary.is_none());
+    let missed = Vec::from_iter(missed.map(|(&file, _)| file));
+    if missed.is_empty() {
+        return Ok(recalled.into_iter().flatten().collect());
+    }
+    for file in &missed {
+        let (target, origin) = (&device.job(job).target, &file.origin);
+        tracing::info!("{target} ({origin}): nvlink: cache miss: its LTO IR is new");
+    }
+
+    let scanned = scan(device, job, &missed)?;
+    // A tool or an input may have been replaced meanwhile.
+    if key_of_tools(device, job) == Some(tools) {
+        for (file, summary) in missed.iter().zip(&scanned).filter(|(file, _)| file.is_unchanged()) {
+            memo.keep(&key(file), summary.to_bytes());
         }
     }
     let mut scanned = scanned.into_iter();
-    Ok(known.into_iter().filter_map(|summary| summary.or_else(|| scanned.next())).collect())
+    Ok(recalled.into_iter().filter_map(|summary| summary.or_else(|| scanned.next())).collect())
 }
 
-fn key(tools: &Hash, file: &IrFile) -> Hash {
-    Hasher::new().update(tools.as_bytes()).update(file.digest.as_bytes()).finalize()
+/// The key of the scan of an empty file.
+fn key_of_tools(device: &DeviceLink, job: JobId) -> Option<Hash> {
+    let (steps, _) = device.planner.plan_scans(job, &[&IrFile::new("", b"")]).ok()?;
+    Some(device.runner(&steps).key_of_job(job)?.digest())
 }
 
 /// Warnings are dropped, as the pieces give them again. So are errors, which the whole link reports.
@@ -78,10 +120,6 @@ fn scan(device: &DeviceLink, job: JobId, files: &[&IrFile]) -> Result<Vec<Summar
     };
     let summaries =
         outcomes.par_iter().map(|outcome| read(outcome.result.as_ref().ok()?.files.first()?));
-    let summaries = Vec::from_par_iter(summaries);
-    summaries
-        .into_iter()
-        .zip(files)
-        .map(|(summary, file)| summary.ok_or_else(|| failed(file)))
-        .collect()
+    let summaries = Vec::from_par_iter(summaries).into_iter().zip(files);
+    summaries.map(|(summary, file)| summary.ok_or_else(|| failed(file))).collect()
 }

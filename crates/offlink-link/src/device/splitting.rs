@@ -89,7 +89,7 @@ fn cut(device: &DeviceLink, job: JobId) -> Result<Strategy, WholeReason> {
             split::cut(request, memo.as_ref().map(|memo| memo as &dyn Memo)).map(Strategy::Cut)
         }
         Request::NvidiaIr(request) => {
-            let cut = request.cut(&scan::summaries(device, job, request)?)?;
+            let cut = request.cut(&scan::summaries(device, job, &request.files)?)?;
             Ok(Strategy::CutIr(request.clone(), cut))
         }
     })

@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use indexmap::IndexMap;
 use offlink_formats::ptx::{self, Declaration, Tokens};
+use offlink_formats::{Symbol, SymbolState};
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::{self, Fingerprint};
@@ -85,6 +86,11 @@ impl Summary {
         Self { globals, obstacle }
     }
 
+    /// What other files and the runtime can see of it.
+    pub fn symbols(&self) -> Vec<Symbol<'_>> {
+        self.globals.iter().filter_map(Global::symbol).collect()
+    }
+
     /// The form that the cache keeps.
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_allocvec(self).expect("plain data can be serialised")
@@ -144,6 +150,23 @@ impl Global {
             has_own_variable: body.has_own_variable,
             fingerprint: None,
         }
+    }
+
+    fn symbol(&self) -> Option<Symbol<'_>> {
+        let state = match self.binding {
+            Binding::Local if self.kind != Kind::Kernel => return None,
+            Binding::Local => SymbolState::Local,
+            Binding::Weak | Binding::Strong => SymbolState::Defined,
+            Binding::Undefined => SymbolState::Undefined,
+        };
+        Some(Symbol {
+            state,
+            weak: self.binding == Binding::Weak,
+            hidden: self.kind == Kind::GroupMemory,
+            function: self.is_code(),
+            kernel: self.kind == Kind::Kernel,
+            ..Symbol::reference(self.name.as_bytes())
+        })
     }
 
     /// Whether it is a variable that outlives a launch, and has a name in the source.
