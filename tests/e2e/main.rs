@@ -22,6 +22,7 @@ mod inspect;
 mod install;
 mod launcher;
 mod limits;
+mod llvm_23;
 mod nvcc;
 mod nvcc_builds;
 mod nvcc_lto;
