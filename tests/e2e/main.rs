@@ -39,6 +39,7 @@ mod size;
 mod slices;
 mod spirv;
 mod split;
+mod stand_ins;
 mod support;
 mod targets;
 mod toolchain;

@@ -11,7 +11,7 @@ use crate::support::*;
 const PLACEHOLDER: &str = "70771145";
 
 /// The number of pieces with code that a link's `log` says were compiled.
-fn compiled(log: &str) -> usize {
+pub fn compiled(log: &str) -> usize {
     let is_of_code = |line: &&str| {
         let is_lto = line.contains("): ld.lld: ") || line.contains("): clang-nvlink-wrapper: ");
         is_lto && line.contains("cache miss") && !line.contains("(data)")

@@ -4,15 +4,17 @@ use std::cell::RefCell;
 use std::io::sink;
 
 use offlink_args::{CommandLine, response, script};
-use offlink_bitcode::{Bitcode, Description, Global, Member, Slice, Source};
+use offlink_bitcode::{Bitcode, Description, Global, Member, Reservation, Slice, Source, StandIn};
 use offlink_formats::elf::Elf;
 use offlink_formats::{
     HostObject, Image, Target, archive, bundle, containers, fatbin, label, offload_binary, program,
+    ptx, stand_in,
 };
 
 /// Returns how many of the parsers of binary formats found something in `data`.
 pub fn read_as_everything(data: &[u8]) -> usize {
     script::parse(data);
+    ptx::with_sorted_variables(data);
     CommandLine::parse(&response::split(data)).ok();
 
     // Decompressed bytes live until the end of this call.
@@ -53,6 +55,10 @@ pub fn read_as_everything(data: &[u8]) -> usize {
         let mut placeholders = offlink_formats::elf::Placeholders::default();
         placeholders.add(0, b"real");
         placeholders.fill_object(data).ok();
+        for finish in [stand_in::trial, stand_in::approved, stand_in::without_probe] {
+            finish(data).ok();
+        }
+        stand_in::giving_way(data, &[b"f"]).ok();
         offlink_formats::source_stamps::clear(&mut data.to_vec()).ok();
         visit(program::images(data, &keep));
         offlink_register::seal(data).map(|sealed| sealed.write_to(&mut sink())).ok();
@@ -67,6 +73,9 @@ pub fn read_as_everything(data: &[u8]) -> usize {
                 .map(|(index, global)| Member { index, global, description: Description::External })
                 .collect();
             source.write(&Slice { members, has_loose_descriptions: true, ..Slice::default() }).ok();
+            let (reservation, probe) = (Some(&Reservation::default()), Some(&b"probe"[..]));
+            let last = (source.module.globals.len() as u32).saturating_sub(1);
+            source.write_stand_in(StandIn { index: last, reservation, probe }).ok();
         }
         file.rewrite(Global::export).ok();
     }

@@ -82,6 +82,8 @@ pub const TYPE_CODE_TARGET_TYPE: u64 = 26;
 // Attributes.
 pub const PARAMATTR_CODE_ENTRY: u64 = 2;
 pub const PARAMATTR_GRP_CODE_ENTRY: u64 = 3;
+pub const ATTR_KIND_NO_INLINE: u64 = 14;
+pub const ATTR_KIND_NO_RECURSE: u64 = 48;
 
 // Constants.
 pub const CST_CODE_SETTYPE: u64 = 1;
@@ -142,6 +144,8 @@ pub const FUNC_CODE_DEBUG_RECORD_DECLARE_VALUE: u64 = 66;
 
 // Operands of instructions.
 pub const CAST_ADDRSPACECAST: u64 = 12;
+pub const CALL_CCONV: u64 = 1;
+pub const CALL_EXPLICIT_TYPE: u64 = 15;
 pub const CALL_FMF: u64 = 17;
 pub const OB_METADATA: u64 = 0x8000_0000;
 

@@ -32,6 +32,8 @@ pub enum Error {
     NoSectionHeaders,
     #[error("the kernels' metadata is damaged ({0})")]
     BadKernelMetadata(String),
+    #[error("no stand-in can be made for a function: {0}")]
+    NoStandIn(&'static str),
 
     #[error("the archive is damaged or cut short ({problem} at offset {offset})")]
     BadArchive { problem: &'static str, offset: usize },

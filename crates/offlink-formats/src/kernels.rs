@@ -89,9 +89,19 @@ fn function_sizes<'data>(file: &Elf<'data>) -> Result<HashMap<&'data [u8], u64>>
     Ok(sizes)
 }
 
-/// An image that was linked from several objects has a note for each.
 fn amdgpu_kernels<'data>(file: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
     let mut kernels = Vec::new();
+    for metadata in amdgpu_metadata(file)? {
+        for record in amdgpu_records(&metadata)? {
+            kernels.push(amdgpu_kernel(record).ok_or_else(|| damaged("a kernel has no name"))?);
+        }
+    }
+    Ok(kernels)
+}
+
+/// An image that was linked from several objects has a note for each.
+pub(crate) fn amdgpu_metadata<'data>(file: &Elf<'data>) -> Result<Vec<ValueRef<'data>>> {
+    let mut notes = Vec::new();
     for section in file.sections.iter() {
         for note in section.notes(LE, file.data)?.into_iter().flatten() {
             let note = note?;
@@ -101,22 +111,27 @@ fn amdgpu_kernels<'data>(file: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
             let metadata =
                 rmpv::decode::read_value_ref_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH)
                     .map_err(damaged)?;
-            let Some(ValueRef::Array(records)) = field(&metadata, "amdhsa.kernels") else {
-                return Err(damaged("it has no list of kernels"));
-            };
-            for record in records {
-                kernels.push(amdgpu_kernel(record).ok_or_else(|| damaged("a kernel has no name"))?);
-            }
+            notes.push(metadata);
         }
     }
-    Ok(kernels)
+    Ok(notes)
+}
+
+/// One for each kernel.
+pub(crate) fn amdgpu_records<'a, 'data>(
+    note: &'a ValueRef<'data>,
+) -> Result<&'a [ValueRef<'data>]> {
+    match field(note, "amdhsa.kernels") {
+        Some(ValueRef::Array(records)) => Ok(records),
+        _ => Err(damaged("it has no list of kernels")),
+    }
 }
 
 pub(crate) fn damaged(problem: impl std::fmt::Display) -> Error {
     Error::BadKernelMetadata(problem.to_string())
 }
 
-fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
+pub(crate) fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
     let number = |key| field(record, key)?.as_u64();
     let ValueRef::String(name) = field(record, ".name")? else { return None };
     Some(Kernel {
@@ -133,7 +148,7 @@ fn amdgpu_kernel<'data>(record: &ValueRef<'data>) -> Option<Kernel<'data>> {
     })
 }
 
-fn field<'a, 'data>(map: &'a ValueRef<'data>, key: &str) -> Option<&'a ValueRef<'data>> {
+pub(crate) fn field<'a, 'data>(map: &'a ValueRef<'data>, key: &str) -> Option<&'a ValueRef<'data>> {
     let ValueRef::Map(pairs) = map else { return None };
     pairs.iter().find(|(name, _)| *name == ValueRef::from(key)).map(|(_, value)| value)
 }

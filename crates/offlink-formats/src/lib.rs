@@ -39,6 +39,7 @@ pub mod program;
 pub mod ptx;
 pub mod source_stamps;
 pub mod spirv;
+pub mod stand_in;
 mod strings;
 mod symbol;
 mod symbol_table;

@@ -1,13 +1,15 @@
 //! What offlink does to the output of a step. The cache has it as the tool wrote it.
 
 use offlink_formats::elf::{FillError, Placeholders};
-use offlink_formats::{HostInfo, Sm, fatbin, source_stamps};
+use offlink_formats::{HostInfo, Sm, fatbin, ptx, source_stamps, stand_in};
 use offlink_split::nvidia_ir::{Mismatch, PieceEdit};
 
 /// The change to a file between the step that writes it and whatever reads it.
 #[derive(Clone, Debug)]
 pub enum Finish {
-    /// It is PTX, which is kept from making ptxas look at source files. It keeps its placeholders.
+    /// It is LLVM's PTX, whose variables are put in order.
+    WholePtx,
+    /// The same for a piece's, which is also kept from making ptxas look at source files. It keeps its placeholders.
     Ptx(Placeholders),
     /// It is the PTX of a piece of NVIDIA's LTO IR. It is also made to define just what the piece owns.
     IrPtx(PieceEdit),
@@ -15,6 +17,14 @@ pub enum Finish {
     Cubin(Placeholders),
     /// It is any other object, and gets its real names.
     Object(Placeholders),
+    /// The same for one with stand-ins for these functions, which become weak.
+    Calling(Placeholders, Vec<&'static [u8]>),
+    /// The same for one with a probe, which it loses.
+    Probed(Placeholders),
+    /// It is such an object, and becomes the bitcode by which a stand-in is tried.
+    Trial,
+    /// It is the object of that bitcode, and becomes the stand-in.
+    StandIn,
     /// It is a cubin, which nvlink is to get in an object with host information.
     WithHostInfo(HostInfo, Sm),
 }
@@ -35,7 +45,14 @@ impl Finish {
     /// The finished file.
     pub fn apply(&self, output: &[u8]) -> Result<Vec<u8>, FinishError> {
         match self {
-            Self::Ptx(_) => Ok(source_stamps::pin(output)),
+            Self::WholePtx => Ok(ptx::with_sorted_variables(output)),
+            Self::Ptx(_) => Ok(source_stamps::pin(&ptx::with_sorted_variables(output))),
+            Self::Calling(names, functions) => {
+                Ok(names.fill_object(&stand_in::giving_way(output, functions)?)?)
+            }
+            Self::Probed(names) => Ok(names.fill_object(&stand_in::without_probe(output)?)?),
+            Self::Trial => Ok(stand_in::trial(output)?),
+            Self::StandIn => Ok(stand_in::approved(output)?),
             Self::WithHostInfo(info, sm) => Ok(info.object_with(&fatbin::for_nvlink(output, *sm))?),
             Self::IrPtx(edit) => Ok(source_stamps::pin(&edit.apply(output)?)),
             Self::Object(names) => Ok(names.fill_object(output)?),
@@ -50,10 +67,14 @@ impl Finish {
     /// The step's `messages`, with real names.
     pub fn apply_to_messages(&self, messages: &[u8]) -> Vec<u8> {
         match self {
-            Self::Ptx(names) | Self::Cubin(names) | Self::Object(names) => {
-                names.fill_text(messages)
-            }
-            Self::IrPtx(_) | Self::WithHostInfo(..) => messages.into(),
+            Self::Ptx(names)
+            | Self::Cubin(names)
+            | Self::Object(names)
+            | Self::Calling(names, _)
+            | Self::Probed(names) => names.fill_text(messages),
+            Self::WholePtx | Self::IrPtx(_) | Self::WithHostInfo(..) => messages.into(),
+            // They are about code that is not the user's.
+            Self::Trial | Self::StandIn => Vec::new(),
         }
     }
 }

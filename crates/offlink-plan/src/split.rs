@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use indexmap::IndexSet;
 use offlink_formats::{Content, Family, archive, read_symbols};
 use offlink_split::{Code, Input, Settings};
-pub use offlink_split::{Cut, Memo, Piece, Request, SplitMode, WholeReason, cut};
+pub use offlink_split::{Cut, Doubts, Memo, Piece, Request, SplitMode, WholeReason, cut};
 use rayon::prelude::*;
 
 use crate::environment::{Environment, HostRuntime, JobSettings};

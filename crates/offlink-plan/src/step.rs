@@ -135,6 +135,8 @@ pub struct Step {
     pub plugins: Vec<PathBuf>,
     /// The file that it writes.
     pub output: WorkFileId,
+    /// A second file that offlink makes of what it writes.
+    pub by_product: Option<WorkFileId>,
     /// The bytes of code that it has to compile: a measure of its time and memory.
     pub weight: u64,
     /// Whether the tool has work for several threads, as in ThinLTO.
@@ -150,6 +152,11 @@ impl Step {
             Some(piece) => format!("{} ({piece}): {}", self.label, self.tool.name()),
             None => format!("{}: {}", self.label, self.tool.name()),
         }
+    }
+
+    /// The work files that exist once it is done.
+    pub fn products(&self) -> impl Iterator<Item = WorkFileId> + use<> {
+        [self.output].into_iter().chain(self.by_product)
     }
 
     /// The work files that it reads.

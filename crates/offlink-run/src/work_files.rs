@@ -143,22 +143,25 @@ impl<'link> WorkFiles<'link> {
     }
 
     /// Takes a step's output from a cache entry, and returns the entry's messages.
-    pub fn set(
-        &self,
-        id: WorkFileId,
-        mut entry: CacheEntry,
-        mut is_on_disk: bool,
-    ) -> Result<Vec<u8>, Error> {
-        if let Some(finish) = self.finish_of(id) {
-            let finished = finish.apply(&entry.output).map_err(|error| self.unusable(id, error))?;
-            entry = CacheEntry::new(finished, entry.messages, entry.duration);
-            is_on_disk = false;
+    pub fn set(&self, step: &Step, entry: CacheEntry, is_on_disk: bool) -> Result<Vec<u8>, Error> {
+        let mut finished = Vec::new();
+        for id in step.products() {
+            if let Some(finish) = self.finish_of(id) {
+                let bytes =
+                    finish.apply(&entry.output).map_err(|error| self.unusable(id, error))?;
+                finished.push((id, blake3::hash(&bytes), bytes, false));
+            }
         }
-        let file = &self.files[id];
-        file.digest.set(Some(entry.digest)).ok();
-        file.produced.set(entry.output).ok();
-        if let Ok(mut flag) = file.is_on_disk.lock() {
-            *flag = is_on_disk;
+        if self.finish_of(step.output).is_none() {
+            finished.push((step.output, entry.digest, entry.output, is_on_disk));
+        }
+        for (id, digest, bytes, is_on_disk) in finished {
+            let file = &self.files[id];
+            file.digest.set(Some(digest)).ok();
+            file.produced.set(bytes).ok();
+            if let Ok(mut flag) = file.is_on_disk.lock() {
+                *flag = is_on_disk;
+            }
         }
         Ok(entry.messages)
     }

@@ -28,6 +28,8 @@ enum Promise {
     Open { owner: PieceId },
     /// One piece defines it, and these others name it in a list. None may call it.
     Listed { owner: PieceId, by: Vec<PieceId> },
+    /// One piece defines it, and those that call it have a weak stand-in.
+    StoodIn { owner: PieceId },
 }
 
 /// How the objects differ from the plan.
@@ -54,6 +56,7 @@ impl Contract {
         }
         let promise = |id: GlobalId| match assignment.owner(id) {
             None => Promise::Private,
+            Some(owner) if assignment.probed_piece(id).is_some() => Promise::StoodIn { owner },
             // A CPU needs to know nothing of the functions that a call reaches.
             Some(owner)
                 if program.graph[id].is_code() && program.settings.family != Family::Cpu =>
@@ -93,6 +96,7 @@ impl Contract {
                 }
                 if let Some(promise) = self.promises.get(symbol.name)
                     && symbol.provides()
+                    && !(symbol.weak && matches!(promise, Promise::StoodIn { .. }))
                 {
                     let is_first = defined.insert(symbol.name);
                     if !is_first || promise.owner().is_some_and(|owner| owner != piece) {
@@ -110,7 +114,7 @@ impl Contract {
 
     fn may_refer(&self, piece: PieceId, symbol: &Symbol) -> bool {
         match self.promises.get(symbol.name) {
-            Some(Promise::Private) => false,
+            Some(Promise::Private | Promise::StoodIn { .. }) => false,
             Some(Promise::Open { .. }) => true,
             Some(Promise::Listed { by, .. }) => by.contains(&piece),
             None => symbol.weak || !self.in_archives.contains(symbol.name),
@@ -122,7 +126,9 @@ impl Promise {
     fn owner(&self) -> Option<PieceId> {
         match self {
             Self::Private => None,
-            Self::Open { owner } | Self::Listed { owner, .. } => Some(*owner),
+            Self::Open { owner } | Self::Listed { owner, .. } | Self::StoodIn { owner } => {
+                Some(*owner)
+            }
         }
     }
 }

@@ -4,14 +4,15 @@
 //! gets the same one for a name.
 
 use foldhash::HashMap;
-use offlink_bitcode::{Description, Linkage, Visibility};
+use offlink_bitcode::{Description, Integers, Linkage, Use, Visibility};
 use offlink_formats::Family;
 use serde::Serialize;
 
 use crate::copies::Copies;
 use crate::graph::{GlobalId, Kind, PieceId};
 use crate::literals::is_text_of_the_source;
-use crate::names::{stem, unique_name};
+use crate::names::{is_plain, stem, unique_name};
+use crate::openmp;
 use crate::owners::{AssignedPiece, Assignment};
 use crate::program::Program;
 
@@ -51,6 +52,10 @@ pub struct Edit {
     pub becomes_writable: bool,
     /// Whether it gets the calling convention of an NVPTX kernel, which LLVM 19 leaves out.
     pub becomes_ptx_kernel: bool,
+    /// Whether it is said never to call itself. LLVM works that out only for a function that no other module sees.
+    pub never_recurses: bool,
+    /// For the piece's own copy of OpenMP's fork, the numbers of arguments that it is called with.
+    pub region_arguments: Option<Integers>,
     /// What becomes of its description for a debugger.
     pub description: Description,
 }
@@ -66,6 +71,8 @@ impl Edit {
             is_seen_outside: false,
             becomes_writable: false,
             becomes_ptx_kernel: false,
+            never_recurses: false,
+            region_arguments: None,
             description: Description::Kept,
         }
     }
@@ -88,7 +95,7 @@ fn shared_name(program: &Program, id: GlobalId) -> Vec<u8> {
         let index = if global.name.is_empty() { id.index } else { 0 };
         return unique_name(stem(global), global.name, &format!("{}:{index}", id.module.0));
     }
-    if global.name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_') {
+    if is_plain(global.name) {
         return global.name.into();
     }
     unique_name(global.name, global.name, "")
@@ -168,6 +175,7 @@ impl Editor<'_> {
                 && graph[id].kind != Kind::Variable,
             becomes_ptx_kernel: self.program.settings.family == Family::Nvptx
                 && graph[target].kind == Kind::Kernel,
+            never_recurses: fate == Fate::Kept && self.assigned().probed == Some(target),
             description: self.description(id, target, fate),
             ..Edit::only(fate)
         };
@@ -185,10 +193,32 @@ impl Editor<'_> {
         }
         if kept.is_some() && !(is_common && is_owner) {
             self.make_private(target, &mut edit);
+            if fate == Fate::Kept && graph[id.module].is_runtime && openmp::is_fork(graph[id].name)
+            {
+                edit.region_arguments = self.region_arguments(target);
+            }
         } else if is_common {
             self.make_common(id, target, &mut edit);
         }
         edit
+    }
+
+    /// What the piece passes to `fork`. `None` if it may call that by another name, or through a pointer.
+    fn region_arguments(&self, fork: GlobalId) -> Option<Integers> {
+        let graph = self.program.graph;
+        let mut passed = Integers::default();
+        for &user in self.assigned().contents.kept.values() {
+            for &(index, how) in &graph[user].body.uses {
+                if self.program.resolve(user.sibling(index)) != Some(fork) {
+                    continue;
+                }
+                if how != Use::Call || graph[user].kind == Kind::Alias {
+                    return None;
+                }
+                passed = passed.union(graph[user].region_arguments);
+            }
+        }
+        Some(passed)
     }
 
     /// A debugger that finds no variable of a name in this piece looks in the others.
@@ -257,13 +287,17 @@ impl Editor<'_> {
             }
             // A hidden mention would hide an export in the image, and LTO would drop a hidden definition.
             Some(symbol) if symbol.is_export => Visibility::Protected,
-            _ if is_owner => Visibility::Protected,
+            // LTO would take a hidden stand-in for the function itself.
+            _ if is_owner || self.assignment.probed_piece(target).is_some() => {
+                Visibility::Protected
+            }
             _ => Visibility::Hidden,
         });
         if edit.fate == Fate::Kept {
             let linkage = self.program.graph[id].linkage;
-            edit.linkage =
-                Some(if linkage.is_local() { Linkage::External } else { linkage.kept() });
+            // A stand-in gives way only to a strong definition.
+            let is_strong = linkage.is_local() || self.assigned().probed == Some(target);
+            edit.linkage = Some(if is_strong { Linkage::External } else { linkage.kept() });
         }
     }
 }

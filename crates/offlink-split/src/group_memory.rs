@@ -87,13 +87,41 @@ fn check_dynamic(program: &Program) -> Result<(), WholeReason> {
     }
 }
 
+/// False if every function with LDS that may run is called by name, and each variable is some kernel's. A function
+/// for which a piece has no memory is then one that nothing in the piece calls.
+pub(crate) fn may_be_stranded(program: &Program) -> bool {
+    let graph = program.graph;
+    let has_any = graph.global_ids().any(|id| program.is_group_memory(id));
+    if program.settings.family != Family::Amdgpu || !has_any {
+        return false;
+    }
+    let (live, of_kernels) = (program.first_to_reach(program.roots()), first_kernels(program));
+    let mut behind_pointers = Vec::new();
+    for &user in live.keys() {
+        if program.is_group_memory(user) && !of_kernels.contains_key(&user) {
+            return true;
+        }
+        if graph[user].lists_structors() || !graph[user].only_names_its_entries() {
+            let addresses = graph[user].body.uses.iter().filter(|(_, how)| *how != Use::Call);
+            let targets = addresses.filter_map(|&(index, _)| program.resolve(user.sibling(index)));
+            behind_pointers.extend(targets.filter(|&id| graph[id].is_code()));
+        }
+    }
+    let mut reached = program.first_to_reach(behind_pointers.into_iter()).into_keys();
+    reached.any(|id| program.is_group_memory(id))
+}
+
+/// For each definition that a kernel reaches, the first that does.
+fn first_kernels(program: &Program) -> HashMap<GlobalId, GlobalId> {
+    program.first_to_reach(program.roots().filter(|&id| program.graph[id].kind == Kind::Kernel))
+}
+
 /// For each function that reaches LDS, a kernel in whose piece it has that memory.
 ///
 /// In a piece where no kernel reaches a variable, the back end warns of each function that uses it.
 pub(crate) fn kernels_for_functions(program: &Program) -> HashMap<GlobalId, GlobalId> {
     let graph = program.graph;
-    let kernels = program.roots().filter(|&id| graph[id].kind == Kind::Kernel);
-    let first_kernels = program.first_to_reach(kernels);
+    let first_kernels = first_kernels(program);
     let mut users: HashMap<GlobalId, Vec<GlobalId>> = HashMap::default();
     for user in
         graph.global_ids().filter(|&id| matches!(graph[id].kind, Kind::Function | Kind::Alias))

@@ -29,6 +29,8 @@ pub(crate) struct Group {
     pub roots: Vec<GlobalId>,
     /// The modules whose data it owns.
     pub data_of: Vec<ModuleId>,
+    /// The function that is its only root, if other pieces get a stand-in for that.
+    pub probed: Option<GlobalId>,
 }
 
 impl Group {
@@ -43,7 +45,13 @@ impl Group {
             name: format!("{first:016x}"),
             roots: units.iter().flat_map(|unit| &unit.roots).copied().collect(),
             data_of: units.iter().filter(|unit| unit.is_data).map(|unit| unit.module).collect(),
+            probed: None,
         }
+    }
+
+    fn of_probed(program: &Program, function: GlobalId) -> Self {
+        let name = format!("{:016x}", stable_hash(&[program.graph[function].name]));
+        Self { name, roots: vec![function], data_of: Vec::new(), probed: Some(function) }
     }
 
     /// The modules that it has roots of, in the order of those.
@@ -58,7 +66,8 @@ impl Group {
     }
 }
 
-/// What each piece owns. Data that needs no code comes last, apart from all code.
+/// What each piece owns. The functions that are compiled once come first. Data that needs no code comes last, apart
+/// from all code.
 pub(crate) fn group(program: &Program, units: &[Unit], piece_size: u64) -> Vec<Group> {
     let mut kept_apart: BTreeMap<_, Vec<&Unit>> = BTreeMap::new();
     for unit in units {
@@ -70,7 +79,8 @@ pub(crate) fn group(program: &Program, units: &[Unit], piece_size: u64) -> Vec<G
         };
         kept_apart.entry(place).or_default().push(unit);
     }
-    let mut divider = Divider { program, piece_size, groups: Vec::new() };
+    let probed = program.compiled_once.iter().map(|&function| Group::of_probed(program, function));
+    let mut divider = Divider { program, piece_size, groups: probed.collect() };
     for units in kept_apart.into_values() {
         divider.divide(units, 0);
     }

@@ -37,6 +37,7 @@ mod reason;
 mod request;
 mod roots;
 mod slices;
+mod stand_ins;
 
 use offlink_formats::elf::Placeholders;
 use rayon::prelude::*;
@@ -45,7 +46,7 @@ pub use self::bitcode::{Memo, SliceFile};
 pub use self::contract::{Breach, Contract};
 pub use self::edit::{Edit, Fate};
 pub use self::graph::{Global, Graph, Kind, Module, ModuleId};
-pub use self::partition::{Partition, partition};
+pub use self::partition::{Doubts, Partition, partition};
 pub use self::reason::WholeReason;
 pub use self::request::{Code, Input, Request, Settings, SplitMode, digest_of};
 pub use self::slices::SlicePlan;
@@ -68,6 +69,10 @@ pub struct Piece<Slice = SliceFile> {
     pub has_code: bool,
     /// Whether the image needs its object only if another one still refers to it.
     pub is_optional: bool,
+    /// The name of its function, if it is just that one with a probe, and other pieces get a stand-in for it.
+    pub probed: Option<&'static [u8]>,
+    /// The positions of the pieces whose stand-ins it needs. They come before it.
+    pub stand_ins: Vec<usize>,
 }
 
 impl Default for Piece {
@@ -80,6 +85,8 @@ impl Default for Piece {
             placeholders,
             has_code: false,
             is_optional: false,
+            probed: None,
+            stand_ins: Vec::new(),
         }
     }
 }

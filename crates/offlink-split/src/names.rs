@@ -39,6 +39,11 @@ pub(crate) fn stable_hash(parts: &[&[u8]]) -> u64 {
     hasher.finish()
 }
 
+/// Whether `name` has only the characters that PTX allows.
+pub(crate) fn is_plain(name: &[u8]) -> bool {
+    name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_')
+}
+
 /// A name that no other `name` or `scope` gives, in the only characters that PTX allows. Only `stem`
 /// reaches a piece's key.
 pub(crate) fn unique_name(stem: &[u8], name: &[u8], scope: &str) -> Vec<u8> {

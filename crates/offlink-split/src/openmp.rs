@@ -33,6 +33,35 @@ const OUTLINED_PARAMETERS: [(&str, RangeInclusive<u32>); 15] = [
     ("__kmpc_distribute_for_static_loop_", 1..=1),
 ];
 
+/// The routines that LLVM's optimiser calls when it changes a kernel's mode, writes its state machine, or moves
+/// an allocation. It gives up on each of these if the module lacks one.
+const CALLED_BY_THE_OPTIMISER: [&str; 10] = [
+    "__kmpc_get_hardware_thread_id_in_block",
+    "__kmpc_get_hardware_num_threads_in_block",
+    "__kmpc_get_warp_size",
+    "__kmpc_barrier_simple_spmd",
+    "__kmpc_barrier_simple_generic",
+    "__kmpc_kernel_parallel",
+    "__kmpc_kernel_end_parallel",
+    "__kmpc_global_thread_num",
+    "__kmpc_alloc_shared",
+    "__kmpc_free_shared",
+];
+
+/// The parameter of a fork that says how many arguments its region has.
+pub(crate) const FORK_ARGUMENT_COUNT: u32 = 8;
+
+/// Whether `name` starts a parallel region on a GPU. It has a call for each number of arguments, several times over,
+/// and that is most of what a small piece would optimise.
+pub(crate) fn is_fork(name: &[u8]) -> bool {
+    matches!(name, b"__kmpc_parallel_51" | b"__kmpc_parallel_60")
+}
+
+/// Whether a piece may come to call this routine of the runtime although none of its code does.
+pub(crate) fn may_be_called_later(name: &[u8]) -> bool {
+    CALLED_BY_THE_OPTIMISER.iter().any(|routine| routine.as_bytes() == name)
+}
+
 /// Whether `callee` only calls the function that it gets as this argument, and within the same kernel.
 pub(crate) fn takes_outlined_function(callee: &[u8], position: u32) -> bool {
     let entry = OUTLINED_PARAMETERS.iter().find(|(start, _)| callee.starts_with(start.as_bytes()));

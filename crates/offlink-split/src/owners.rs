@@ -35,6 +35,8 @@ pub(crate) struct AssignedPiece {
     pub describes: Vec<ModuleId>,
     /// Whether the image needs it only if another piece still refers to it after optimisation.
     pub is_optional: bool,
+    /// Its function, if other pieces get a stand-in for that.
+    pub probed: Option<GlobalId>,
 }
 
 impl AssignedPiece {
@@ -132,7 +134,13 @@ impl Assignment {
     pub fn shared(&self, program: &Program) -> impl Iterator<Item = GlobalId> {
         let contents = self.pieces.iter().map(|piece| &piece.contents);
         let used = contents.flat_map(|contents| contents.borrowed.keys().chain(&contents.listed));
-        used.copied().filter(|&id| !program.exports(id))
+        let probed = self.pieces.iter().filter_map(|piece| piece.probed);
+        used.copied().chain(probed).filter(|&id| !program.exports(id))
+    }
+
+    /// The piece that has `id`, if the others get a stand-in for it.
+    pub fn probed_piece(&self, id: GlobalId) -> Option<PieceId> {
+        self.owner(id).filter(|owner| self.pieces[owner.0].probed == Some(id))
     }
 
     pub fn work(&self, program: &Program, costs: Costs) -> Work {
@@ -305,6 +313,7 @@ impl<'a> Assigner<'a> {
                 home,
                 describes: Vec::new(),
                 is_optional: false,
+                probed: group.probed,
             }
         };
         roots.into_par_iter().enumerate().map(piece).collect()
@@ -312,6 +321,7 @@ impl<'a> Assigner<'a> {
 
     fn reach(&self, piece: PieceId, home: &[ModuleId], roots: Vec<GlobalId>) -> Contents {
         let Self { program, copies, owners, .. } = self;
-        Reach { program, copies, owners, piece, home }.from(roots)
+        let takes_stand_ins = self.groups[piece.0].probed.is_none();
+        Reach { program, copies, owners, piece, home, takes_stand_ins }.from(roots)
     }
 }

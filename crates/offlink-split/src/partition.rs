@@ -17,7 +17,7 @@ use crate::reason::WholeReason;
 use crate::request::{Settings, SplitMode};
 use crate::roots::{self, Unit};
 use crate::slices::{self, SlicePlan};
-use crate::{Piece, group_memory, hazards, literals};
+use crate::{Piece, group_memory, hazards, literals, stand_ins};
 
 /// The part of the work that the largest piece may have, if a cut is to pay.
 const MAX_LARGEST_PERCENT: u64 = 90;
@@ -35,10 +35,24 @@ pub struct Partition<Slice> {
     pub hidden: Vec<Vec<u8>>,
     /// What the pieces' objects are checked against.
     pub contract: Contract,
-    /// Whether any piece cannot see a value that the whole link may fold.
-    pub hides_values: bool,
+    /// What bears on the pieces' warnings.
+    pub doubts: Doubts,
     /// Why all is in one piece, if it is.
     pub one_piece_because: Option<WholeReason>,
+}
+
+/// Why a piece may give a warning that the whole link does not, or the reverse.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Doubts {
+    /// Whether any piece cannot see a value that the whole link may fold.
+    pub hides_values: bool,
+    /// Whether the image has group memory that kernels do not reach by calls alone.
+    pub strands_group_memory: bool,
+}
+
+impl Doubts {
+    /// For a cut of which nothing is known.
+    pub const ALL: Self = Self { hides_values: true, strands_group_memory: true };
 }
 
 /// Cuts a graph into pieces, or says why it cannot even be sliced.
@@ -49,7 +63,8 @@ pub fn partition(
     let _span = tracing::info_span!("partition").entered();
     literals::name_by_contents(&mut graph);
     let graph = &graph;
-    let program = Program::resolve_symbols(graph, settings);
+    let mut program = Program::resolve_symbols(graph, settings);
+    program.compiled_once = stand_ins::choose(&program).into_iter().collect();
     let copies = Copies::new(&program);
     let flags = ModuleFlags::new(graph)?;
     hazards::check(&program, &copies)?;
@@ -86,15 +101,20 @@ pub fn partition(
         home.sort_unstable();
         let (name, is_optional) = (assigned.name.clone(), assigned.is_optional);
         let has_code = assigned.has_code(graph);
-        Piece { name, home, slices, placeholders, has_code, is_optional }
+        let probed = assigned.probed.map(|id| graph[id].name);
+        let borrowed = assigned.contents.borrowed.keys();
+        let stand_ins = borrowed.filter_map(|&id| Some(assignment.probed_piece(id)?.0)).collect();
+        Piece { name, home, slices, placeholders, has_code, is_optional, probed, stand_ins }
     };
     let mut pieces: Vec<_> = (0..assignment.pieces.len()).into_par_iter().map(piece).collect();
     make_names_unique(&mut pieces);
     let hides_values = (0..assignment.pieces.len()).any(|index| editor_of(index).hides_values());
+    let strands_group_memory = group_memory::may_be_stranded(&program);
+    let doubts = Doubts { hides_values, strands_group_memory };
     let contract = Contract::new(&program, &assignment, &shared_names);
     let mut hidden: Vec<_> = shared_names.into_values().collect();
     hidden.sort();
-    Ok(Partition { pieces, hidden, contract, hides_values, one_piece_because })
+    Ok(Partition { pieces, hidden, contract, doubts, one_piece_because })
 }
 
 /// The smallest pieces that do not repeat too much code, or why there is to be one.

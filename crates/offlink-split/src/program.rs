@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use offlink_bitcode::{GROUP_MEMORY, Linkage, Use, Visibility};
 use offlink_formats::Family;
 
@@ -28,6 +29,8 @@ pub(crate) struct Program<'link> {
     pub graph: &'link Graph<'link>,
     pub settings: &'link Settings<'link>,
     pub symbols: Vec<Symbol>,
+    /// The functions that get a piece of their own if the job is cut, and a stand-in in the others.
+    pub compiled_once: IndexSet<GlobalId>,
     /// For each global of each module, its index in `symbols`. Local ones and LLVM's own have none.
     symbol_indices: Vec<Vec<Option<usize>>>,
 }
@@ -35,7 +38,8 @@ pub(crate) struct Program<'link> {
 impl<'link> Program<'link> {
     pub fn resolve_symbols(graph: &'link Graph, settings: &'link Settings) -> Self {
         let symbol_indices = vec![Vec::new(); graph.modules.len()];
-        let mut program = Self { graph, settings, symbols: Vec::new(), symbol_indices };
+        let (symbols, compiled_once) = Default::default();
+        let mut program = Self { graph, settings, symbols, compiled_once, symbol_indices };
         let mut by_name = HashMap::default();
         for id in graph.global_ids() {
             let index = program.add_mention(id, &mut by_name);

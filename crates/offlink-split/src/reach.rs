@@ -5,6 +5,7 @@ use offlink_bitcode::Use;
 
 use crate::copies::Copies;
 use crate::graph::{GlobalId, Kind, ModuleId, Ordered, PieceId};
+use crate::openmp;
 use crate::program::Program;
 
 /// The piece that was given each resolved definition. What only one piece reaches needs none.
@@ -33,6 +34,8 @@ pub(crate) struct Reach<'a> {
     pub piece: PieceId,
     /// The modules whose copies of a definition it prefers.
     pub home: &'a [ModuleId],
+    /// False for the piece of a function that is compiled once, which waits for no other.
+    pub takes_stand_ins: bool,
 }
 
 impl Reach<'_> {
@@ -61,10 +64,11 @@ impl Reach<'_> {
             for &(index, how) in &graph[user].body.uses {
                 pending.extend(self.add_use(user, user.sibling(index), how, contents));
             }
-            // The optimiser adds calls to the runtime, so code that has some of it gets all of it.
+            // The optimiser adds calls to the runtime, so code that has some of it gets those routines too.
             if is_runtime && graph[user].is_code() && !*has_runtime {
                 *has_runtime = true;
-                for function in graph.globals_of(user.module).filter(|&id| graph[id].is_code()) {
+                let may_be_called = |&id: &GlobalId| openmp::may_be_called_later(graph[id].name);
+                for function in graph.globals_of(user.module).filter(may_be_called) {
                     pending.extend(self.add_use(user, function, Use::Call, contents));
                 }
             }
@@ -93,7 +97,8 @@ impl Reach<'_> {
                 contents.listed.insert(target);
                 return None;
             }
-            if !self.copies.is_copyable(target) {
+            let has_stand_in = self.takes_stand_ins && self.program.compiled_once.contains(&target);
+            if has_stand_in || !self.copies.is_copyable(target) {
                 contents.borrowed.entry(target).or_insert_with(closest);
                 return None;
             }

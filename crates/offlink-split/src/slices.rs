@@ -20,6 +20,8 @@ pub struct SlicePlan {
     pub substitutions: Vec<(Vec<u8>, Vec<u8>)>,
     /// Whether it describes, for a debugger, what no code of its module reaches.
     pub has_loose_descriptions: bool,
+    /// The function for which it has a probe, in place of any members.
+    pub probe_of: Option<u32>,
 }
 
 type Indices = IndexSet<u32, foldhash::fast::RandomState>;
@@ -47,12 +49,16 @@ pub(crate) fn describe(
             members: indices.into_iter().map(edit).collect(),
             substitutions: Vec::new(),
             has_loose_descriptions: described.contains(&module),
+            probe_of: None,
         };
         number_local_names(graph, module, &mut plan);
         if let Some(disguises) = &mut disguises {
             disguise(graph, module, &mut plan, disguises);
         }
         slices.push((module, plan));
+    }
+    if let Some(GlobalId { module, index }) = editor.assigned().probed {
+        slices.push((module, SlicePlan { probe_of: Some(index), ..SlicePlan::default() }));
     }
     (slices, disguises.map_or_default(|disguises| disguises.placeholders))
 }
@@ -75,7 +81,7 @@ fn members(editor: &Editor) -> Members {
     if !editor.assigned().has_code(graph) {
         members.sort_keys();
     }
-    // Each piece has all of the runtime, and so can have the same slice of it.
+    // Pieces that need the same parts of the runtime can then have the same slice of it.
     for (&module, indices) in &mut members {
         if graph[module].is_runtime {
             indices.sort_unstable();

@@ -73,8 +73,10 @@ fn outcome(input: &'static str) -> String {
 /// One line, such as `a.o[k f] b.o[v+ c?]`.
 fn describe(graph: &Graph, piece: &Piece<SlicePlan>) -> String {
     let mut modules = Vec::new();
-    for (id, slice) in BTreeMap::from_iter(piece.slices.iter().map(|(id, slice)| (id, slice))) {
-        let mut globals = Vec::new();
+    let mut slices = Vec::from_iter(&piece.slices);
+    slices.sort_by_key(|(id, _)| id);
+    for (id, slice) in slices {
+        let mut globals = Vec::from_iter(slice.probe_of.map(|_| "probe".to_owned()));
         for (&index, edit) in
             BTreeMap::from_iter(slice.members.iter().map(|(index, edit)| (index, edit)))
         {
@@ -99,5 +101,6 @@ fn describe(graph: &Graph, piece: &Piece<SlicePlan>) -> String {
         write!(module, "[{}]", globals.join(" ")).unwrap();
         modules.push(module);
     }
+    modules.extend(piece.stand_ins.iter().map(|position| format!("stand-in-{position}")));
     modules.join(" ") + if piece.is_optional { " if needed\n" } else { "\n" }
 }

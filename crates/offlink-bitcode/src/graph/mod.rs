@@ -10,10 +10,14 @@ pub use self::named::{Metadata, Operand};
 pub use self::node::{Fingerprint, Node, Use};
 use self::uses::Uses;
 use crate::Result;
-use crate::global::{Field, GlobalKind, Linkage};
+use crate::codes::*;
+use crate::global::{Field, Global, GlobalKind, Linkage};
+use crate::integers::Integers;
 use crate::source::Source;
-use crate::tables::Scope;
 use crate::tables::constants::Constant;
+use crate::tables::function::Statement;
+use crate::tables::instruction::{self, Role};
+use crate::tables::{Function, Scope, Value};
 
 /// The reference graph of a module.
 #[derive(Debug, Default)]
@@ -47,6 +51,36 @@ impl Source<'_> {
         Ok(graph)
     }
 
+    /// Reads one of them.
+    pub fn node_of(&self, index: usize) -> Result<Node> {
+        let (function, mut uses) = (self.function(index)?, Uses::default());
+        uses.allow_for(&self.tables.constants);
+        uses.allow_for(function.as_ref().map_or(&[], |function| &function.constants));
+        self.node(index, Scope { tables: &self.tables, function: function.as_ref() }, &mut uses)
+    }
+
+    /// What the function `caller` passes to the function `callee` at `position`.
+    pub fn integers_passed(&self, caller: usize, callee: u32, position: u32) -> Result<Integers> {
+        let function = self.function(caller)?;
+        let scope = Scope { tables: &self.tables, function: function.as_ref() };
+        let mut passed = Integers::default();
+        for statement in function.iter().flat_map(Function::statements) {
+            let in_role = |wanted: Role| {
+                statement.operands.iter().find_map(|&operand| match operand {
+                    instruction::Operand::Value(id, role, _) if role == wanted => {
+                        Some(scope.value(id.into()))
+                    }
+                    _ => None,
+                })
+            };
+            if matches!(in_role(Role::Callee), Some(Value::Global(index)) if index == callee) {
+                let argument = in_role(Role::Argument(position));
+                passed = passed.union(Integers::of(argument.and_then(Value::natural_number)));
+            }
+        }
+        Ok(passed)
+    }
+
     fn node(&self, index: usize, scope: Scope, uses: &mut Uses) -> Result<Node> {
         let global = &self.module.globals[index];
         let mut node = Node::default();
@@ -63,6 +97,7 @@ impl Source<'_> {
         };
         if let Some(function) = scope.function {
             uses.add_body(function, scope, &mut node)?;
+            node.is_dead_end = self.is_dead_end(global, function)?;
         }
         if let Some(value) = named_value {
             uses.add_value(scope.value(value), how, scope)?;
@@ -74,5 +109,19 @@ impl Source<'_> {
             node.fingerprint = Fingerprinter::describe(global, section, named_value, scope)?;
         }
         Ok(node)
+    }
+
+    fn is_dead_end(&self, global: &Global, body: &Function) -> Result<bool> {
+        let leaves = |statement: Statement| {
+            matches!(statement.code, FUNC_CODE_INST_RET | FUNC_CODE_INST_RESUME)
+        };
+        let signature = self.tables.types.signature(global.value_type())?;
+        if signature.returns_value || signature.is_variadic || body.statements().any(leaves) {
+            return Ok(false);
+        }
+        let groups = Vec::from_iter(self.tables.attributes.groups(global.get(Field::Attributes))?);
+        // An attribute with a type, such as `byval`, passes an argument in the caller's memory.
+        Ok(groups.iter().all(|group| group.types.is_empty())
+            && groups.iter().any(|group| group.function_flag(ATTR_KIND_NO_INLINE).is_some()))
     }
 }

@@ -27,6 +27,8 @@ pub struct Node {
     pub uses: Vec<(u32, Use)>,
     /// Whether it calls through a pointer.
     pub calls_indirectly: bool,
+    /// Whether it is a function that never returns and may not be inlined, and whose parameters a kernel could have.
+    pub is_dead_end: bool,
     /// The number of its instructions.
     pub instructions: u64,
     /// The number of integers, floats and pointers in a variable.

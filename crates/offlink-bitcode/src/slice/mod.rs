@@ -14,17 +14,21 @@
 //! | `!srcloc`, OpenMP's list of regions, and the numbers of atom groups | They count through the file |
 //! | COMDAT groups and summaries | The caller has resolved the symbols |
 
+mod cases;
 mod code;
 mod field;
 mod metadata;
+mod stand_in;
 mod tables;
 mod write;
 
 use bstr::Finder;
 
+use self::cases::Pruner;
 use self::code::Body;
 use self::field::Attached;
 use self::metadata::Nodes;
+pub use self::stand_in::{Reservation, StandIn};
 use self::tables::NewTables;
 use crate::global::{Field, Global, GlobalKind};
 use crate::source::Source;
@@ -84,20 +88,7 @@ struct Slicer<'a> {
 impl Source<'_> {
     /// The bitcode of `slice`.
     pub fn write(&self, slice: &Slice) -> Result<Vec<u8>> {
-        let mut slicer = Slicer {
-            source: self,
-            slice,
-            substitutions: slice
-                .substitutions
-                .iter()
-                .map(|(old, new)| (Finder::new(old), &new[..]))
-                .collect(),
-            tables: NewTables::new(&self.tables, slice.members.iter().map(|member| member.index)),
-            nodes: Nodes::new(self.tables.metadata.len()),
-            globals: Vec::new(),
-            attachments: Vec::new(),
-            bodies: Vec::new(),
-        };
+        let mut slicer = Slicer::new(self, slice, slice.members.iter().map(|member| member.index));
         for member in &slice.members {
             slicer.add_member(member)?;
         }
@@ -107,6 +98,21 @@ impl Source<'_> {
 }
 
 impl<'a> Slicer<'a> {
+    /// `globals` has the index in the source of each global that will be added.
+    fn new(source: &'a Source, slice: &'a Slice, globals: impl Iterator<Item = u32>) -> Self {
+        let substitutions = slice.substitutions.iter();
+        Self {
+            source,
+            slice,
+            substitutions: substitutions.map(|(old, new)| (Finder::new(old), &new[..])).collect(),
+            tables: NewTables::new(&source.tables, globals),
+            nodes: Nodes::new(source.tables.metadata.len()),
+            globals: Vec::new(),
+            attachments: Vec::new(),
+            bodies: Vec::new(),
+        }
+    }
+
     fn module_scope(&self) -> Scope<'a> {
         Scope { tables: &self.source.tables, function: None }
     }
@@ -127,7 +133,11 @@ impl<'a> Slicer<'a> {
         }
         if member.global.kind == GlobalKind::Function && member.global.is_definition() {
             let function = self.source.function(member.index as usize)?;
-            self.add_body(&function.ok_or(Error::Malformed("a function has no body"))?)?;
+            let function = function.ok_or(Error::Malformed("a function has no body"))?;
+            let known = member.global.known_parameter;
+            let pruner =
+                known.map(|(parameter, integers)| Pruner::new(&function, parameter, integers));
+            self.add_body(&function, pruner.as_ref())?;
         }
         Ok(())
     }
@@ -135,7 +145,11 @@ impl<'a> Slicer<'a> {
     fn renumbered(&mut self, global: &Global<'a>) -> Result<Global<'a>> {
         let mut record = global.clone();
         record.set(Field::ValueType, self.tables.type_id(global.value_type())?);
-        record.set(Field::Attributes, self.tables.attributes(global.get(Field::Attributes))?);
+        let attributes = match (global.get(Field::Attributes), global.may_recurse) {
+            (list, None) => self.tables.attributes(list)?,
+            (list, may_recurse) => self.tables.edited_attributes(list, may_recurse)?,
+        };
+        record.set(Field::Attributes, attributes);
         record.set(Field::Comdat, 0);
         record.set(Field::PartitionOffset, 0);
         if let Some(name) = self.source.module.section_of(global) {

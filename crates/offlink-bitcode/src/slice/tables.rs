@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
 use crate::codes::*;
+use crate::tables::attributes::{FLAG, OF_FUNCTION};
 use crate::tables::constants::{Constant, Field};
 use crate::tables::{Scope, Tables, Value};
 use crate::{Error, Result};
@@ -115,17 +116,33 @@ impl<'a> NewTables<'a> {
         if let Some(&known) = self.list_ids.get(&list) {
             return Ok(known);
         }
+        let new = self.edited_attributes(list, None)?;
+        self.list_ids.insert(list, new);
+        Ok(new)
+    }
+
+    /// The same, with or without `norecurse` if `may_recurse` is given.
+    pub fn edited_attributes(&mut self, list: u64, may_recurse: Option<bool>) -> Result<u64> {
         let mut groups = Vec::new();
         for group in self.old.attributes.groups(list)? {
             let mut operands = group.operands.clone();
             for &position in &group.types {
                 operands[position] = self.type_id(operands[position])?;
             }
-            groups.push(self.attribute_groups.insert_full(operands).0 as u64 + 1);
+            if may_recurse.is_some()
+                && let Some(flag) = group.function_flag(ATTR_KIND_NO_RECURSE)
+            {
+                operands.drain(flag);
+            }
+            groups.push(operands);
         }
-        let new = self.attribute_lists.insert_full(groups).0 as u64 + 1;
-        self.list_ids.insert(list, new);
-        Ok(new)
+        // LLVM merges the groups that are for one thing.
+        if may_recurse == Some(false) {
+            groups.push(vec![OF_FUNCTION, FLAG, ATTR_KIND_NO_RECURSE]);
+        }
+        let number = |group| self.attribute_groups.insert_full(group).0 as u64 + 1;
+        let groups = groups.into_iter().map(number).collect();
+        Ok(self.attribute_lists.insert_full(groups).0 as u64 + 1)
     }
 
     /// The new number of a global or a constant; `None` if it is or holds a global that is no member.
@@ -177,10 +194,18 @@ impl<'a> NewTables<'a> {
 
     /// The type and number of the pointer that stands for a location which is gone.
     pub fn poison(&mut self) -> (u64, u32) {
-        let pointer = NewType { code: TYPE_CODE_OPAQUE_POINTER, operands: vec![0], name: &[] };
-        let own_type = self.types.insert_full(pointer).0 as u64;
-        let (operands, text) = (Vec::new(), Vec::new());
-        (own_type, self.number(NewConstant { own_type, code: CST_CODE_POISON, operands, text }))
+        let pointer = self.new_type(TYPE_CODE_OPAQUE_POINTER, vec![0]);
+        (pointer, self.new_constant(pointer, CST_CODE_POISON, Vec::new()))
+    }
+
+    /// The number of a type that the source need not have.
+    pub fn new_type(&mut self, code: u64, operands: Vec<u64>) -> u64 {
+        self.types.insert_full(NewType { code, operands, name: &[] }).0 as u64
+    }
+
+    /// The same for a constant.
+    pub fn new_constant(&mut self, own_type: u64, code: u64, operands: Vec<u64>) -> u32 {
+        self.number(NewConstant { own_type, code, operands, text: Vec::new() })
     }
 
     fn number(&mut self, constant: NewConstant) -> u32 {

@@ -1,5 +1,7 @@
 //! The lists of attributes, which functions and calls name by their numbers.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 
 use super::digest::Digest;
@@ -10,7 +12,7 @@ use crate::stream::Record;
 use crate::{Error, Result};
 
 // The forms of an attribute. LLVM has no names for these numbers.
-const FLAG: u64 = 0;
+pub const FLAG: u64 = 0;
 const INTEGER: u64 = 1;
 const STRING: u64 = 3;
 const STRING_WITH_VALUE: u64 = 4;
@@ -18,6 +20,9 @@ const TYPE_WITHOUT_TYPE: u64 = 5;
 const TYPE: u64 = 6;
 const RANGE: u64 = 7;
 const RANGE_LIST: u64 = 8;
+
+/// What a group is for if it is for the function itself.
+pub const OF_FUNCTION: u64 = u32::MAX as u64;
 
 pub struct Attributes {
     groups: HashMap<u64, Group>,
@@ -30,7 +35,17 @@ pub struct Group {
     pub operands: Vec<u64>,
     /// The positions of those that are types. No other number differs between modules.
     pub types: Vec<usize>,
+    /// The positions of the kinds of those that have no value.
+    flags: Vec<usize>,
     digest: u128,
+}
+
+impl Group {
+    /// The operands of this attribute of the function itself, if the group has it.
+    pub fn function_flag(&self, kind: u64) -> Option<RangeInclusive<usize>> {
+        let at = *self.flags.iter().find(|&&at| self.operands[at] == kind)?;
+        (self.operands[0] == OF_FUNCTION).then_some(at - 1..=at)
+    }
 }
 
 #[derive(Default)]
@@ -84,7 +99,7 @@ fn expect_code(record: &Record, code: u64) -> Result<()> {
 
 fn read_group(record: &Record, types: &Types) -> Result<Group> {
     let (mut digest, mut positions) = (Digest::of_code(record.operand(1)?), Vec::new());
-    let mut start = 2;
+    let (mut start, mut flags) = (2, Vec::new());
     while start < record.operands.len() {
         let end = end_of_attribute(record, start)?;
         match record.operands.get(start..end) {
@@ -98,9 +113,17 @@ fn read_group(record: &Record, types: &Types) -> Result<Group> {
             Some(attribute) => attribute.iter().for_each(|&number| digest.add_number(number)),
             None => return Err(Error::Malformed("an attribute is cut short")),
         }
+        if record.operands[start] == FLAG {
+            flags.push(start);
+        }
         start = end;
     }
-    Ok(Group { operands: record.operands[1..].into(), types: positions, digest: digest.finish() })
+    Ok(Group {
+        operands: record.operands[1..].into(),
+        types: positions,
+        flags,
+        digest: digest.finish(),
+    })
 }
 
 fn end_of_attribute(record: &Record, start: usize) -> Result<usize> {

@@ -6,7 +6,7 @@ pub mod attributes;
 pub mod constants;
 pub mod debug_info;
 pub mod digest;
-mod function;
+pub mod function;
 pub mod instruction;
 pub mod metadata;
 pub mod types;
@@ -143,4 +143,12 @@ fn names(module: &Module, block: u64) -> Result<Vec<Vec<u8>>> {
         }
     }
     Ok(names)
+}
+
+impl Value<'_> {
+    /// `None` unless it is a constant integer that is not negative.
+    pub fn natural_number(self) -> Option<u64> {
+        let Self::Constant(constant) = self else { return None };
+        constant.natural_number()
+    }
 }

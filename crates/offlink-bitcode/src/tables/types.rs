@@ -24,6 +24,7 @@ pub struct Type {
 
 pub struct Signature<'types> {
     pub returns_value: bool,
+    pub is_variadic: bool,
     pub parameters: &'types [u64],
 }
 
@@ -105,11 +106,12 @@ impl Types {
 
     pub fn signature(&self, id: u64) -> Result<Signature<'_>> {
         let function = self.get(id)?;
-        let (TYPE_CODE_FUNCTION, [_is_variadic, result, parameters @ ..]) =
+        let (TYPE_CODE_FUNCTION, [is_variadic, result, parameters @ ..]) =
             (function.code, &function.operands[..])
         else {
             return Err(Error::Malformed("a function has another type"));
         };
-        Ok(Signature { returns_value: self.code(*result)? != TYPE_CODE_VOID, parameters })
+        let returns_value = self.code(*result)? != TYPE_CODE_VOID;
+        Ok(Signature { returns_value, is_variadic: *is_variadic != 0, parameters })
     }
 }

@@ -2,10 +2,12 @@
 
 mod declarations;
 mod instructions;
+mod order;
 mod tokens;
 
 pub use self::declarations::{Declaration, Kind, Linkage, declarations};
 pub use self::instructions::for_each_instruction;
+pub use self::order::with_sorted_variables;
 pub use self::tokens::Tokens;
 use crate::{Symbol, SymbolState};
 

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use offlink_files::{keep, map_file};
 use offlink_formats::{Image, OffloadKind, label, offload_binary, program};
-use offlink_plan::split::WholeReason;
+use offlink_plan::split::{Doubts, WholeReason};
 use offlink_plan::{JobId, Plan, Strategy, WorkFileId};
 use offlink_run::{Error, Goal, Made, Output, UsedEntries};
 use typed_index_collections::{TiSlice, TiVec};
@@ -187,11 +187,8 @@ impl DeviceLink<'_> {
             splitting::check_contract(cut, files.as_slice())?;
         }
         if strategy.is_cut() {
-            let hides_values = !matches!(strategy, Strategy::Cut(cut) if !cut.hides_values);
-            if let Some(line) = warnings::first_in_doubt(&warnings, hides_values) {
-                return Err(Failure::Warning(line.into()));
-            }
-            warnings = warnings::without_repeats(&warnings);
+            let doubts = if let Strategy::Cut(cut) = strategy { cut.doubts } else { Doubts::ALL };
+            warnings = warnings::of_whole_job(&warnings, doubts).map_err(Failure::Warning)?;
         }
         let images = self.images_in(id, file).map_err(Failure::Image)?;
         verify::job(self.job(id), &images).map_err(Failure::Image)?;

@@ -2,9 +2,28 @@
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
+use offlink_plan::split::Doubts;
+
+/// What LLVM says of a function with LDS that, after inlining, no kernel of its module calls.
+const UNCALLED_WITH_GROUP_MEMORY: &str = "local memory global used by non-kernel function";
+
+/// What to show of the pieces' `warnings`. Fails with a line that only the whole link can judge.
+pub fn of_whole_job(warnings: &[u8], doubts: Doubts) -> Result<Vec<u8>, Vec<u8>> {
+    // Such a function is there only because it is exported, and never runs: other pieces call copies of their own.
+    // The whole link says the same only if it happens to inline every call.
+    let is_moot = |line: &&[u8]| {
+        line.contains_str(UNCALLED_WITH_GROUP_MEMORY) && !doubts.strands_group_memory
+    };
+    let warnings = bstr::concat(warnings.lines_with_terminator().filter(|line| !is_moot(line)));
+    match first_in_doubt(&warnings, doubts.hides_values) {
+        Some(line) => Err(line.into()),
+        None if warnings.trim_ascii().is_empty() => Ok(Vec::new()),
+        None => Ok(without_repeats(&warnings)),
+    }
+}
 
 /// The first line of `warnings` that may be due to the cut, as LLVM's about `__shared__` memory can be.
-pub fn first_in_doubt(warnings: &[u8], hides_values: bool) -> Option<&[u8]> {
+fn first_in_doubt(warnings: &[u8], hides_values: bool) -> Option<&[u8]> {
     let mut is_in_remark = false;
     for line in warnings.lines() {
         let is_complaint = line.contains_str("warning:") || line.contains_str("error:");
@@ -35,7 +54,7 @@ fn is_about_the_code(line: &[u8], hides_values: bool) -> bool {
 }
 
 /// Each piece with a copy of a function has repeated its warnings.
-pub fn without_repeats(warnings: &[u8]) -> Vec<u8> {
+fn without_repeats(warnings: &[u8]) -> Vec<u8> {
     let (mut kept, mut seen) = (Vec::new(), HashSet::default());
     for line in warnings.lines_with_terminator() {
         if !line.contains_str("warning") || seen.insert(line) {
@@ -56,6 +75,18 @@ mod tests {
         assert_eq!(first_in_doubt(remark.as_bytes(), true), None);
         let both = [remark, warning].concat();
         assert_eq!(first_in_doubt(both.as_bytes(), true), Some(warning.as_bytes()));
+    }
+
+    #[test]
+    fn group_memory_that_a_kernel_reaches_is_no_cause_for_a_warning() {
+        let warning =
+            format!("ld.lld: warning: k.hip:3:1: in function f: {UNCALLED_WITH_GROUP_MEMORY}");
+        let judge = |strands_group_memory| {
+            let doubts = Doubts { strands_group_memory, ..Doubts::default() };
+            of_whole_job(format!("{warning}\n\n").as_bytes(), doubts)
+        };
+        assert_eq!(judge(false), Ok(Vec::new()));
+        assert_eq!(judge(true), Err(warning.as_bytes().into()));
     }
 
     #[test]

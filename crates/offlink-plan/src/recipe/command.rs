@@ -96,6 +96,7 @@ impl Command {
             args,
             plugins,
             output,
+            by_product: None,
             weight,
             is_threaded,
             uncacheable,

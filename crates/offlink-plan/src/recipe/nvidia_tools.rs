@@ -10,10 +10,11 @@ use offlink_formats::{Arch, Content};
 use super::builder::{JobBuilder, compile_settings};
 use super::command::{BitcodeTraits, Command, InputFile, args, bitcode_size};
 use crate::error::Error;
+use crate::finish::Finish;
 use crate::ids::WorkFileId;
 use crate::job::Job;
 use crate::options::DeviceOptions;
-use crate::step::{Arg, Tool};
+use crate::step::{Arg, Contents, Tool};
 use crate::uncacheable::Uncacheable;
 use crate::user_options::{UserOption, is_ptxas_argument_understood};
 
@@ -69,6 +70,7 @@ impl Compilation {
         let mut command = self.lto_command(builder, files, bitcode);
         command.push("--lto-emit-asm");
         let id = builder.add_step(command, &format!("{name}.ptx"), origin);
+        builder.steps.files[id].contents = Contents::Produced(Some(Finish::WholePtx));
         let ptx = InputFile { id, content: Content::Ptx, size: bitcode_size(files) };
         let options = self.ptxas_options(builder, b"");
         assemble(builder, ptx, &format!("{name}.cubin"), options)

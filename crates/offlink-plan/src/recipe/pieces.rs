@@ -1,6 +1,6 @@
 //! The steps of a job that is cut: LTO for each piece, and then a link of their objects.
 
-use offlink_formats::{Content, Family};
+use offlink_formats::{Content, Family, stand_in};
 use offlink_split::{Cut, ModuleId, Piece};
 
 use super::builder::JobBuilder;
@@ -57,8 +57,13 @@ fn compile_and_join(
         None => cpu::begin_link(builder, Tool::Lld),
     };
     let mut objects = Vec::new();
+    let mut stand_ins = Vec::new();
     for piece in pieces {
-        let object = compile(builder, piece, nvptx.as_ref());
+        let mut modules = add_slices(builder, piece);
+        modules.extend(piece.stand_ins.iter().filter_map(|&position| stand_ins[position]));
+        let stood_in = Vec::from_iter(piece.stand_ins.iter().filter_map(|&at| pieces[at].probed));
+        let object = compile(builder, piece, &modules, &stood_in, nvptx.as_ref());
+        stand_ins.push(piece.probed.map(|_| add_stand_in(builder, piece)));
         objects.push(object.id);
         if piece.is_optional {
             command.args.extend(args![
@@ -92,17 +97,22 @@ fn add_slices(builder: &mut JobBuilder, piece: &Piece) -> Vec<InputFile> {
     files
 }
 
-/// Adds the steps from the slices of `piece` to its object.
-fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>) -> InputFile {
-    let modules = add_slices(builder, piece);
+/// Adds the steps from the `modules` of `piece` to its object. They have stand-ins for the functions `stood_in`.
+fn compile(
+    builder: &mut JobBuilder,
+    piece: &Piece,
+    modules: &[InputFile],
+    stood_in: &[&'static [u8]],
+    nvptx: Option<&Compilation>,
+) -> InputFile {
     let origin = describe(builder.job, piece);
     let first_step = builder.steps.steps.next_key();
     let object = match nvptx {
         Some(compilation) => {
             let bitcode = BitcodeTraits::default();
-            compilation.compile(builder, &modules, bitcode, &piece.name, origin.clone())
+            compilation.compile(builder, modules, bitcode, &piece.name, origin.clone())
         }
-        None => compile_with_lld(builder, &modules, &piece.name, origin.clone()),
+        None => compile_with_lld(builder, modules, &piece.name, origin.clone()),
     };
     for step in &mut builder.steps.steps[first_step..] {
         step.piece = Some(origin.clone());
@@ -110,11 +120,35 @@ fn compile(builder: &mut JobBuilder, piece: &Piece, nvptx: Option<&Compilation>)
         let finish = match step.tool {
             Tool::NvlinkWrapper => Finish::Ptx(names),
             Tool::Ptxas => Finish::Cubin(names),
+            _ if piece.probed.is_some() => Finish::Probed(names),
+            _ if !stood_in.is_empty() => Finish::Calling(names, stood_in.into()),
             _ => Finish::Object(names),
         };
         builder.steps.files[step.output].contents = Contents::Produced(Some(finish));
     }
     object
+}
+
+/// Follows the step that compiles the probed `piece`. Returns the bitcode that its callers get.
+fn add_stand_in(builder: &mut JobBuilder, piece: &Piece) -> InputFile {
+    const ORIGIN: &str = "a stand-in";
+    let bitcode = |id| InputFile { id, content: Content::Bitcode, size: 1 };
+    let (real, name) = (builder.steps.steps.len() - 1, format!("{}.stand-in", piece.name));
+    let contents = Contents::Produced(Some(Finish::Trial));
+    let file_name = builder.file_name(&format!("{name}.bc"));
+    let trial = builder.steps.add_file(file_name, ORIGIN.into(), contents);
+    let stand_in = compile_with_lld(builder, &[bitcode(trial)], &name, ORIGIN.into()).id;
+    builder.steps.files[stand_in].contents = Contents::Produced(Some(Finish::StandIn));
+
+    let [real, tried] = &mut builder.steps.steps.raw[real..] else {
+        unreachable!("one step was added")
+    };
+    real.by_product = Some(trial);
+    tried.piece = Some(ORIGIN.into());
+    for step in [real, tried] {
+        step.args.push(stand_in::KEEP_BITCODE.into());
+    }
+    bitcode(stand_in)
 }
 
 fn describe(job: &Job, piece: &Piece) -> String {

@@ -34,8 +34,10 @@ impl StepGraph {
             dependents: ti_vec![Vec::new(); steps.len()],
             missing_inputs: ti_vec![0; steps.len()],
         };
-        let producers: HashMap<_, _> =
-            steps.iter_enumerated().map(|(id, step)| (step.output, id)).collect();
+        let producers: HashMap<_, _> = steps
+            .iter_enumerated()
+            .flat_map(|(id, step)| step.products().map(move |file| (file, id)))
+            .collect();
         for (id, step) in steps.iter_enumerated() {
             for &producer in step.inputs().filter_map(|file| producers.get(&file)) {
                 graph.dependents[producer].push(id);

@@ -30,7 +30,7 @@ impl<'link> Worker<'link> {
     /// Takes a step's output from the cache, and returns the tool's messages.
     pub fn take_from_cache(&self, step: &Step, key: Option<&StepKey>) -> Option<Vec<u8>> {
         let entry = self.run.cache?.get(&key?.key)?;
-        self.files.set(step.output, entry, false).ok()
+        self.files.set(step, entry, false).ok()
     }
 
     pub fn prepare(&self, step: &Step) -> Result<(), Error> {
@@ -67,7 +67,7 @@ impl<'link> Worker<'link> {
             if let Some((keys, key)) = storage {
                 keys.cache.put(&key.key, &entry);
             }
-            self.files.set(step.output, entry, true)?;
+            self.files.set(step, entry, true)?;
         }
         let has_compiled = step.weight > 0 && step.job.is_some() && self.keys.is_some();
         Ok(if has_compiled { self.kernels_in(step, &output) } else { Vec::new() })

@@ -85,11 +85,30 @@ fn slices_of(
 impl<Slice> Partition<Slice> {
     fn map<New>(self, mut convert: impl FnMut(crate::ModuleId, Slice) -> New) -> Partition<New> {
         let mut pieces = Vec::new();
-        for Piece { name, home, slices, placeholders, has_code, is_optional } in self.pieces {
+        for piece in self.pieces {
+            let Piece {
+                name,
+                home,
+                slices,
+                placeholders,
+                has_code,
+                is_optional,
+                probed,
+                stand_ins,
+            } = piece;
             let slices = slices.into_iter().map(|(id, slice)| (id, convert(id, slice))).collect();
-            pieces.push(Piece { name, home, slices, placeholders, has_code, is_optional });
+            pieces.push(Piece {
+                name,
+                home,
+                slices,
+                placeholders,
+                has_code,
+                is_optional,
+                probed,
+                stand_ins,
+            });
         }
-        let Self { hidden, contract, hides_values, one_piece_because, .. } = self;
-        Partition { pieces, hidden, contract, hides_values, one_piece_because }
+        let Self { hidden, contract, doubts, one_piece_because, .. } = self;
+        Partition { pieces, hidden, contract, doubts, one_piece_because }
     }
 }

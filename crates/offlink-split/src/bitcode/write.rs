@@ -1,14 +1,20 @@
 //! Writes the bitcode that the plan of a slice describes.
 
-use offlink_bitcode::{Global, Member, Slice};
+use offlink_bitcode::{Global, Member, Slice, StandIn};
+use offlink_formats::stand_in::PROBE;
 
 use super::File;
 use crate::edit::{Edit, Fate};
+use crate::openmp::FORK_ARGUMENT_COUNT;
 use crate::reason::WholeReason;
 use crate::slices::SlicePlan;
 
 pub(super) fn slice(file: &File, plan: &SlicePlan) -> Result<Vec<u8>, WholeReason> {
     let source = file.source()?;
+    if let Some(index) = plan.probe_of {
+        let probe = StandIn { index, reservation: None, probe: Some(PROBE.as_bytes()) };
+        return source.write_stand_in(probe).map_err(|error| file.unreadable(error));
+    }
     let mut members = Vec::with_capacity(plan.members.len());
     for &(index, ref edit) in &plan.members {
         let mut global = source.module.globals[index as usize].clone();
@@ -44,6 +50,12 @@ fn apply(edit: &Edit, global: &mut Global) {
     }
     if edit.becomes_writable {
         global.make_writable();
+    }
+    if edit.never_recurses {
+        global.rule_out_recursion();
+    }
+    if let Some(counts) = edit.region_arguments {
+        global.restrict_parameter(FORK_ARGUMENT_COUNT, counts);
     }
     if edit.becomes_ptx_kernel {
         global.mark_ptx_kernel();

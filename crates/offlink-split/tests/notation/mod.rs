@@ -66,6 +66,9 @@ fn expand(name: &'static str) -> Vec<&'static str> {
 fn symbol(text: &'static str) -> Symbol<'static> {
     match text.strip_prefix("needs-") {
         Some(name) => Symbol::reference(name.as_bytes()),
+        None if let Some(name) = text.strip_prefix("weak-") => {
+            Symbol { weak: true, ..symbol(name) }
+        }
         None => Symbol { state: SymbolState::Defined, ..Symbol::reference(text.as_bytes()) },
     }
 }
@@ -106,6 +109,7 @@ fn mention(module: &mut Module, name: &'static str) -> u32 {
             address_space: 0,
             alignment: Some(1),
             comdat: None,
+            region_arguments: Default::default(),
             body: Node::default(),
         });
     }
@@ -143,6 +147,7 @@ fn add_global(
 fn set_property(global: &mut Global, property: &'static str) {
     match property.split_once('=').unwrap_or((property, "")) {
         ("export", _) => global.visibility = Visibility::Protected,
+        ("dead-end", _) => global.body.is_dead_end = true,
         ("static", _) => global.linkage = Linkage::Internal,
         ("literal", _) => (global.is_literal, global.linkage) = (true, Linkage::Private),
         ("annotation", _) => global.is_annotation = true,
