@@ -238,6 +238,12 @@ fn the_host_link_mends_what_the_driver_has_overlooked() {
         link(&sandbox, "", "-B shims --offload-arch=gfx942 main.o a.o b.o")
             .fails_with(&["kernels of a.o, b.o are in no device image", "linked for gfx942"]);
 
+        // As from clang 17, with neither an id in its image nor one in its hook.
+        calling(&sandbox, "b", "b", "-fuse-cuid=none");
+        sandbox.write("script", "{ local: __hip_cuid_; };");
+        link(&sandbox, "", "-B shims main.o a.o b.o -Xoffload-linker --version-script=script").ok();
+        assert_eq!(sandbox.ok("./app").matches("hip fatbin").count(), 1);
+
         for shared in [
             "inline __device__ int count; __device__ inline int next() { return count++; }",
             "__device__ inline int next() { static int count; return count++; }",
@@ -266,7 +272,10 @@ fn executes(program: &Program, llvm: u32) {
     let simulator = Simulator::new(&sandbox, Language::Hip, &[gpu]);
     let flags = format!("{} {OLD} -O2 -DSIMULATED", simulator.compile_flags());
     let inputs = program.compile(&sandbox, Language::Hip, &flags);
-    let [real, own] = ["", &format!("-B {}", sandbox.shims())].map(|option| {
+    // That is the wrapper's spelling.
+    let inputs = inputs.replace("-Wl,--compress", "--offload-compress");
+    sandbox.ok("offlink shims --linker shims");
+    let [real, own] = ["", "-B shims"].map(|option| {
         let link = sandbox.run(&format!(
             "OFFLINK_SPLIT=max OFFLINK_LOG=info {} {option} {OLD} --hip-link -fgpu-rdc -no-hip-rt -O2 \
              --offload-arch={gpu} {inputs} {} -o app",

@@ -79,6 +79,8 @@ const LLVM: &Table = &[
         "attributor-enable", "enable-machine-outliner", "misched", "pre-RA-sched", "amdgpu-use-native",
         "force-attribute", "force-remove-attribute", "sample-profile-file=FILE", "fs-profile-file=FILE",
         "sample-profile-remapping-file=FILE", "forceattrs-csv-path=FILE", "cgscc-inline-replay=FILE",
+        // Only a step that fails writes there.
+        "crash-diagnostics-dir",
     ]),
     // It would drop what only other pieces use.
     (Economy, &["amdgpu-internalize-symbols"]),
@@ -297,6 +299,7 @@ mod tests {
                 "-plugin-opt=-avail-extern-gv-in-addrspace-to-local=3 -plugin-opt=-force-import-all",
             ),
             (Code, "-mllvm --amdhsa-code-object-version=5 -mllvm -amdgpu-sched-strategy=max-ilp"),
+            (Code, "-plugin-opt=-crash-diagnostics-dir=/tmp/crashes"),
             (Code, "-mllvm -next-years-threshold=-0.5 -mllvm -inline-threshold -mllvm 100"),
             (
                 Image,

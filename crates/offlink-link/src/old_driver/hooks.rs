@@ -32,6 +32,9 @@ const ID_MARK: &[u8] = b"__hip_cuid";
 const FAT_BINARY_HOOK: &[u8] = b"__hip_fatbin";
 const HANDLE_HOOK: &[u8] = b"__hip_gpubin_handle";
 
+/// Up to clang 18, all files share one hook, so no image can show that it is not needed.
+const NO_ID: &[u8] = b"";
+
 const FAT_BINARY_ALIGNMENT: u64 = 4096;
 const HANDLE_SIZE: usize = 8;
 
@@ -53,8 +56,9 @@ pub fn correct_hooks(line: &LinkerLine) -> Result<()> {
     }
     if linked.is_empty() && object.has_code() {
         // The files have no ids, or a version script has hidden them.
-        linked.extend(defined.iter().copied().chain([&b""[..]]));
+        linked.extend(defined.iter().copied().chain([NO_ID]));
     }
+    linked.extend(defined.get(NO_ID).copied());
     if linked == defined {
         return Ok(());
     }
@@ -67,7 +71,7 @@ pub fn correct_hooks(line: &LinkerLine) -> Result<()> {
 fn ids_in(file: &'static [u8], prefix: &[u8]) -> IndexSet<&'static [u8]> {
     let symbols = read_symbols(file).ok().flatten().unwrap_or_default();
     let ids = symbols.iter().filter_map(|symbol| symbol.name.strip_prefix(prefix));
-    ids.map(|id| if id == b"_" { b"" } else { id }).collect()
+    ids.map(|id| if id == b"_" { NO_ID } else { id }).collect()
 }
 
 /// The host link has only the host code of the files that the driver has unbundled. So it is too late for
