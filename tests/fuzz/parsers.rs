@@ -15,6 +15,7 @@ use offlink_formats::{
 pub fn read_as_everything(data: &[u8]) -> usize {
     script::parse(data);
     ptx::with_sorted_variables(data);
+    offlink_split::nvidia_ir::Summary::of(data);
     CommandLine::parse(&response::split(data)).ok();
 
     // Decompressed bytes live until the end of this call.
