@@ -28,8 +28,9 @@ pub struct Program {
     pub stays_whole: Conditions,
     /// When CI runs it on all GPUs, since what it guards against shows only on some.
     pub every_gpu: Conditions,
-    /// More arguments for clang's link.
-    pub link_flags: String,
+    /// Whether nvcc cannot build it.
+    pub needs_clang: bool,
+    link_flags: String,
     sources: Vec<Source>,
 }
 
@@ -90,6 +91,7 @@ impl Program {
                 "every gpu" => self.every_gpu = Conditions::parse(value),
                 "upstream fails" => self.upstream_fails = Conditions::parse(value),
                 "prints" => self.prints.push(value.into()),
+                "needs clang" => self.needs_clang = true,
                 "link" => self.link_flags = value.into(),
                 "compile" => source.flags = value.into(),
                 "archive" => source.is_archived = true,

@@ -34,6 +34,12 @@ pub fn run() -> Result<()> {
     hip(&sandbox)?;
     sandbox.llvm = 19;
     openmp(&sandbox)?;
+    // A program's three links are nearly equal.
+    for vendor in ["nvidia", "amd", "cpu"] {
+        sandbox.ok(&format!(
+            "tar -cJf pack/{vendor}.tar.xz -C pack --sort=name --remove-files {vendor}"
+        ));
+    }
     sandbox.ok(&format!("cp {:?} pack", repository().join("tests/gpu-pack/run")));
 
     let megabytes: u64 =
@@ -80,18 +86,22 @@ fn cuda(sandbox: &Sandbox) -> Result<()> {
     sandbox.ok(&format!("cp -L {:?} pack/lib", root.join("lib64/libcudart.so.12")));
     for program in programs_in(Language::Cuda) {
         let (name, inputs) = prepare(sandbox, "nvidia", &program, Language::Cuda, &compile);
-        link_three_ways(sandbox, &name, &format!("{inputs} {runtime}"))?;
         if program.is_all_nvcc() {
             link_with_nvcc(sandbox, &name, &inputs, "", &runtime);
+            link_with_offlink(sandbox, &name, &format!("{inputs} {runtime}"))?;
+        } else {
+            link_three_ways(sandbox, &name, &format!("{inputs} {runtime}"))?;
         }
-
-        // Their link flags are for clang.
-        if program.link_flags.is_empty() {
+        if !program.needs_clang {
             let (name, inputs) =
                 (format!("{name}-nvcc-lto"), program.compile_to_nvidia_ir(sandbox));
             write_expected_lines(sandbox, &name, &program);
-            link_three_ways(sandbox, &name, &format!("{inputs} {runtime} -Xoffload-linker -dlto"))?;
             link_with_nvcc(sandbox, &name, &inputs, "-dlto", &runtime);
+            link_with_offlink(
+                sandbox,
+                &name,
+                &format!("{inputs} {runtime} -Xoffload-linker -dlto"),
+            )?;
         }
     }
     Ok(())
@@ -164,14 +174,18 @@ fn openmp(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
-/// Also holds what offlink's programs register against what their images have, and against upstream's.
 fn link_three_ways(sandbox: &Sandbox, program: &str, arguments: &str) -> Result<()> {
-    let output = |way: &str| format!("{arguments} -o pack/{program}.{way}");
     let ptx = upstream_ptx_version(sandbox);
-    let upstream_links = sandbox
-        .run(&sandbox.upstream_link_line(&format!("{} {ptx}", output("upstream"))))
-        .status
-        .success();
+    // Upstream cannot link them all.
+    sandbox
+        .run(&sandbox.upstream_link_line(&format!("{arguments} {ptx} -o pack/{program}.upstream")));
+    link_with_offlink(sandbox, program, arguments)
+}
+
+/// Whole and in pieces. Also holds what they register against what their images have, and against upstream's.
+fn link_with_offlink(sandbox: &Sandbox, program: &str, arguments: &str) -> Result<()> {
+    let output = |way: &str| format!("{arguments} -o pack/{program}.{way}");
+    let upstream_links = sandbox.path(format!("pack/{program}.upstream")).exists();
     let mut pieces = String::new();
     for (way, split) in [("whole", "off"), ("split", "max")] {
         let line = sandbox.link_line(&output(way));
@@ -202,7 +216,7 @@ fn link_three_ways(sandbox: &Sandbox, program: &str, arguments: &str) -> Result<
         "{program} registers no kernel"
     );
     println!(
-        "{program:28} {pieces}{}",
+        "{program:36} {pieces}{}",
         if upstream_links { "" } else { "; upstream cannot link it" }
     );
     Ok(())

@@ -54,7 +54,9 @@ impl Finish {
             Self::Trial => Ok(stand_in::trial(output)?),
             Self::StandIn => Ok(stand_in::approved(output)?),
             Self::WithHostInfo(info, sm) => Ok(info.object_with(&fatbin::for_nvlink(output, *sm))?),
-            Self::IrPtx(edit) => Ok(source_stamps::pin(&edit.apply(output)?)),
+            Self::IrPtx(edit) => {
+                Ok(source_stamps::pin(&ptx::with_sorted_variables(&edit.apply(output)?)))
+            }
             Self::Object(names) => Ok(names.fill_object(output)?),
             Self::Cubin(names) => {
                 let mut cubin = names.fill_object(output)?;

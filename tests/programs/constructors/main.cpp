@@ -1,5 +1,6 @@
 // A kernel that runs before main.
 //@ languages: hip cuda
+//@ needs clang, because nvcc's objects are registered only after all their constructors
 #include "timed.h"
 
 __global__ void early(unsigned *out) { out[THREAD] = mix(THREAD); }

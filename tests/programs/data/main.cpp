@@ -1,5 +1,6 @@
 // Initialisers that point into other files, constants, and weak against strong.
 //@ languages: hip cuda
+//@ needs clang, because nvcc's LTO ignores `weak`
 #include "check.h"
 
 extern __device__ u32 far[4];

@@ -2,6 +2,9 @@
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
+
+/// nvlink says this where only some files have `-lineinfo` or `-maxrregcount`.
+const MIXED_OPTIONS: &str = "Some objects do not have";
 use offlink_plan::split::Doubts;
 
 /// What LLVM says of a function with LDS that, after inlining, no kernel of its module calls.
@@ -57,7 +60,8 @@ fn is_about_the_code(line: &[u8], hides_values: bool) -> bool {
 fn without_repeats(warnings: &[u8]) -> Vec<u8> {
     let (mut kept, mut seen) = (Vec::new(), HashSet::default());
     for line in warnings.lines_with_terminator() {
-        if !line.contains_str("warning") || seen.insert(line) {
+        let may_repeat = line.contains_str("warning") || line.contains_str(MIXED_OPTIONS);
+        if !may_repeat || seen.insert(line) {
             kept.extend(line);
         }
     }
