@@ -25,6 +25,7 @@ mod limits;
 mod llvm_23;
 mod nvcc;
 mod nvcc_builds;
+mod nvcc_differential;
 mod nvcc_lto;
 mod old_driver;
 mod packager;

@@ -86,7 +86,13 @@ fn lto_is_nvcc_s_and_only_when_it_is_asked_for() {
         sandbox.nvcc("main", LTO_MAIN, &format!("{ONLY_IR} --use_fast_math"));
         sandbox.link(&format!("main.o libtwice.a {runtime} -o app")).ok();
         assert_eq!(main_kernel(&sandbox, "app"), expected, "CUDA {cuda}");
+        assert_eq!(sandbox.ok("./app").matches("cuda module").count(), 2);
         sandbox.link(&format!("main.o {runtime}")).fails_with(&["_Z5twicef"]);
+
+        // Only nvlink can tell that this needs cudadevrt.
+        sandbox.nvcc("parent", parent, &format!("{ONLY_IR} --use_fast_math"));
+        sandbox.link(&format!("parent.o main.o libtwice.a {runtime} -o app")).ok();
+        assert_eq!(sandbox.ok("./app").matches("cuda module").count(), 4);
     }
 }
 
@@ -282,7 +288,7 @@ fn what_no_host_code_can_name_is_dropped() {
 
 #[test]
 fn a_vendor_s_library_adds_no_target_wherever_it_stands() {
-    let sandbox = Sandbox::new();
+    let sandbox = with_cuda(13);
     let source = |name| {
         format!(
             "extern \"C\" __global__ void {name}_kernel() {{}} extern \"C\" int {name}() {{ {name}_kernel<<<1, 1>>>(); return 0; }}"

@@ -8,8 +8,8 @@ use offlink_bitcode::{Bitcode, GROUP_MEMORY};
 
 use crate::elf::Elf;
 use crate::{
-    Arch, CompileSettings, Content, Family, Keep, OffloadKind, Result, Symbol, SymbolState, Target,
-    ptx, read_symbols,
+    Arch, CompileSettings, Content, CudaRelease, Family, Keep, OffloadKind, Result, Sm, Symbol,
+    SymbolState, Target, ptx, read_symbols,
 };
 
 /// PTX names its compiler in a comment within this many bytes.
@@ -122,6 +122,16 @@ impl<'data> Image<'data> {
                     && matches!(self.content(), Content::Ptx | Content::NvidiaIr) =>
             {
                 own.number <= job.number
+            }
+            // The nvlink of CUDA 12.4 does not tell sm_90a from sm_90, and builds rely on it.
+            (
+                Arch::Nvptx(Sm { number: 90, suffix: Some('a') }),
+                Arch::Nvptx(Sm { number: 90, suffix: None }),
+            ) => {
+                let last = CudaRelease { major: 12, minor: 4 };
+                self.fat_binary.is_some()
+                    && self.content() == Content::Elf
+                    && self.cuda_release().is_some_and(|release| release <= last)
             }
             _ => self.target.fits(job) && !self.is_refused_by_own_nvlink(job),
         }

@@ -47,9 +47,11 @@ pub(crate) fn closest_images<'link>(
                     && (source.role != Role::Named || image.target.is_for_other_gpu(job))
             }));
         } else if images[0].fat_binary.is_some() {
+            // As in nvlink, PTX for a closer GPU beats a cubin: `__CUDA_ARCH__` makes it other code.
             let rank = |image: &&Image| {
                 let form = FAT_BINARY_FORMS.iter().position(|&form| form == image.content());
-                (form, Closeness::of(image, job))
+                let is_code = matches!(image.content(), Content::Ptx | Content::Elf);
+                (is_code, Closeness::of(image, job), form)
             };
             chosen.extend(fitting.into_iter().max_by_key(rank));
         } else {

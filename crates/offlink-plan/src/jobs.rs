@@ -68,7 +68,9 @@ fn add_what_the_host_takes<'link>(
         for image in closest_images(source, &job.target)? {
             let input = JobInput { source_id: index.into(), source, image, needed_for: None };
             let is_for_job_runtime = image.kind.is_none_or(|kind| job.kinds.contains(&kind));
-            if source.role.follows_host() && is_for_job_runtime {
+            // The host takes cudadevrt for the sake of the jobs that need it.
+            let is_on_demand = source.role == Role::Forced && source.code.is_cuda_device_runtime();
+            if source.role.follows_host() && is_for_job_runtime && !is_on_demand {
                 job.inputs.push(input);
             } else {
                 candidate.push(input);

@@ -109,7 +109,9 @@ impl Compilation {
     pub fn begin_link(&self, builder: &JobBuilder) -> Command {
         let args = args!["-arch", builder.job.target.to_string(), "-o", Arg::Output("")];
         let mut command = Command::new(Tool::Nvlink, args);
-        if self.for_debugging || builder.job.is_for_cuda_debugger(&builder.settings.options) {
+        let options = &builder.settings.options;
+        let is_ruled_out = options.cuda_debug == Some(false);
+        if self.for_debugging && !is_ruled_out || builder.job.is_for_cuda_debugger(options) {
             command.push("-g");
         }
         command
@@ -120,7 +122,8 @@ impl Compilation {
 pub(super) fn finish_link(builder: &mut JobBuilder, mut command: Command) -> WorkFileId {
     let mut options = builder.linker_options();
     options.retain(|option| !is_for_lto(option));
-    if builder.job.kept.is_some() {
+    // With `-g`, nvlink ignores host information, and still obeys these options.
+    if builder.job.kept.is_some() && !builder.job.is_for_cuda_debugger(&builder.settings.options) {
         options.retain(|option| !says_what_is_kept(option));
     }
     command.add_user_options(options);
