@@ -10,10 +10,13 @@ use offlink_formats::{Content, Target};
 use offlink_plan::nvidia_ir::{IrFile, Summary};
 use offlink_plan::split::{Memo, WholeReason};
 use offlink_plan::{JobId, JobInput};
-use offlink_run::{Cache, Goal, Output, Run};
+use offlink_run::{Cache, Cause, Goal, Output, Run, StepRun};
 use rayon::prelude::*;
 
 use crate::device::plan::DeviceLink;
+
+/// Why a file is scanned.
+const IS_NEW: &str = "its LTO IR is new";
 
 /// The summaries that a link has, by their job's target and their file's digest.
 #[derive(Default)]
@@ -82,7 +85,7 @@ fn recall_or_scan(
     }
     for file in &missed {
         let (target, origin) = (&device.job(job).target, &file.origin);
-        tracing::info!("{target} ({origin}): nvlink: cache miss: its LTO IR is new");
+        tracing::info!("{target} ({origin}): nvlink: cache miss: {IS_NEW}");
     }
 
     let scanned = scan(device, job, &missed)?;
@@ -108,8 +111,12 @@ fn scan(device: &DeviceLink, job: JobId, files: &[&IrFile]) -> Result<Vec<Summar
     let (steps, outputs) = device.planner.plan_scans(job, files).map_err(|_| failed(files[0]))?;
     let goal = |&file| Goal { files: vec![file], is_tentative: true, takes_hits: false };
     let run = Run { cache: None, ..device.runner(&steps) };
-    let (outcomes, _) =
-        run.reach(&Vec::from_iter(outputs.iter().map(goal))).map_err(|_| failed(files[0]))?;
+    let (recorder, goals) = (&device.link.recorder, Vec::from_iter(outputs.iter().map(goal)));
+    let (mut outcomes, _) =
+        recorder.time_device_steps(|| run.reach(&goals)).map_err(|_| failed(files[0]))?;
+    let runs = outcomes.iter_mut().flat_map(|outcome| outcome.runs.drain(..));
+    let runs = runs.map(|run| StepRun { cause: Some(Cause::Missed(IS_NEW.into())), ..run });
+    recorder.add_runs(device.job(job), &steps, &Vec::from_iter(runs));
     let read = |output: &Output| match output {
         Output::Bytes(text) => Some(Summary::of(text)),
         Output::File(path) => {
