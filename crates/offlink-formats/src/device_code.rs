@@ -18,8 +18,6 @@ pub struct DeviceCode<'data> {
     pub managed: Vec<ManagedVariable<'data>>,
     /// What it needs from the device link, if it registers its kernels itself.
     pub hooks: Vec<Hook<'data>>,
-    /// The whole object, if it has hooks. nvlink's LTO takes the code in no other form.
-    pub object: &'data [u8],
     /// How many static constructors it has.
     pub constructors: u64,
     /// Whether it has device code that is linked already, as without `-fgpu-rdc`.

@@ -50,8 +50,7 @@ impl<'data> HostObject<'data> {
             _ => {}
         }
         if object.code.images.iter().any(|image| image.is_foreign) {
-            object.code.object = object.unbundled.unwrap_or(data);
-            object.code.hooks = Hook::needed_by(object.code.object)?;
+            object.code.hooks = Hook::needed_by(object.unbundled.unwrap_or(data))?;
         }
         Ok(object)
     }
