@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::bits::slice;
 use crate::codes::*;
-use crate::integers::Integers;
 use crate::stream::Record;
 
 /// On GPUs, the address space of memory that lives for one work-group: LDS, or `__shared__`.
@@ -136,8 +135,6 @@ pub struct Global<'data> {
     new_name: Option<Vec<u8>>,
     /// What a slice is to say of it, in place of what its attributes do.
     pub(crate) may_recurse: Option<bool>,
-    /// The position of a parameter, with all that the callers of its copy in a slice pass for it.
-    pub(crate) known_parameter: Option<(u32, Integers)>,
 }
 
 impl<'data> Global<'data> {
@@ -179,7 +176,6 @@ impl<'data> Global<'data> {
             fields: record.operands.clone(),
             new_name: None,
             may_recurse: None,
-            known_parameter: None,
         }))
     }
 
@@ -187,14 +183,7 @@ impl<'data> Global<'data> {
     pub(crate) fn of_intrinsic(name: &'data [u8], signature: u64) -> Self {
         let mut fields = vec![0; Self::FUNCTION_ADDRESS_SPACE + 1];
         (fields[Self::VALUE_TYPE], fields[Self::CONTENT]) = (signature, 1);
-        Self {
-            kind: GlobalKind::Function,
-            name,
-            fields,
-            new_name: None,
-            may_recurse: None,
-            known_parameter: None,
-        }
+        Self { kind: GlobalKind::Function, name, fields, new_name: None, may_recurse: None }
     }
 
     fn position(&self, field: Field) -> Option<usize> {
@@ -384,11 +373,6 @@ impl<'data> Global<'data> {
     /// Has a slice say that this function never leads to a call of itself.
     pub fn rule_out_recursion(&mut self) {
         self.may_recurse = Some(false);
-    }
-
-    /// Has a slice leave out what this function does for other values of the parameter at `position`.
-    pub fn restrict_parameter(&mut self, position: u32, integers: Integers) {
-        self.known_parameter = Some((position, integers));
     }
 
     /// Gives it another name in the copy.

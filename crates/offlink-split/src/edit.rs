@@ -4,7 +4,7 @@
 //! gets the same one for a name.
 
 use foldhash::HashMap;
-use offlink_bitcode::{Description, Integers, Linkage, Use, Visibility};
+use offlink_bitcode::{Description, Linkage, Visibility};
 use offlink_formats::Family;
 use serde::Serialize;
 
@@ -12,7 +12,6 @@ use crate::copies::Copies;
 use crate::graph::{GlobalId, Kind, PieceId};
 use crate::literals::is_text_of_the_source;
 use crate::names::{is_plain, stem, unique_name};
-use crate::openmp;
 use crate::owners::{AssignedPiece, Assignment};
 use crate::program::Program;
 
@@ -54,8 +53,6 @@ pub struct Edit {
     pub becomes_ptx_kernel: bool,
     /// Whether it is said never to call itself. LLVM works that out only for a function that no other module sees.
     pub never_recurses: bool,
-    /// For the piece's own copy of OpenMP's fork, the numbers of arguments that it is called with.
-    pub region_arguments: Option<Integers>,
     /// What becomes of its description for a debugger.
     pub description: Description,
 }
@@ -72,7 +69,6 @@ impl Edit {
             becomes_writable: false,
             becomes_ptx_kernel: false,
             never_recurses: false,
-            region_arguments: None,
             description: Description::Kept,
         }
     }
@@ -193,32 +189,10 @@ impl Editor<'_> {
         }
         if kept.is_some() && !(is_common && is_owner) {
             self.make_private(target, &mut edit);
-            if fate == Fate::Kept && graph[id.module].is_runtime && openmp::is_fork(graph[id].name)
-            {
-                edit.region_arguments = self.region_arguments(target);
-            }
         } else if is_common {
             self.make_common(id, target, &mut edit);
         }
         edit
-    }
-
-    /// What the piece passes to `fork`. `None` if it may call that by another name, or through a pointer.
-    fn region_arguments(&self, fork: GlobalId) -> Option<Integers> {
-        let graph = self.program.graph;
-        let mut passed = Integers::default();
-        for &user in self.assigned().contents.kept.values() {
-            for &(index, how) in &graph[user].body.uses {
-                if self.program.resolve(user.sibling(index)) != Some(fork) {
-                    continue;
-                }
-                if how != Use::Call || graph[user].kind == Kind::Alias {
-                    return None;
-                }
-                passed = passed.union(graph[user].region_arguments);
-            }
-        }
-        Some(passed)
     }
 
     /// A debugger that finds no variable of a name in this piece looks in the others.

@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use offlink_bitcode::{Integers, Linkage, Node, Operand, Visibility};
+use offlink_bitcode::{Linkage, Node, Operand, Visibility};
 use serde::{Deserialize, Serialize};
 
 /// The modules of a job, in link order.
@@ -87,8 +87,6 @@ pub struct Global {
     pub alignment: Option<u64>,
     /// The name of its COMDAT group.
     pub comdat: Option<&'static [u8]>,
-    /// The numbers of arguments of the parallel regions that it starts.
-    pub region_arguments: Integers,
     /// What its body or initial value does.
     pub body: Node,
 }

@@ -48,15 +48,6 @@ const CALLED_BY_THE_OPTIMISER: [&str; 10] = [
     "__kmpc_free_shared",
 ];
 
-/// The parameter of a fork that says how many arguments its region has.
-pub(crate) const FORK_ARGUMENT_COUNT: u32 = 8;
-
-/// Whether `name` starts a parallel region on a GPU. It has a call for each number of arguments, several times over,
-/// and that is most of what a small piece would optimise.
-pub(crate) fn is_fork(name: &[u8]) -> bool {
-    matches!(name, b"__kmpc_parallel_51" | b"__kmpc_parallel_60")
-}
-
 /// Whether a piece may come to call this routine of the runtime although none of its code does.
 pub(crate) fn may_be_called_later(name: &[u8]) -> bool {
     CALLED_BY_THE_OPTIMISER.iter().any(|routine| routine.as_bytes() == name)

@@ -12,12 +12,10 @@ use self::uses::Uses;
 use crate::Result;
 use crate::codes::*;
 use crate::global::{Field, Global, GlobalKind, Linkage};
-use crate::integers::Integers;
 use crate::source::Source;
 use crate::tables::constants::Constant;
 use crate::tables::function::Statement;
-use crate::tables::instruction::{self, Role};
-use crate::tables::{Function, Scope, Value};
+use crate::tables::{Function, Scope};
 
 /// The reference graph of a module.
 #[derive(Debug, Default)]
@@ -57,28 +55,6 @@ impl Source<'_> {
         uses.allow_for(&self.tables.constants);
         uses.allow_for(function.as_ref().map_or(&[], |function| &function.constants));
         self.node(index, Scope { tables: &self.tables, function: function.as_ref() }, &mut uses)
-    }
-
-    /// What the function `caller` passes to the function `callee` at `position`.
-    pub fn integers_passed(&self, caller: usize, callee: u32, position: u32) -> Result<Integers> {
-        let function = self.function(caller)?;
-        let scope = Scope { tables: &self.tables, function: function.as_ref() };
-        let mut passed = Integers::default();
-        for statement in function.iter().flat_map(Function::statements) {
-            let in_role = |wanted: Role| {
-                statement.operands.iter().find_map(|&operand| match operand {
-                    instruction::Operand::Value(id, role, _) if role == wanted => {
-                        Some(scope.value(id.into()))
-                    }
-                    _ => None,
-                })
-            };
-            if matches!(in_role(Role::Callee), Some(Value::Global(index)) if index == callee) {
-                let argument = in_role(Role::Argument(position));
-                passed = passed.union(Integers::of(argument.and_then(Value::natural_number)));
-            }
-        }
-        Ok(passed)
     }
 
     fn node(&self, index: usize, scope: Scope, uses: &mut Uses) -> Result<Node> {

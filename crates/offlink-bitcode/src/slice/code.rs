@@ -1,6 +1,5 @@
 //! Gives the operands of a function's instructions their numbers in the slice.
 
-use super::cases::Pruner;
 use super::field::{Attached, Field, Slot};
 use super::{LACKS_A_GLOBAL, Slicer};
 use crate::Result;
@@ -29,13 +28,12 @@ pub(super) struct Body {
 }
 
 impl Slicer<'_> {
-    pub(super) fn add_body(&mut self, function: &Function, pruner: Option<&Pruner>) -> Result<()> {
+    pub(super) fn add_body(&mut self, function: &Function) -> Result<()> {
         let scope = Scope { tables: &self.source.tables, function: Some(function) };
         self.nodes.begin_function(function.metadata.len());
         let mut body = Body { parameters: function.parameters as u32, ..Body::default() };
-        for (position, statement) in function.statements().enumerate() {
-            let pruned = pruner.and_then(|pruner| pruner.prune(position, statement, scope));
-            for &operand in pruned.as_deref().unwrap_or(statement.operands) {
+        for statement in function.statements() {
+            for &operand in statement.operands {
                 body.fields.push(self.field(operand, statement.code, scope)?);
             }
             let (code, yields) = (statement.code, statement.yields);

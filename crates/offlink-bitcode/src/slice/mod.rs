@@ -14,7 +14,6 @@
 //! | `!srcloc`, OpenMP's list of regions, and the numbers of atom groups | They count through the file |
 //! | COMDAT groups and summaries | The caller has resolved the symbols |
 
-mod cases;
 mod code;
 mod field;
 mod metadata;
@@ -24,7 +23,6 @@ mod write;
 
 use bstr::Finder;
 
-use self::cases::Pruner;
 use self::code::Body;
 use self::field::Attached;
 use self::metadata::Nodes;
@@ -133,11 +131,7 @@ impl<'a> Slicer<'a> {
         }
         if member.global.kind == GlobalKind::Function && member.global.is_definition() {
             let function = self.source.function(member.index as usize)?;
-            let function = function.ok_or(Error::Malformed("a function has no body"))?;
-            let known = member.global.known_parameter;
-            let pruner =
-                known.map(|(parameter, integers)| Pruner::new(&function, parameter, integers));
-            self.add_body(&function, pruner.as_ref())?;
+            self.add_body(&function.ok_or(Error::Malformed("a function has no body"))?)?;
         }
         Ok(())
     }

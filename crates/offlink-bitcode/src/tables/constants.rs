@@ -85,15 +85,6 @@ fn layout(code: u64, operands: &[u64]) -> Result<Layout> {
 }
 
 impl Constant {
-    /// Its value, if it is an integer that is not negative. The sign is in the lowest bit.
-    pub fn natural_number(&self) -> Option<u64> {
-        match (self.code, &self.operands[..]) {
-            (CST_CODE_NULL, _) => Some(0),
-            (CST_CODE_INTEGER, &[signed]) if signed & 1 == 0 => Some(signed >> 1),
-            _ => None,
-        }
-    }
-
     pub fn fields(&self) -> impl Iterator<Item = (Field, u64)> {
         let (leading, repeated) = self.layout;
         leading.iter().chain(repeated.iter().cycle()).copied().zip(self.operands.iter().copied())

@@ -144,11 +144,3 @@ fn names(module: &Module, block: u64) -> Result<Vec<Vec<u8>>> {
     }
     Ok(names)
 }
-
-impl Value<'_> {
-    /// `None` unless it is a constant integer that is not negative.
-    pub fn natural_number(self) -> Option<u64> {
-        let Self::Constant(constant) = self else { return None };
-        constant.natural_number()
-    }
-}

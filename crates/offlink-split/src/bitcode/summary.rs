@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
-use offlink_bitcode::{GlobalKind, Integers, Operand};
+use offlink_bitcode::{GlobalKind, Operand};
 
 use super::File;
 use super::unseen::{self, ANNOTATIONS};
@@ -39,14 +39,6 @@ pub(super) fn of(file: &File) -> Result<Module<'static>, WholeReason> {
     let mut globals = Vec::new();
     for (index, (global, body)) in module.globals.iter().zip(graph.nodes).enumerate() {
         let section = module.section_of(global);
-        let mut region_arguments = Integers::default();
-        for &(callee, _) in &body.uses {
-            if module.globals.get(callee as usize).is_some_and(|used| openmp::is_fork(used.name)) {
-                let passed = source.integers_passed(index, callee, openmp::FORK_ARGUMENT_COUNT);
-                region_arguments =
-                    region_arguments.union(passed.map_err(|error| file.unreadable(error))?);
-            }
-        }
         globals.push(Global {
             name: global.name,
             kind: if annotated_kernels.contains(&index) { Kind::Kernel } else { kind_of(global) },
@@ -61,7 +53,6 @@ pub(super) fn of(file: &File) -> Result<Module<'static>, WholeReason> {
             address_space: global.address_space(),
             alignment: global.alignment(),
             comdat: module.comdat_of(global),
-            region_arguments,
             body,
         });
     }

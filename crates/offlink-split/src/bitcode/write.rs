@@ -5,7 +5,6 @@ use offlink_formats::stand_in::PROBE;
 
 use super::File;
 use crate::edit::{Edit, Fate};
-use crate::openmp::FORK_ARGUMENT_COUNT;
 use crate::reason::WholeReason;
 use crate::slices::SlicePlan;
 
@@ -53,9 +52,6 @@ fn apply(edit: &Edit, global: &mut Global) {
     }
     if edit.never_recurses {
         global.rule_out_recursion();
-    }
-    if let Some(counts) = edit.region_arguments {
-        global.restrict_parameter(FORK_ARGUMENT_COUNT, counts);
     }
     if edit.becomes_ptx_kernel {
         global.mark_ptx_kernel();

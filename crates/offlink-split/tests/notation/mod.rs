@@ -109,7 +109,6 @@ fn mention(module: &mut Module, name: &'static str) -> u32 {
             address_space: 0,
             alignment: Some(1),
             comdat: None,
-            region_arguments: Default::default(),
             body: Node::default(),
         });
     }
