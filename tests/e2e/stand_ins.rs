@@ -60,6 +60,31 @@ fn an_assertion_of_hip_s_own_headers_fires_with_its_message() {
     }
 }
 
+#[test]
+fn an_assertion_fires_in_a_file_without_rdc() {
+    let sandbox = Sandbox::new();
+    let simulator = Simulator::new(&sandbox, Language::Hip, &[Gpu::Gfx90a]);
+    let other =
+        "__global__ void other(int *out, int bad) { assert(bad != threadIdx.x); *out += 2; }";
+    // Enough code for the job to be cut.
+    let more = "template <int N> __global__ void more(int *p) { assert(*p != N); *p *= N; }
+        template <int... N> auto all(std::integer_sequence<int, N...>) { return std::array{more<N>...}; }
+        auto kept = all(std::make_integer_sequence<int, 40>());";
+    sandbox.write(
+        "a.cpp",
+        [include_str!("../support/asserts.hip"), other, "\n#include <array>", more].join("\n"),
+    );
+    let flags = simulator.compile_flags().replace("-fgpu-rdc -nogpuinc", "");
+    let (clang, headers, shims) = (sandbox.clang(), toolchains::hip_root(), sandbox.shims());
+    let compile = format!("{clang} {flags} --rocm-path={headers:?} -B {shims} -O2 -g -c a.cpp");
+    let log = sandbox.run(&format!("OFFLINK_LOG=info {compile}")).ok();
+    assert!(!pieces(&log).is_empty() && log.messages.contains("a stand-in"), "{}", log.messages);
+    sandbox.ok(&format!("{clang} a.o {} -o app", simulator.link_flags()));
+    assert_eq!(simulator.run(Gpu::Gfx90a, "./app 99 99").ok().output, "3\n");
+    let ran = simulator.run(Gpu::Gfx90a, "./app 99 0");
+    assert!(ran.messages.contains("assertion `bad != threadIdx.x' failed"), "{}", ran.messages);
+}
+
 /// The simulator stops a kernel that has too few registers or too little stack, and poisons inputs that it lacks.
 #[test]
 fn callers_give_a_dead_end_its_registers_stack_and_inputs() {

@@ -1,5 +1,6 @@
 //! What offlink does to the output of a step. The cache has it as the tool wrote it.
 
+use bstr::ByteSlice;
 use offlink_formats::elf::{FillError, Placeholders};
 use offlink_formats::{HostInfo, Sm, fatbin, ptx, source_stamps, stand_in};
 use offlink_split::nvidia_ir::{Mismatch, PieceEdit};
@@ -75,8 +76,10 @@ impl Finish {
             | Self::Calling(names, _)
             | Self::Probed(names) => names.fill_text(messages),
             Self::WholePtx | Self::IrPtx(_) | Self::WithHostInfo(..) => messages.into(),
-            // They are about code that is not the user's.
-            Self::Trial | Self::StandIn => Vec::new(),
+            // A remark would be about code that is not the user's.
+            Self::Trial | Self::StandIn => bstr::concat(
+                messages.lines_with_terminator().filter(|line| line.contains_str("error")),
+            ),
         }
     }
 }

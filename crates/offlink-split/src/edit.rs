@@ -87,7 +87,7 @@ pub(crate) fn shared_names(program: &Program, assignment: &Assignment) -> Shared
 
 fn shared_name(program: &Program, id: GlobalId) -> Vec<u8> {
     let global = &program.graph[id];
-    if global.linkage.is_local() {
+    if global.linkage.is_local() && !program.compiled_once.contains(&id) {
         let index = if global.name.is_empty() { id.index } else { 0 };
         return unique_name(stem(global), global.name, &format!("{}:{index}", id.module.0));
     }

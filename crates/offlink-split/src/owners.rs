@@ -62,7 +62,7 @@ impl Assignment {
         let mut constructors = PieceId(groups.len());
         groups.extend(["constructors", "heap"].map(Group::named));
         let heap = PieceId(groups.len() - 1);
-        let (mut reason_for_few, mut has_merged) = (WholeReason::OnePiece, false);
+        let mut reason_for_few = WholeReason::OnePiece;
         loop {
             let mut assignment = Assigner::new(program, copies, &groups, heap).assign(constructors);
             let Some((tied, function)) = assignment.tied_by_function_pointers() else {
@@ -71,6 +71,7 @@ impl Assignment {
                 assignment.drop_empty_pieces();
                 let pieces = assignment.pieces.iter();
                 let with_code = pieces.filter(|piece| piece.has_code(program.graph)).count();
+                let has_merged = matches!(reason_for_few, WholeReason::FunctionPointers(_));
                 if assignment.pieces.len() < 2 || with_code < 2 && has_merged {
                     return Err(reason_for_few);
                 }
@@ -80,7 +81,6 @@ impl Assignment {
                 let group = std::mem::take(&mut groups[piece.0]);
                 groups[tied[0].0].absorb(group);
             }
-            has_merged = true;
             if tied.contains(&constructors) {
                 constructors = tied[0];
             }

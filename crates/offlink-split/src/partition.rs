@@ -7,7 +7,7 @@ use crate::contract::Contract;
 use crate::copies::Copies;
 use crate::costs::Costs;
 use crate::edit::{self, Editor};
-use crate::graph::{Graph, PieceId};
+use crate::graph::{Graph, ModuleId, PieceId};
 use crate::groups::{self, Group};
 use crate::module_flags::ModuleFlags;
 use crate::names::Disguises;
@@ -39,6 +39,40 @@ pub struct Partition<Slice> {
     pub doubts: Doubts,
     /// Why all is in one piece, if it is.
     pub one_piece_because: Option<WholeReason>,
+}
+
+impl<Slice> Partition<Slice> {
+    pub(crate) fn map<New>(
+        self,
+        mut convert: impl FnMut(ModuleId, Slice) -> New,
+    ) -> Partition<New> {
+        let mut pieces = Vec::new();
+        for piece in self.pieces {
+            let Piece {
+                name,
+                home,
+                slices,
+                placeholders,
+                has_code,
+                is_optional,
+                probed,
+                stand_ins,
+            } = piece;
+            let slices = slices.into_iter().map(|(id, slice)| (id, convert(id, slice))).collect();
+            pieces.push(Piece {
+                name,
+                home,
+                slices,
+                placeholders,
+                has_code,
+                is_optional,
+                probed,
+                stand_ins,
+            });
+        }
+        let Self { hidden, contract, doubts, one_piece_because, .. } = self;
+        Partition { pieces, hidden, contract, doubts, one_piece_because }
+    }
 }
 
 /// Why a piece may give a warning that the whole link does not, or the reverse.

@@ -32,17 +32,18 @@ pub(crate) fn units(program: &Program, costs: Costs) -> Vec<Unit> {
     for module in graph.module_ids() {
         let source = stable_hash(&[&graph[module].source_name]);
         let sets = sets_of_roots(program, module);
-        let mut namesakes: HashMap<Vec<u8>, usize> = HashMap::default();
-        for (name, _) in &sets {
-            *namesakes.entry(without_volatile_parts(name)).or_default() += 1;
+        let stable_names =
+            Vec::from_iter(sets.iter().map(|(name, _)| without_volatile_parts(name)));
+        let mut namesakes: HashMap<&[u8], usize> = HashMap::default();
+        for stable_name in &stable_names {
+            *namesakes.entry(stable_name).or_default() += 1;
         }
-        for (name, roots) in sets {
+        for ((name, roots), stable_name) in sets.into_iter().zip(&stable_names) {
             // The regions of one function differ only in their lines. Their order would change for all
             // with a new one.
-            let stable_name = without_volatile_parts(name);
             let size =
-                if namesakes[&stable_name] > 1 { size_of_region(program, &roots) } else { 0 };
-            let drawn = stable_hash(&[&source.to_le_bytes(), &stable_name, &size.to_le_bytes()]);
+                if namesakes[&stable_name[..]] > 1 { size_of_region(program, &roots) } else { 0 };
+            let drawn = stable_hash(&[&source.to_le_bytes(), stable_name, &size.to_le_bytes()]);
             let count = repeats.entry((graph[module].archive, drawn)).or_default();
             *count += 1;
             units.push(Unit {

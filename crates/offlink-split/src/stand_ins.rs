@@ -34,23 +34,34 @@ pub(crate) fn choose(program: &Program) -> Vec<GlobalId> {
     if program.settings.family != Family::Amdgpu || program.graph.modules.iter().any(is_openmp) {
         return Vec::new();
     }
-    let winners = program.symbols.iter().filter_map(|symbol| symbol.winner);
-    let mut chosen = Vec::from_iter(winners.filter(|&id| can_be_apart(program, id)));
-    if !chosen.is_empty() {
-        let calls = calls_of(program, &chosen);
-        chosen.retain(|id| calls[id].need_it_as_it_is());
-        chosen.sort_by_key(|&id| program.graph[id].name);
+    let graph = program.graph;
+    let mut chosen = Vec::from_iter(graph.global_ids().filter(|&id| can_be_apart(program, id)));
+    if chosen.is_empty() {
+        return chosen;
     }
-    chosen
+    let calls = calls_of(program, &chosen);
+    chosen.retain(|id| calls[id].need_it_as_it_is());
+    chosen.sort_by_key(|&id| graph[id].name);
+    // A `static` one is shared under its own name too, so nothing else may have that.
+    let taken: HashSet<_> = program.symbols.iter().map(|symbol| symbol.name).collect();
+    let mut apart = Vec::new();
+    for namesakes in chosen.chunk_by(|&a, &b| graph[a].name == graph[b].name) {
+        let is_free = namesakes.len() == 1 && !taken.contains(graph[namesakes[0]].name);
+        apart.extend(namesakes.iter().filter(|&&id| is_free || !graph[id].linkage.is_local()));
+    }
+    apart
 }
 
 fn can_be_apart(program: &Program, id: GlobalId) -> bool {
     let global = &program.graph[id];
     // All callers share one stand-in, so they must know it by one name.
-    let keeps_its_name = is_plain(global.name) && !is_volatile(global.name);
+    let keeps_its_name =
+        || !global.name.is_empty() && is_plain(global.name) && !is_volatile(global.name);
     global.kind == Kind::Function
         && global.body.is_dead_end
-        && keeps_its_name
+        && !global.is_on_loan()
+        && program.resolve(id) == Some(id)
+        && keeps_its_name()
         && !program.exports(id)
         && size_if_self_contained(program, id) >= Some(SMALLEST)
 }

@@ -10,11 +10,11 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::{File, Memo, write};
+use crate::Cut;
 use crate::partition::Partition;
 use crate::reason::WholeReason;
 use crate::request::digest_of;
 use crate::slices::SlicePlan;
-use crate::{Cut, Piece};
 
 /// A file of bitcode that has not been written.
 #[derive(Clone)]
@@ -80,35 +80,4 @@ fn slices_of(
     })?;
     let slice = |(plan, (digest, size))| SliceFile { digest, size, file: file.clone(), plan };
     Ok(plans.into_iter().zip(measured).map(slice).collect())
-}
-
-impl<Slice> Partition<Slice> {
-    fn map<New>(self, mut convert: impl FnMut(crate::ModuleId, Slice) -> New) -> Partition<New> {
-        let mut pieces = Vec::new();
-        for piece in self.pieces {
-            let Piece {
-                name,
-                home,
-                slices,
-                placeholders,
-                has_code,
-                is_optional,
-                probed,
-                stand_ins,
-            } = piece;
-            let slices = slices.into_iter().map(|(id, slice)| (id, convert(id, slice))).collect();
-            pieces.push(Piece {
-                name,
-                home,
-                slices,
-                placeholders,
-                has_code,
-                is_optional,
-                probed,
-                stand_ins,
-            });
-        }
-        let Self { hidden, contract, doubts, one_piece_because, .. } = self;
-        Partition { pieces, hidden, contract, doubts, one_piece_because }
-    }
 }

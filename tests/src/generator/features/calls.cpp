@@ -70,3 +70,28 @@ inline NOINLINE DEVICE u32 solve(u32 x) {
 }
 //// use
 MIX(solve(x));
+
+// It is large and never returns, so it is compiled once, unless its statements rule that out. Plain C++ returns.
+//// feature dead-end 1/2 hip
+//// header
+DEVICE void dead_end(u32 *out, u32 x);
+//// in owner
+DEVICE NOINLINE void dead_end(u32 *out, u32 x) {
+  volatile u32 values[$(1|8|40)];
+  OCCUPY($(9|44|63));
+  values[0] = x;
+  $(|$USE)
+#define FOUR(code) code code code code
+  FOUR(FOUR(FOUR(MIX(values[0]);)))
+  *out = x;
+#ifdef __AMDGCN__
+  __builtin_amdgcn_endpgm();
+  __builtin_unreachable();
+#endif
+}
+//// use 0 1 2 3
+if (x % 3 == 0) { dead_end(out, x); return; }
+//// use 0 1 2 3
+if (x % 4 == 0) { dead_end(out, x); return; }
+//// use 0 1 2 3
+if (x % 5 == 0) { dead_end(out, x); return; }
