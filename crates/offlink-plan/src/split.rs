@@ -37,7 +37,7 @@ pub fn request<'link>(
     let _span = tracing::info_span!("hash images").entered();
     let family = job.target.triple.family();
     let is_small = job.size() < SMALLEST_CUT && (mode == SplitMode::Auto || job.inputs.len() < 2);
-    // A CPU's one piece takes a second run of lld.
+    // One piece takes a second run of lld: always for a CPU, and for AMDGPU if it has placeholders.
     if is_small && (job.size() < SMALLEST_SLICED || family == Family::Cpu) {
         return Err(WholeReason::Small);
     }

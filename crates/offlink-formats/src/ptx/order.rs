@@ -11,7 +11,9 @@ use super::{Declaration, Kind, Tokens, declarations};
 
 /// `text` with each run of variables sorted.
 pub fn with_sorted_variables(text: &[u8]) -> Vec<u8> {
-    let all = Vec::from_iter(declarations(text));
+    // LLVM writes them all before the first body.
+    let all =
+        Vec::from_iter(declarations(text).take_while(|of| !of.is_code() || of.body.is_empty()));
     let is_variable = |of: &Declaration| matches!(of.kind, Kind::Variable | Kind::GroupMemory);
     let (mut sorted, mut done) = (Vec::with_capacity(text.len()), 0);
     for run in all.chunk_by(|a, b| is_variable(a) && is_variable(b)) {
