@@ -39,7 +39,13 @@ fn a_makefile_adopts_offlink_by_a_variable_or_by_the_shim() {
             );
         }
     }
-    assert_eq!(sandbox.ok("./linker/nvcc --version"), sandbox.ok("nvcc --version"));
+    // As ccache does, this runs the first other nvcc on PATH, which is the shim again.
+    sandbox.script("script/nvcc", "exec linker/nvcc \"$@\"");
+    let path = format!("PATH=linker:script:{}", toolchains::cuda(13).join("bin").display());
+    assert_eq!(
+        sandbox.ok(&format!("{path} ./linker/nvcc --version")),
+        sandbox.ok("nvcc --version")
+    );
     let refused = sandbox.run("./linker/nvcc -arch=sm_80 -Xnvlink -r lto_main.o twice.o");
     refused.fails_with(&["-Xnvlink -r"]);
 

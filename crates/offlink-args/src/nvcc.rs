@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 use crate::nvcc_options::{self, Role};
 use crate::{BadValue, Error, ResponseFileProblem, os, response};
 
+const FOR_NVLINK: &str = "--device-linker=nvptx64=";
 /// nvlink's short names, where they differ from the long ones.
 const NVLINK_NAMES: [(&str, &str); 6] = [
     ("g", "debug"),
@@ -104,6 +105,9 @@ impl NvccLine {
                         line.refuse(Error::BadOption { option, problem });
                     }
                 }
+                None if own.is_none() && is_bare_code(first) => {
+                    line.link_options.push(joined(FOR_NVLINK, first))
+                }
                 None => line.rest.extend_from_slice(&rest[..length]),
             }
             rest = &rest[length..];
@@ -133,7 +137,7 @@ impl NvccLine {
             }
             Role::ForHostLinker => self.for_host_linker.extend(items(value)),
             Role::ForLto(name) => pending.for_lto.push(joined(&format!("--{name}="), value)),
-            Role::Becomes(option) if option.starts_with("--device-linker") => {
+            Role::Becomes(option) if option.starts_with(FOR_NVLINK) => {
                 self.link_options.push(option.into())
             }
             Role::Becomes(option) => self.run_options.push(option.into()),
@@ -208,7 +212,7 @@ impl NvccLine {
             }
         }
         for option in for_nvlink {
-            self.link_options.push(joined("--device-linker=nvptx64=", &option));
+            self.link_options.push(joined(FOR_NVLINK, &option));
         }
         if is_debug {
             self.link_options.push("--cuda-debug".into());
@@ -362,6 +366,12 @@ fn read_options(path: &Path, depth: usize) -> Result<Vec<OsString>, Error> {
 /// nvcc splits such a value at commas, and the shell that it runs tools with splits it at spaces.
 fn items(value: &OsStr) -> Vec<OsString> {
     value.as_bytes().split_str(",").flat_map(response::split).collect()
+}
+
+/// Whether `word` names a file of device code alone.
+fn is_bare_code(word: &OsStr) -> bool {
+    let is_code = Path::new(word).extension().is_some_and(|it| it == "cubin" || it == "ptx");
+    is_code && !word.as_bytes().starts_with(b"-")
 }
 
 fn without_dashes(option: &OsStr) -> &[u8] {

@@ -108,9 +108,10 @@ impl HostInfo {
 
     /// Whether host code may use `entry`.
     pub fn names(&self, entry: &OffloadEntry) -> bool {
-        let is_match = |pattern| matches(pattern, entry.name);
-        entry.is_kernel != Some(false) && self.kernels().any(is_match)
-            || entry.is_kernel != Some(true) && self.variables().any(is_match)
+        let (kernels, variables) = self.lists.split_at(KERNEL_SECTIONS);
+        let has_match = |list| has_match(list, entry.name);
+        entry.is_kernel != Some(false) && kernels.iter().any(has_match)
+            || entry.is_kernel != Some(true) && variables.iter().any(has_match)
     }
 
     /// An object for nvlink that has only this information and `fat_binary`. nvlink joins the
@@ -132,6 +133,25 @@ impl HostInfo {
         }
         Ok(object.write()?)
     }
+}
+
+/// Whether one of `patterns` matches `name`. Only those are tried whose text before a `*` starts the name,
+/// as a large program has thousands of both.
+fn has_match(patterns: &BTreeSet<Vec<u8>>, name: &[u8]) -> bool {
+    let starting_with = |start: &[u8]| {
+        let start = start.to_vec();
+        patterns.range(start.clone()..).take_while(move |pattern| pattern.starts_with(&start))
+    };
+    for length in 0..=name.len() {
+        let start = &name[..length];
+        if starting_with(start).next().is_none() {
+            return false;
+        }
+        if starting_with(&[start, b"*"].concat()).any(|pattern| matches(pattern, name)) {
+            return true;
+        }
+    }
+    patterns.contains(name)
 }
 
 /// Whether all of `name` matches `pattern`.
@@ -168,9 +188,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
 
         #[test]
-        fn a_star_is_any_text_and_the_ends_count(pattern in "[ab*]{0,6}", name in "[ab]{0,6}") {
-            let (pattern, name) = (pattern.as_bytes(), name.as_bytes());
-            prop_assert_eq!(matches(pattern, name), matches_slowly(pattern, name));
+        fn a_star_is_any_text_and_the_ends_count(patterns in vec("[ab*]{0,6}", 0..4), name in "[ab]{0,6}") {
+            let patterns = BTreeSet::from_iter(patterns.into_iter().map(String::into_bytes));
+            let expected = patterns.iter().any(|pattern| matches_slowly(pattern, name.as_bytes()));
+            prop_assert_eq!(has_match(&patterns, name.as_bytes()), expected);
         }
 
         #[test]

@@ -25,8 +25,6 @@ It also takes the options of `nvcc -dlink`, such as -arch, -gencode, -dlto, -G a
 
 /// Files that nvcc would compile first.
 const SOURCES: [&str; 7] = ["cu", "c", "cc", "cpp", "cxx", "fatbin", "ltoir"];
-/// Files that are device code alone.
-const BARE_CODE: [&str; 2] = ["cubin", "ptx"];
 
 pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
     let is_own = |words: &[OsString]| match words[0].as_encoded_bytes() {
@@ -74,13 +72,9 @@ fn link(program: &Path, nvcc: NvccLine) -> Result<()> {
     let mut words = Vec::new();
     for (meaning, option) in line.host.options() {
         match meaning {
-            Meaning::File if has_extension(&option[0], &SOURCES) => {
+            Meaning::File if is_source(option[0].as_ref()) => {
                 let message = format!("{}: device-link compiles nothing", option[0].display());
                 return Err(Diagnostic::new(message).help("compile it first, with `nvcc -dc`"));
-            }
-            Meaning::File if has_extension(&option[0], &BARE_CODE) => {
-                let for_nvlink = OsString::from_iter(["nvptx64=".as_ref(), &*option[0]]);
-                line.wrapper.device_linker.push(for_nvlink);
             }
             // An archive that is named by its path is part of the library; one of `-l` is only used by it.
             Meaning::File if purpose == Purpose::Library => words.extend([
@@ -114,8 +108,8 @@ fn link(program: &Path, nvcc: NvccLine) -> Result<()> {
     link::run(program, &line, purpose).map(drop)
 }
 
-fn has_extension(path: &OsString, extensions: &[&str]) -> bool {
-    Path::new(path).extension().is_some_and(|own| extensions.iter().any(|known| own == *known))
+fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|own| SOURCES.iter().any(|known| own == *known))
 }
 
 /// No linker runs that would miss a file. A library of `-l` may be the system's, and nvcc lets it pass.

@@ -26,6 +26,8 @@ pub const NAME: &str = "nvcc";
 /// Names the real nvcc, as the variable does.
 const NVCC_OPTION: &str = "--offlink-nvcc=";
 const NVCC_VARIABLE: &str = "OFFLINK_NVCC";
+/// The nvccs that shims further up have run. One may be a script or ccache, which runs the first on `PATH`.
+const TRIED_VARIABLE: &str = "OFFLINK_NVCC_TRIED";
 /// The CMake module's promise that offlink will do the host link too. That link sees more: clang's
 /// objects may call nvcc's, and need options and libraries of their own.
 const AT_HOST_LINK: &str = "--offlink-at-host-link";
@@ -39,14 +41,17 @@ const NOTE_END: &str = "*/\n";
 pub fn run(program: &Path, mut words: Vec<OsString>) -> Result<()> {
     let named = words.extract_if(.., |word| word.as_bytes().starts_with(NVCC_OPTION.as_bytes()));
     let named = named.last().map(|word| os(&word.as_bytes()[NVCC_OPTION.len()..]).to_owned());
-    let real = real_nvcc(named)?;
+    let mut tried =
+        env::var_os(TRIED_VARIABLE).map_or_default(|list| Vec::from_iter(env::split_paths(&list)));
+    let real = real_nvcc(named, &tried)?;
+    tried.push(real.clone());
     // nvcc says what is wrong with a line, in its own words.
     let line = NvccLine::parse(&with_environment(&words), |_| None).unwrap_or_default();
     if line.phase == NvccPhase::DeviceLink {
         return link_device_code(program, &real, with_environment(&words));
     }
     let mut command = Command::new(&real);
-    command.args(words);
+    command.args(words).envs(env::join_paths(tried).map(|list| (TRIED_VARIABLE, list)));
     if line.phase == NvccPhase::Link && !line.rest.is_empty() {
         let shim = which::which(program).unwrap_or(program.into());
         let folder = std::path::absolute(shim.parent().unwrap_or(program))?;
@@ -56,11 +61,12 @@ pub fn run(program: &Path, mut words: Vec<OsString>) -> Result<()> {
     Err(Error::io("cannot run", real)(command.exec()).into())
 }
 
-fn real_nvcc(named: Option<OsString>) -> Result<PathBuf> {
+fn real_nvcc(named: Option<OsString>, tried: &[PathBuf]) -> Result<PathBuf> {
     let named = named.or(env::var_os(NVCC_VARIABLE)).filter(|name| !name.is_empty());
     // CMake names the shim itself if it has found that as the compiler.
     let named = named.map(PathBuf::from).filter(|it| !offlink_run::real_linker::is_offlink(it));
-    named.or_else(nvcc::find).ok_or_else(|| {
+    let found = named.into_iter().chain(nvcc::all()).find(|nvcc| !tried.contains(nvcc));
+    found.ok_or_else(|| {
         Diagnostic::new("offlink runs as nvcc, and finds no real nvcc")
             .help(format!("put it on PATH, or name it in {NVCC_VARIABLE}"))
     })

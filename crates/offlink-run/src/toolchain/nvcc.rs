@@ -15,8 +15,8 @@ use crate::search::{directories_in, in_directory, real_directory};
 const LIBRARY_DIRECTORIES: [&str; 2] = ["lib64", "lib"];
 const DEVICE_RUNTIME: &str = "libcudadevrt.a";
 
-/// The nvcc that a build would have run.
-pub fn find() -> Option<PathBuf> {
+/// The nvccs that a build may have run, the likeliest first.
+pub fn all() -> impl Iterator<Item = PathBuf> {
     let homes = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os);
     let homes = Vec::from_iter(homes.map(|root| Path::new(&root).join("bin")));
     let mut places = [directories_in("PATH"), homes];
@@ -25,8 +25,8 @@ pub fn find() -> Option<PathBuf> {
         places.reverse();
     }
     let usual = USUAL_ROOTS.map(|root| Path::new(root).join("bin"));
-    let mut directories = places.into_iter().flatten().chain(usual);
-    directories.find_map(|directory| in_directory(&directory, "nvcc"))
+    let directories = places.into_iter().flatten().chain(usual);
+    directories.filter_map(|directory| in_directory(&directory, "nvcc"))
 }
 
 /// The root of the toolkit of `nvcc`, which may be a link or a script.
