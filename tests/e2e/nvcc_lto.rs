@@ -49,7 +49,7 @@ fn link(sandbox: &Sandbox, variables: &str, arguments: &str) -> Ran {
 /// The steps that ran, such as `(a.o): ptxas`.
 fn misses(link: Ran) -> Vec<String> {
     let log = link.ok().messages;
-    assert!(!log.contains("linking again"), "{log}");
+    assert!(!log.contains("linking again") && !log.contains("not cached"), "{log}");
     let step =
         |line: &str| Some(line.split_once(": cache miss")?.0.rsplit_once("sm_80")?.1.trim().into());
     log.lines().filter_map(step).collect()
@@ -170,4 +170,20 @@ fn an_object_with_only_ir_brings_in_what_it_needs() {
             "cudadevrt is not registered"
         );
     }
+}
+
+#[test]
+fn a_piece_of_data_is_cached_although_libnvvm_is_large() {
+    let mut sandbox = Sandbox::new();
+    sandbox.cuda = 13;
+    for name in ["a", "b", "library"] {
+        let source = format!(
+            "__device__ int {name}_count = 3; __device__ int a_next(), b_next();
+             __device__ int {name}_next() {{ return {name}_count++; }}
+             __global__ void {name}_kernel(int *p) {{ *p = a_next() + b_next(); }}
+             void {name}() {{ {name}_kernel<<<1, 1>>>(nullptr); }}"
+        );
+        sandbox.nvcc(name, &source, LTO);
+    }
+    assert!(misses(link(&sandbox, "", "")).contains(&"(data of a.o): nvlink".into()));
 }

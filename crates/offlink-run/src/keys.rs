@@ -57,7 +57,12 @@ impl<'link> Keys<'link> {
         let external_stamps =
             Stamps::of(externals(step).map(PathBuf::from).chain(step.plugins.clone()).collect());
         let size = step.inputs().map(|id| files.size(id)).sum::<u64>();
-        let only_copies = step.weight == 0 && size + external_stamps.total_size() > MAX_COPIED;
+        // A plugin is large, but is no input.
+        let copied = || {
+            (size + external_stamps.total_size())
+                .saturating_sub(Stamps::of(step.plugins.clone()).total_size())
+        };
+        let only_copies = step.weight == 0 && copied() > MAX_COPIED;
         let mostly_copies = size > MAX_MOSTLY_COPIED && step.weight < size / MOSTLY_COPIED_RATIO;
         if only_copies || mostly_copies {
             return Err(Bypass::LargeInputs);
