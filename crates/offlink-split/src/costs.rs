@@ -22,6 +22,8 @@ const KERNEL_COST: u64 = 128;
 const OPENMP_KERNEL_COST: u64 = 1024;
 /// The same for any other function, with the slice that it may need.
 const FUNCTION_COST: u64 = 96;
+/// Each call of a function that never returns splits a wave's lanes, which AMDGPU's back end is slow to lay out.
+const WEIGHT_OF_CHECKED_CODE: u64 = 3;
 const SCALARS_PER_INSTRUCTION: u64 = 256;
 /// A larger variable fills a piece anyway.
 const MAX_COUNTED_SCALARS: u64 = 1 << 20;
@@ -48,10 +50,15 @@ impl Costs {
     /// The runtime's code is free: a kernel's cost stands for it.
     pub fn of(self, program: &Program, id: GlobalId) -> u64 {
         let global = &program.graph[id];
+        let code = || {
+            let has_checks = !program.compiled_once.is_empty()
+                && program.targets_of(id).any(|callee| program.compiled_once.contains(&callee));
+            global.body.instructions * if has_checks { WEIGHT_OF_CHECKED_CODE } else { 1 }
+        };
         match global.kind {
             _ if program.graph[id.module].is_runtime => 0,
-            Kind::Kernel => global.body.instructions + self.per_kernel,
-            Kind::Function | Kind::Alias => global.body.instructions + FUNCTION_COST,
+            Kind::Kernel => code() + self.per_kernel,
+            Kind::Function | Kind::Alias => code() + FUNCTION_COST,
             Kind::Variable | Kind::HostWritten | Kind::Constant => {
                 global.body.scalars.min(MAX_COUNTED_SCALARS) / SCALARS_PER_INSTRUCTION
             }
@@ -100,7 +107,7 @@ fn followed(program: &Program, user: GlobalId) -> impl Iterator<Item = GlobalId>
     let only_names = graph[user].only_names_its_entries();
     program.targets_of(user).filter(move |&id| {
         let is_elsewhere = program.exports(id) && (only_names || graph[id].kind != Kind::Function);
-        !is_elsewhere && !graph[id.module].is_runtime
+        !is_elsewhere && !program.compiled_once.contains(&id) && !graph[id.module].is_runtime
     })
 }
 
