@@ -141,6 +141,12 @@ fn recorded_options_are_obeyed_as_by_nvlink() {
         }
         sandbox.nvcc("main", source, "-gencode arch=compute_80,code=compute_80 -G");
         compare("");
+
+        sandbox.nvcc("empty", "", "-arch=compute_80");
+        for inputs in ["empty.o main.o", "empty.o"] {
+            let link = format!("OFFLINK_CACHE=off offlink device-link -v -o device.o {inputs}");
+            assert_eq!(sandbox.run(&link).ok().messages.matches("/ptxas ").count(), 1);
+        }
     }
 }
 

@@ -25,7 +25,9 @@ pub fn kept(
     }
     let mut kept = match listed_by_user(options) {
         Some(listed) => listed,
-        None if options.has_flag("ignore-host-info") => return Ok(None),
+        None if options.has_flag("ignore-host-info") && !options.has_flag("use-host-info") => {
+            return Ok(None);
+        }
         None => match find_host_uses() {
             Some(uses) if uses != HostInfo::default() => uses,
             _ => return Ok(None),

@@ -3,6 +3,7 @@
 //! lld cannot read NVPTX bitcode, so the first step is `clang-nvlink-wrapper --lto-emit-asm`.
 //! A job of cubins alone starts no LLVM program.
 
+use bstr::ByteSlice;
 use offlink_formats::{Arch, Content, HostInfo, label};
 
 use super::builder::JobBuilder;
@@ -82,25 +83,36 @@ pub(super) fn add_host_info(
     Ok(())
 }
 
-/// `files`, with a cubin in the place of each file of PTX.
+/// `files`, with a cubin in the place of each file of PTX that has any code or data.
 fn assemble_ptx_files(
     builder: &mut JobBuilder,
     compilation: &Compilation,
     mut files: Vec<InputFile>,
 ) -> Vec<InputFile> {
-    let mut recorded_options = Vec::new();
+    let mut ptx_images = Vec::new();
     for input in &builder.job.inputs {
         if input.image.content() == Content::Ptx && !builder.is_nvidia_lto_input(input) {
-            recorded_options.push(input.image.ptxas_options);
+            ptx_images.push(input.image);
         }
     }
     // The files of PTX are in the order of their inputs.
     let ptx_files = files.iter_mut().enumerate().filter(|(_, file)| file.content == Content::Ptx);
-    for ((number, file), recorded) in ptx_files.zip(recorded_options) {
-        let options = compilation.ptxas_options(builder, recorded);
-        *file = assemble(builder, *file, &format!("ptx{number}.cubin"), options);
+    for ((number, file), image) in ptx_files.zip(ptx_images) {
+        if !is_only_a_header(image.bytes()) {
+            let options = compilation.ptxas_options(builder, image.ptxas_options);
+            *file = assemble(builder, *file, &format!("ptx{number}.cubin"), options);
+        }
     }
+    files.retain(|file| file.content != Content::Ptx);
     files
+}
+
+/// nvcc writes such PTX for each file without device code, which is not worth a start of ptxas.
+fn is_only_a_header(ptx: &[u8]) -> bool {
+    ptx.lines().all(|line| match Vec::from_iter(line.fields_with(char::is_whitespace))[..] {
+        [] | [b".version" | b".target" | b".address_size", _] => true,
+        [first, ..] => first.starts_with(b"//"),
+    })
 }
 
 fn describe_lto_output(job: &Job) -> String {
