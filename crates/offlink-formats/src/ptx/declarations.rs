@@ -83,6 +83,14 @@ pub fn declarations(text: &[u8]) -> impl Iterator<Item = Declaration<'_>> {
     std::iter::from_fn(move || reader.declaration())
 }
 
+/// What precedes a declaration's body.
+struct Head<'text> {
+    kind: Kind,
+    name: Option<&'text [u8]>,
+    /// The `;`, `=` or `{` that follows.
+    end: &'text [u8],
+}
+
 struct Reader<'text> {
     text: &'text [u8],
     tokens: Tokens<'text>,
@@ -109,7 +117,7 @@ impl<'text> Reader<'text> {
             self.tokens.next();
         }
         let start_of_head = self.place(self.tokens.peek()?).start;
-        let (kind, name, end_of_head) = self.head()?;
+        let Head { kind, name, end: end_of_head } = self.head()?;
         let (body, end) = self.body(end_of_head)?;
         let range = self.place(first).start..end;
         let Some(name) = name else { return Some(other(range, first)) };
@@ -127,13 +135,12 @@ impl<'text> Reader<'text> {
         Some(other(self.place(first).start..self.place(last).end, first))
     }
 
-    /// Reads up to a `;`, `=` or `{`. Returns the kind, the name and that token.
-    fn head(&mut self) -> Option<(Kind, Option<&'text [u8]>, &'text [u8])> {
+    fn head(&mut self) -> Option<Head<'text>> {
         let (mut kind, mut name) = (Kind::Other, None);
         loop {
             let token = self.tokens.next()?;
             match token {
-                b";" | b"=" | b"{" => return Some((kind, name, token)),
+                b";" | b"=" | b"{" => return Some(Head { kind, name, end: token }),
                 b"(" => drop(self.closing(b"(", b")")?),
                 _ if name.is_some() => {}
                 b".entry" => kind = Kind::Kernel,

@@ -114,7 +114,7 @@ fn hash<'text>(
     if is_complete { Some(blake3::hash(&text)) } else { None }
 }
 
-fn without_line_labels<'a, 'text>(prefix: &'a [&'text [u8]]) -> impl Iterator<Item = &'text [u8]> {
+fn without_line_labels<'text>(prefix: &[&'text [u8]]) -> impl Iterator<Item = &'text [u8]> {
     let is_for_lines = |word: &[u8]| {
         word == b":" || word.starts_with(b"$L__tmp") || word.starts_with(b"$L__func_")
     };
