@@ -139,6 +139,8 @@ fn recorded_options_are_obeyed_as_by_nvlink() {
         for option in ["", "-dlto"] {
             assert!(compare(option).contains("REG:32 "));
         }
+        sandbox.nvcc("main", source, "-arch=compute_80");
+        assert!(compare("-dlto -maxrregcount=40 -Xptxas -O2").contains("REG:40 "));
         sandbox.nvcc("main", source, "-gencode arch=compute_80,code=compute_80 -G");
         compare("");
 

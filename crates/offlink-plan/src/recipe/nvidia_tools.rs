@@ -87,6 +87,9 @@ impl Compilation {
                     arguments.push(os(argument).into());
                 }
             }
+            if options.nvidia_lto {
+                arguments.extend(ptxas_options_of_lto(options));
+            }
             // nvlink adds this too. ptxas refuses it beside a level above 0.
             let has_level =
                 arguments.iter().any(|it| it.as_bytes().starts_with(b"-O") || it == "-g");
@@ -166,6 +169,19 @@ pub(super) fn assemble_as(
 pub(super) fn empty_cubin(builder: &mut JobBuilder) -> InputFile {
     let id = builder.add_file("empty.ptx", "an empty module", EMPTY_PTX.into());
     assemble(builder, InputFile { id, content: Content::Ptx, size: 0 }, "empty.cubin", Vec::new())
+}
+
+/// With `-dlto`, nvlink gives these to ptxas also for the files that have no IR.
+fn ptxas_options_of_lto(options: &DeviceOptions) -> Vec<OsString> {
+    let mut arguments = Vec::new();
+    for option in options.user_options() {
+        if let Some(count) = option.value_of("maxrregcount") {
+            arguments.push(OsString::from_iter(["-maxrregcount=".as_ref(), os(count)]));
+        } else if let Some(list) = option.value_of("Xptxas") {
+            arguments.extend(list.fields_with(char::is_whitespace).map(|word| os(word).into()));
+        }
+    }
+    arguments
 }
 
 fn is_for_lto(option: &[OsString]) -> bool {
