@@ -67,7 +67,7 @@ fn links_are_those_of_nvcc_13() {
 #[test]
 #[ignore = "takes minutes"]
 fn many_more_links_are_those_of_nvcc() {
-    let seeds = std::env::var("OFFLINK_TEST_NVCC_SEEDS").unwrap_or("3-8".into());
+    let seeds = std::env::var("OFFLINK_TEST_NVCC_SEEDS").unwrap_or("3-10".into());
     let (first, last) = seeds.split_once('-').expect("FIRST-LAST");
     for seed in first.parse().unwrap()..=last.parse::<u64>().unwrap() {
         compare(12 + seed as u32 % 2, seed, 40);

@@ -6,6 +6,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
+use indexmap::IndexSet;
 
 use super::builder::JobBuilder;
 use super::command::{Command, InputFile, joined};
@@ -40,12 +41,13 @@ pub(super) fn link(
     if kept.is_none() && !options.has_flag("ignore-host-info") {
         command.push("--ignore-host-info");
     }
+    let mut files = Vec::new();
     for (number, input) in inputs_with_ir(builder).into_iter().enumerate() {
         // The first object has the information of all.
         let object = kept.take().unwrap_or_default().object_with(input.image.whole_fat_binary);
         let object = object.map_err(|error| input.unusable(error))?;
         let id = builder.add_file(&format!("{number}.lto.o"), input.source.name(), object.into());
-        command.push(Arg::Input(String::new(), id));
+        files.push(id);
         command.weight += input.image.size();
     }
     let runtime = take_device_runtime(builder, &mut cubins);
@@ -56,7 +58,9 @@ pub(super) fn link(
     let extension = if builder.job.kept.is_some() { "o" } else { "cubin" };
     builder.steps.files[runtime[0].id].name =
         builder.file_name(&format!("{DEVICE_RUNTIME}.{extension}"));
-    command.add_inputs(others);
+    files.extend(others.iter().map(|cubin| cubin.id));
+    sort_into_link_order(builder, &mut files);
+    command.args.extend(files.into_iter().map(|id| Arg::Input(String::new(), id)));
     builder.add_linker_files(&mut command);
     command.add_inputs(runtime);
     Ok(finish_link(builder, command))
@@ -75,6 +79,12 @@ pub(super) fn add_optimiser(builder: &JobBuilder, command: &mut Command) -> Resu
     command.push(joined("-nvvmpath=", nvvm));
     command.plugins.push(nvvm.join(LIBNVVM));
     Ok(())
+}
+
+/// Of several weak definitions nvlink takes the first, whether that is IR or machine code.
+fn sort_into_link_order(builder: &JobBuilder, files: &mut [WorkFileId]) {
+    let origins: IndexSet<_> = builder.job.inputs.iter().map(|input| input.source.name()).collect();
+    files.sort_by_key(|&id| origins.get_index_of(builder.steps.files[id].origin.as_str()));
 }
 
 fn inputs_with_ir<'a>(builder: &JobBuilder<'a>) -> Vec<&'a JobInput<'a>> {
