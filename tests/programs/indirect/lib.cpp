@@ -14,12 +14,18 @@ __device__ NOINLINE u32 hungry(u32 x) {
   return x;
 }
 #else
+// There LLVM 19 keeps the upper half for accumulators, and warns in any link.
+#if __clang_major__ == 19 && (defined __gfx90a__ || defined __gfx942__)
+#define HIGH "v55"
+#else
+#define HIGH "v103"
+#endif
 __device__ NOINLINE u32 hungry(u32 x) {
   u32 r;
-  asm volatile("v_mov_b32 v39, 200\nv_mov_b32 v103, v39\nv_mov_b32 %0, v103"
+  asm volatile("v_mov_b32 v39, 200\nv_mov_b32 " HIGH ", v39\nv_mov_b32 %0, " HIGH
                : "=v"(r)
                :
-               : "v39", "v103");
+               : "v39", HIGH);
   return x + r;
 }
 #endif
