@@ -2,7 +2,8 @@
 //!
 //! A piece's key has whole files, so the kernels of two files share a piece only if they are tied. A large file
 //! is parted by a hash of its kernels' names: its pieces run side by side, and after an edit ptxas runs only for
-//! those whose PTX has changed. Protected variables are in pieces without kernels, one for each file.
+//! those whose PTX has changed. The variables that pieces share, or that the host uses, are in pieces without
+//! kernels, one for each file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -64,10 +65,11 @@ enum Place {
 /// Cuts the job of `files`, which are in link order, or says why it is linked whole.
 pub fn cut(files: &[File], host: Option<&HostInfo>, mode: SplitMode) -> Result<Cut, WholeReason> {
     let program = Program::new(files, host)?;
-    let planner = Planner::new(&program);
+    let ties = Ties::new(&program);
     let mut piece_size = if mode == SplitMode::Max { PIECE_SIZE / 16 } else { PIECE_SIZE };
     loop {
-        let groups = planner.groups(piece_size);
+        let planner = Planner::new(&program, &ties, piece_size);
+        let groups = Vec::from_iter(planner.groups.values());
         let reaches = Vec::from_iter(groups.iter().map(|roots| planner.reach(roots)));
         let (of_all, of_largest, without_copies) = work(&program, &reaches);
         if groups.len() < 2 {
@@ -77,7 +79,7 @@ pub fn cut(files: &[File], host: Option<&HostInfo>, mode: SplitMode) -> Result<C
             return Err(WholeReason::OnePiece);
         }
         if mode == SplitMode::Max || of_all * 100 <= without_copies * MAX_GROWTH_PERCENT {
-            let piece = |(roots, reached): (&Vec<_>, &Vec<_>)| planner.piece(roots, reached);
+            let piece = |(roots, reached): (&&Vec<_>, &Vec<_>)| planner.piece(roots, reached);
             return Ok(Cut { pieces: groups.iter().zip(&reaches).map(piece).collect() });
         }
         if piece_size > without_copies {
@@ -109,60 +111,72 @@ fn work(program: &Program, reaches: &[Vec<Id>]) -> (u64, u64, u64) {
     (of_all, of_largest, without_copies)
 }
 
+/// The kernels and variables that each piece owns.
+type Groups = BTreeMap<Place, Vec<Id>>;
+
+fn group_roots(program: &Program, ties: &Ties, piece_size: u64) -> Groups {
+    let mut file_sizes = vec![0; program.files.len()];
+    for &id in program.live.iter().filter(|&&id| program.global(id).is_code()) {
+        file_sizes[id.file] += program.global(id).size;
+    }
+    let mut groups = Groups::new();
+    for &id in &program.roots {
+        let place = match ties.set_of(id) {
+            Some(set) => Place::Tied { set },
+            None if program.global(id).kind == Kind::Kernel => {
+                let parts = (file_sizes[id.file] / piece_size).next_power_of_two();
+                Place::Kernels { file: id.file, part: draw(program, id) % parts }
+            }
+            None => Place::Variables { file: id.file },
+        };
+        groups.entry(place).or_default().push(id);
+    }
+    groups
+}
+
+fn draw(program: &Program, id: Id) -> u64 {
+    stable_hash(&[program.global(id).name.as_bytes()])
+}
+
+/// The variables that need protection. Any other is left to the one piece that sees all its uses, and which can
+/// therefore optimise it as the whole link does.
+fn shared_variables(program: &Program, groups: &Groups) -> BTreeSet<Id> {
+    let (mut shared, mut first_users) = (BTreeSet::new(), HashMap::default());
+    for (place, roots) in groups {
+        for id in program.reach(roots, |_| true) {
+            if program.sharing(id) == Sharing::Protected {
+                let winner = program.winner(id);
+                if *first_users.entry(winner).or_insert(place) != place
+                    || program.roots.contains(&winner)
+                {
+                    shared.insert(winner);
+                }
+            }
+        }
+    }
+    shared
+}
+
 struct Planner<'a> {
     program: &'a Program<'a>,
-    ties: Ties,
-    /// The variables that one piece defines for all, in link order.
+    groups: Groups,
+    /// The variables that one piece defines for all.
     shared: BTreeSet<Id>,
     /// Their alignments, by name.
     alignments: Arc<HashMap<String, u64>>,
-    /// The live instructions of each file.
-    file_sizes: Vec<u64>,
 }
 
 impl<'a> Planner<'a> {
-    fn new(program: &'a Program<'a>) -> Self {
-        let ties = Ties::new(program);
-        let (mut shared, mut file_sizes) = (BTreeSet::new(), vec![0; program.files.len()]);
-        for &id in &program.live {
-            let winner = program.winner(id);
-            if program.global(id).is_code() {
-                file_sizes[id.file] += program.global(id).size;
-            }
-            // All device code that uses a tied variable is in its piece.
-            if program.sharing(id) == Sharing::Protected
-                && (ties.set_of(winner).is_none() || program.roots.contains(&winner))
-            {
-                shared.insert(winner);
-            }
+    fn new(program: &'a Program<'a>, ties: &Ties, piece_size: u64) -> Self {
+        let mut groups = group_roots(program, ties, piece_size);
+        let shared = shared_variables(program, &groups);
+        // None of these is tied, as all users of a tied variable are in one piece.
+        for &id in shared.difference(&program.roots) {
+            groups.entry(Place::Variables { file: id.file }).or_default().push(id);
         }
         let alignment = |&id: &Id| (program.global(id).name.clone(), program.global(id).alignment);
         let alignments = Arc::new(shared.iter().map(alignment).collect());
-        Self { program, ties, shared, alignments, file_sizes }
-    }
-
-    /// The kernels and variables that each piece owns.
-    fn groups(&self, piece_size: u64) -> Vec<Vec<Id>> {
-        let program = self.program;
-        let is_kernel = |id: &Id| program.global(*id).kind == Kind::Kernel;
-        let kernels = program.roots.iter().copied().filter(is_kernel);
-        let mut groups: BTreeMap<Place, Vec<Id>> = BTreeMap::new();
-        for id in kernels.chain(self.shared.iter().copied()) {
-            let place = match self.ties.set_of(id) {
-                Some(set) => Place::Tied { set },
-                None if is_kernel(&id) => {
-                    let parts = (self.file_sizes[id.file] / piece_size).next_power_of_two();
-                    Place::Kernels { file: id.file, part: self.draw(id) % parts }
-                }
-                None => Place::Variables { file: id.file },
-            };
-            groups.entry(place).or_default().push(id);
-        }
-        groups.into_values().collect()
-    }
-
-    fn draw(&self, id: Id) -> u64 {
-        stable_hash(&[self.program.global(id).name.as_bytes()])
+        Self { program, groups, shared, alignments }
     }
 
     /// The definitions that nvlink has to see to compile `roots` as the whole link would.
@@ -188,7 +202,7 @@ impl<'a> Planner<'a> {
         let code = reached.iter().map(|&id| program.global(id)).filter(|global| global.is_code());
         let kernels = names(kernels);
         Piece {
-            name: format!("{:016x}", roots.iter().map(|&id| self.draw(id)).min().unwrap_or(0)),
+            name: format!("{:016x}", roots.iter().map(|&id| draw(program, id)).min().unwrap_or(0)),
             home: files(roots),
             files: files(reached),
             protected: names(used.filter(|id| self.shared.contains(id)).collect()),

@@ -43,7 +43,8 @@ pub(super) enum Sharing {
     /// Each has its own: code, memory that lives for one block, and a small variable that is only ever loaded
     /// from. A literal too, as [`super::PieceEdit`] has the last link merge those by their contents.
     Copied,
-    /// nvlink is told that the host uses it, so that it assumes nothing of it. One piece defines it.
+    /// If several pieces reach it, one defines it, and nvlink is told that the host uses it, so that it assumes
+    /// nothing of it.
     Protected,
     /// Nothing can protect it, so one piece has all its users.
     Pinned,

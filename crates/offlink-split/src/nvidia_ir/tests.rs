@@ -63,6 +63,8 @@ fn a_static_that_is_only_loaded_from_ties_nothing() {
 fn a_variable_that_is_written_is_protected_and_has_one_owner() {
     let library = ".visible .global .u32 v; .visible .func f() { st.u32 [v], 1; }";
     assert_eq!(callers_of(library), ["a [0, 2] v", "b [1, 2] v", "c [3]", "[2] v"]);
+    let sole_user = format!(".extern .func f(); {}", kernel("a", "call f;"));
+    assert_eq!(pieces(&[&sole_user, library, &kernel("c", "")]), ["a [0, 1]", "c [2]"]);
 }
 
 #[test]
@@ -102,7 +104,8 @@ fn what_no_piece_can_have_keeps_the_job_whole() {
 fn a_piece_is_edited_to_define_only_what_it_owns() {
     let variable = ".visible .global .align 4 .b8 v[8] = {1};";
     let first = format!("{variable} {}", kernel("a", "st.u32 [v], 1;"));
-    let pieces = cut_of(&[&first]).unwrap().pieces;
+    let second = format!(".extern .global .b8 v[8]; {}", kernel("b", "st.u32 [v], 2;"));
+    let pieces = cut_of(&[&first, &second]).unwrap().pieces;
     let edited = |piece: usize, text: &str| {
         pieces[piece].edit.apply(text.as_bytes()).map(|text| String::from_utf8(text).unwrap())
     };
@@ -112,8 +115,8 @@ fn a_piece_is_edited_to_define_only_what_it_owns() {
         code.trim(),
         ".extern .global .align 16 .b8 v[8]; .visible .entry a() { st.u32 [v], 1; }"
     );
-    assert_eq!(edited(1, &with_more).unwrap().trim(), ".visible .global .align 16 .b8 v[8] = {1};");
-    assert_eq!(edited(1, ".version 8.0"), Err(Mismatch::Missing("v".into())));
+    assert_eq!(edited(2, &with_more).unwrap().trim(), ".visible .global .align 16 .b8 v[8] = {1};");
+    assert_eq!(edited(2, ".version 8.0"), Err(Mismatch::Missing("v".into())));
     assert_eq!(
         edited(0, &first.replace("align 4", "align 32")),
         Err(Mismatch::Alignment("v".into()))
