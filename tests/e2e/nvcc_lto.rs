@@ -187,3 +187,34 @@ fn a_piece_of_data_is_cached_although_libnvvm_is_large() {
     }
     assert!(misses(link(&sandbox, "", "")).contains(&"(data of a.o): nvlink".into()));
 }
+
+#[test]
+fn variables_of_any_name_and_declaration_are_shared() {
+    for cuda in [12, 13] {
+        let mut sandbox = Sandbox::new();
+        sandbox.cuda = cuda;
+        let user = |name: &str| {
+            format!(
+                "struct Opaque; extern __device__ Opaque opaque; extern __device__ float open[];
+                __device__ int read_settings();
+                __global__ void {name}_kernel(int *p) {{ open[*p] = *(int *)&opaque + read_settings(); }}
+                void {name}() {{ {name}_kernel<<<1, 1>>>(nullptr); }}"
+            )
+        };
+        let library = "
+            struct Opaque { int a, b; };
+            __device__ Opaque opaque;
+            __device__ float open[40];
+            static __constant__ int odd__ZZ = 33;
+            __constant__ int dollar$1 = 44;
+            __device__ int read_settings() { return odd__ZZ + dollar$1; }
+            void set(int x) { cudaMemcpyToSymbol(odd__ZZ, &x, 4); cudaMemcpyToSymbol(dollar$1, &x, 4); }";
+        for (name, source) in [("a", &*user("a")), ("b", &user("b")), ("library", library)] {
+            sandbox.nvcc(name, source, LTO);
+        }
+        assert!(misses(link(&sandbox, "", "")).contains(&"(b.o): ptxas".into()));
+        kernels(&sandbox, "ours.o");
+        let symbols = sandbox.ok("cuobjdump -symbols image");
+        assert!(symbols.contains("odd__ZZ") && symbols.contains("dollar$1"), "{symbols}");
+    }
+}

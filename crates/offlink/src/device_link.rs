@@ -40,7 +40,8 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
 
 /// The same for a line that is meant for `nvcc -dlink`.
 pub fn run_as_nvcc(program: &Path, words: Vec<OsString>) -> Result<()> {
-    link(program, parse(words)?)
+    // A later `-o` takes the place of nvcc's default.
+    link(program, parse([vec!["-o".into(), "a_dlink.o".into()], words].concat())?)
 }
 
 /// Reads a line that is meant for `nvcc -dlink`.

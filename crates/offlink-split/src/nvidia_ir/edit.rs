@@ -9,20 +9,23 @@ use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use offlink_formats::ptx::{self, Declaration, Kind, Linkage, Tokens};
 
-use super::summary::is_literal;
+use super::summary::{is_literal, shared_alignment};
 use super::uses::is_name;
 
-/// The optimiser may align an array that it sees defined for its widest load, and then rely on that. So each
-/// array that pieces share has this alignment.
-const ARRAY_ALIGNMENT: u64 = 16;
+/// A variable that one piece defines for the others, as it defines it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    pub size: u64,
+    pub alignment: u64,
+}
 
 /// What one piece's PTX is to define.
 #[derive(Clone, Debug)]
 pub struct PieceEdit {
     pub(super) kernels: Vec<String>,
     pub(super) variables: Vec<String>,
-    /// All variables of the job that one piece defines for the others, with their alignments.
-    pub(super) shared: Arc<HashMap<String, u64>>,
+    /// All variables of the job that one piece defines for the others, by name.
+    pub(super) shared: Arc<HashMap<String, Layout>>,
 }
 
 /// How a piece's PTX differs from the plan.
@@ -57,8 +60,7 @@ impl PieceEdit {
             }
             if let Some(name) = new_names.get(declaration.name) {
                 if written_literals.insert(name) {
-                    let alignment =
-                        shared_alignment(declaration, declaration.alignment().unwrap_or(1));
+                    let alignment = shared_alignment(declaration);
                     let head = variable_head(".weak", alignment, declaration, name.as_bytes());
                     edited.extend(with_value(head, declaration.body));
                 }
@@ -99,27 +101,26 @@ impl PieceEdit {
         Ok(needed)
     }
 
-    fn planned_alignment(&self, declaration: &Declaration) -> Option<u64> {
+    fn planned_layout(&self, declaration: &Declaration) -> Option<Layout> {
         self.shared.get(declaration.name.to_str().ok()?).copied()
     }
 
     fn is_defined_elsewhere(&self, declaration: &Declaration) -> bool {
-        self.planned_alignment(declaration).is_some()
+        self.planned_layout(declaration).is_some()
             && self.variables.binary_search_by(|own| own.as_bytes().cmp(declaration.name)).is_err()
     }
 
     /// The new form of `declaration`, whose text is `original`.
     fn rewrite(&self, declaration: &Declaration, original: &[u8]) -> Result<Vec<u8>, Mismatch> {
-        if let Some(planned) = self.planned_alignment(declaration) {
-            let alignment = shared_alignment(declaration, planned);
-            if declaration.alignment().is_some_and(|assumed| assumed > alignment) {
+        if let Some(layout) = self.planned_layout(declaration) {
+            if declaration.alignment().is_some_and(|assumed| assumed > layout.alignment) {
                 return Err(Mismatch::Alignment(declaration.name.to_str_lossy().into()));
             }
-            let head = |linkage| variable_head(linkage, alignment, declaration, declaration.name);
             if self.is_defined_elsewhere(declaration) {
-                return Ok(with_value(head(".extern"), b""));
+                return Ok(declared(declaration, layout));
             }
-            return Ok(with_value(head(".visible"), declaration.body));
+            let head = variable_head(".visible", layout.alignment, declaration, declaration.name);
+            return Ok(with_value(head, declaration.body));
         }
         let is_copy = declaration.kind != Kind::Kernel
             && !matches!(declaration.linkage, Linkage::Extern | Linkage::Local);
@@ -132,14 +133,19 @@ impl PieceEdit {
     }
 }
 
-fn shared_alignment(variable: &Declaration, planned: u64) -> u64 {
-    let is_array = variable.after_name.contains(&b'[');
-    if is_array { planned.max(ARRAY_ALIGNMENT) } else { planned }
+/// An array may be declared without its length, and a struct without its members. `ptxas -ewp` refuses both.
+fn declared(variable: &Declaration, layout: Layout) -> Vec<u8> {
+    let element = Declaration { after_name: b"", ..variable.clone() };
+    let mut head = variable_head(".extern", layout.alignment, &element, variable.name);
+    if variable.after_name.contains(&b'[') {
+        head.extend(format!("[{}]", layout.size / element.size().unwrap_or(1).max(1)).bytes());
+    }
+    with_value(head, b"")
 }
 
 /// Equal literals get one name in all pieces, and the last link keeps one weak definition of it.
 fn literal_name(literal: &Declaration) -> String {
-    let alignment = shared_alignment(literal, literal.alignment().unwrap_or(1));
+    let alignment = shared_alignment(literal);
     let whole = with_value(variable_head("", alignment, literal, b""), literal.body);
     format!("__offlink_literal_{}", &blake3::hash(&whole).to_hex()[..32])
 }

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use offlink_formats::HostInfo;
 
-use super::edit::PieceEdit;
+use super::edit::{Layout, PieceEdit};
 use super::program::{File, Id, Program, Sharing};
-use super::summary::{Binding, Kind};
+use super::summary::{Binding, Global, Kind};
 use super::ties::Ties;
 use crate::names::stable_hash;
 use crate::reason::WholeReason;
@@ -162,8 +162,8 @@ struct Planner<'a> {
     groups: Groups,
     /// The variables that one piece defines for all.
     shared: BTreeSet<Id>,
-    /// Their alignments, by name.
-    alignments: Arc<HashMap<String, u64>>,
+    /// The same, by name.
+    layouts: Arc<HashMap<String, Layout>>,
 }
 
 impl<'a> Planner<'a> {
@@ -174,9 +174,12 @@ impl<'a> Planner<'a> {
         for &id in shared.difference(&program.roots) {
             groups.entry(Place::Variables { file: id.file }).or_default().push(id);
         }
-        let alignment = |&id: &Id| (program.global(id).name.clone(), program.global(id).alignment);
-        let alignments = Arc::new(shared.iter().map(alignment).collect());
-        Self { program, groups, shared, alignments }
+        let layout = |&id: &Id| {
+            let &Global { ref name, size, alignment, .. } = program.global(id);
+            (name.clone(), Layout { size, alignment })
+        };
+        let layouts = Arc::new(shared.iter().map(layout).collect());
+        Self { program, groups, shared, layouts }
     }
 
     /// The definitions that nvlink has to see to compile `roots` as the whole link would.
@@ -210,7 +213,7 @@ impl<'a> Planner<'a> {
             edit: PieceEdit {
                 kernels: kernels.clone(),
                 variables: names(variables),
-                shared: self.alignments.clone(),
+                shared: self.layouts.clone(),
             },
             kernels,
         }

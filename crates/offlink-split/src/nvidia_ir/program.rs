@@ -69,14 +69,13 @@ struct Symbol {
 
 /// Whether `--variables-used` acts on it, as it does on all that the host can register.
 pub(super) fn can_be_protected(variable: &Global) -> bool {
-    // The compiler has made it, as for the initial value of a local array.
-    if variable.name.contains('$') {
-        return false;
-    }
-    match variable.name.strip_prefix(REGISTERED_STATIC) {
-        Some(rest) => !NEVER_REGISTERED.iter().any(|start| rest.contains(&format!("_{start}"))),
-        None if variable.binding == Binding::Local => false,
-        None => !NEVER_REGISTERED.iter().any(|start| variable.name.starts_with(start)),
+    let name = &variable.name;
+    // A constant that the compiler has made for an inline function has that function's name and a number.
+    let is_numbered = name.rsplit_once('$').is_some_and(|(_, end)| end.parse::<u64>().is_ok());
+    match variable.binding {
+        Binding::Local => name.starts_with(REGISTERED_STATIC),
+        Binding::Weak if is_numbered && name.starts_with("_Z") => false,
+        _ => !NEVER_REGISTERED.iter().any(|start| name.starts_with(start)),
     }
 }
 

@@ -17,6 +17,8 @@ const PLAIN_DIRECTIVES: [&str; 5] =
 /// The types of variables that are handles, and no memory.
 const OPAQUE_TYPES: [&str; 3] = [".texref", ".surfref", ".samplerref"];
 
+const WIDEST_LOAD: u64 = 16;
+
 /// The globals of one file. It is small, so it is what the cache keeps.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -33,6 +35,7 @@ pub(super) struct Global {
     pub uses: Vec<Use>,
     /// The instructions of code, or the bytes of a variable.
     pub size: u64,
+    /// That which a variable has if pieces share it.
     pub alignment: u64,
     pub has_initial_value: bool,
     pub calls_through_pointer: bool,
@@ -113,6 +116,12 @@ fn obstacle_in(declaration: &Declaration, text: &[u8]) -> Option<String> {
     if PLAIN_DIRECTIVES.contains(&&*directive) { None } else { Some(directive.into()) }
 }
 
+/// The optimiser may align an array that it sees defined for its widest load, and then rely on that.
+pub(super) fn shared_alignment(variable: &Declaration) -> u64 {
+    let own = variable.alignment().unwrap_or(1);
+    if variable.after_name.contains(&b'[') { own.max(WIDEST_LOAD) } else { own }
+}
+
 pub(super) fn is_literal(declaration: &Declaration) -> bool {
     declaration.kind == ptx::Kind::Variable
         && declaration.linkage == ptx::Linkage::Local
@@ -145,7 +154,7 @@ impl Global {
             uses: body.uses,
             size: body.instructions.or(declaration.size()).unwrap_or(u64::MAX),
             has_initial_value: !declaration.body.is_empty(),
-            alignment: declaration.alignment().unwrap_or(1),
+            alignment: shared_alignment(declaration),
             calls_through_pointer: body.calls_through_pointer,
             has_own_variable: body.has_own_variable,
             fingerprint: None,
