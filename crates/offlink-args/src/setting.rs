@@ -29,13 +29,14 @@ impl Setting {
     pub const CACHE_DIR: Self = Self::new("cache-dir", "DIR", "The cache's directory (default: ~/.cache/offlink)");
     pub const CACHE_SIZE: Self = Self::new("cache-size", "SIZE", "Its limit, such as 500MB or 20GiB (default: 2GiB)");
     pub const SPLIT: Self = Self::new("split", "MODE", "auto (default) cuts jobs into pieces where that pays; off; max");
+    pub const UNUSED_KERNELS: Self = Self::new("unused-kernels", "MODE", "drop (default) compiles no kernel that the program cannot launch; keep");
     pub const LAUNCHER: Self = Self::new("launcher", "COMMAND", "A command such as srun that runs long steps on other machines");
     pub const LAUNCHER_JOBS: Self = Self::new("launcher-jobs", "N", "Those at once (default: the allocation's CPUs, or 64)");
     pub const LOG: Self = Self::new("log", "FILTER", "`info` explains cache misses and whole jobs; `debug` also lists hits");
 
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::CLANG, Self::LINKER, Self::JOBS, Self::CACHE, Self::CACHE_DIR, Self::CACHE_SIZE,
-        Self::SPLIT, Self::LAUNCHER, Self::LAUNCHER_JOBS, Self::LOG,
+        Self::SPLIT, Self::UNUSED_KERNELS, Self::LAUNCHER, Self::LAUNCHER_JOBS, Self::LOG,
     ];
 }
 

@@ -23,6 +23,8 @@ pub struct Settings {
     pub launcher: Option<Launcher>,
     /// When jobs are cut.
     pub split: SplitMode,
+    /// Whether kernels that the program cannot launch go uncompiled.
+    pub drops_unused_kernels: bool,
     /// Whether a log is written, which a progress bar would garble.
     pub is_logging: bool,
 }

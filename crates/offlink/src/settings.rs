@@ -41,6 +41,7 @@ pub fn read(options: &Options) -> Result<Settings> {
         use_cache: cache_mode != CacheMode::Off,
         launcher: launcher(options)?,
         split: split_mode(options)?,
+        drops_unused_kernels: drops_unused_kernels(options)?,
         is_logging: log_filter(options)?.is_some(),
     })
 }
@@ -106,6 +107,15 @@ fn split_mode(options: &Options) -> Result<SplitMode> {
         _ => None,
     })?;
     Ok(mode.unwrap_or(SplitMode::Auto))
+}
+
+fn drops_unused_kernels(options: &Options) -> Result<bool> {
+    let drops = parsed(options, Setting::UNUSED_KERNELS, "drop or keep", |text| match text {
+        "drop" => Some(true),
+        "keep" => Some(false),
+        _ => None,
+    })?;
+    Ok(drops.unwrap_or(true))
 }
 
 /// An empty value is no value, as is usual for variables.
