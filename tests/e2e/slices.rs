@@ -31,6 +31,7 @@ fn slice_of(bitcode: &[u8], is_root: impl Fn(usize, &[u8]) -> bool) -> Vec<u8> {
         index,
         global: globals[index as usize].clone(),
         description: Description::Kept,
+        only_traps: false,
     };
     let mut members = Vec::from_iter(order.into_iter().map(member));
     for (number, member) in members.iter_mut().enumerate() {

@@ -71,7 +71,12 @@ pub fn read_as_everything(data: &[u8]) -> usize {
             source.graph().ok();
             let globals = (0..).zip(source.module.globals.iter().cloned());
             let members = globals
-                .map(|(index, global)| Member { index, global, description: Description::External })
+                .map(|(index, global)| Member {
+                    index,
+                    global,
+                    description: Description::External,
+                    only_traps: false,
+                })
                 .collect();
             source.write(&Slice { members, has_loose_descriptions: true, ..Slice::default() }).ok();
             let (reservation, probe) = (Some(&Reservation::default()), Some(&b"probe"[..]));

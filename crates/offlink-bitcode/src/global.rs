@@ -375,6 +375,11 @@ impl<'data> Global<'data> {
         self.may_recurse = Some(false);
     }
 
+    /// Says that a function handles no exception.
+    pub fn remove_personality(&mut self) {
+        self.set(Field::Personality, 0);
+    }
+
     /// Gives it another name in the copy.
     pub fn rename(&mut self, name: Vec<u8>) {
         self.new_name = Some(name);

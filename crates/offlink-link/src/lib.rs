@@ -45,6 +45,7 @@ pub use self::contents::{Contents, TargetContents};
 use self::context::Link;
 pub use self::context::{Console, Purpose, Request};
 pub use self::device::dry_run::{DryRun, PlannedInput, PlannedJob};
+pub use self::device::unused::NamedUnusedKernel;
 use self::diagnostic::{Diagnostic, Result};
 use self::host::linker::HostLinker;
 pub use self::host::linker::find_real_linker;

@@ -7,7 +7,9 @@ use bstr::ByteSlice;
 use indexmap::IndexSet;
 use offlink_formats::{Content, Family, archive, read_symbols};
 use offlink_split::{Code, Input, Settings};
-pub use offlink_split::{Cut, Doubts, Memo, Piece, Request, SplitMode, WholeReason, cut};
+pub use offlink_split::{
+    Cut, Doubts, Droppable, Memo, Piece, Request, SplitMode, UnusedKernel, WholeReason, cut,
+};
 use rayon::prelude::*;
 
 use crate::environment::{Environment, HostRuntime, JobSettings};
@@ -55,6 +57,7 @@ pub fn request<'link>(
         // A cubin for a debugger has the names in the midst of its debug information.
         allows_placeholders: family != Family::Nvptx || !is_for_debugging(job, &settings.options),
         registered: planner.registered.iter().copied().collect(),
+        droppable: planner.droppable.clone(),
         in_archives,
     };
     Ok(Request { inputs: inputs(job), settings })

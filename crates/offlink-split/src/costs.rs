@@ -20,7 +20,9 @@ const LARGE_OPENMP_PIECE_SIZE: u64 = 12 * PIECE_SIZE;
 /// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
 const KERNEL_COST: u64 = 128;
 const OPENMP_KERNEL_COST: u64 = 1024;
-/// The same for any other function, with the slice that it may need.
+/// The whole cost of a kernel that only traps.
+const TRAP_COST: u64 = 24;
+/// What any other function costs beyond its instructions, with the slice that it may need.
 const FUNCTION_COST: u64 = 96;
 /// Each call of a function that never returns splits a wave's lanes, which AMDGPU's back end is slow to lay out.
 const WEIGHT_OF_CHECKED_CODE: u64 = 3;
@@ -57,6 +59,7 @@ impl Costs {
         };
         match global.kind {
             _ if program.graph[id.module].is_runtime => 0,
+            Kind::Kernel if global.disuse.is_some() => TRAP_COST,
             Kind::Kernel => code() + self.per_kernel,
             Kind::Function | Kind::Alias => code() + FUNCTION_COST,
             Kind::Variable | Kind::HostWritten | Kind::Constant => {

@@ -1,4 +1,4 @@
-//! Says what becomes of each global in a piece's slice of its module. No instruction changes.
+//! Says what becomes of each global in a piece's slice of its module.
 //!
 //! A linker gives a symbol the strictest visibility of all its mentions, so each module of the piece
 //! gets the same one for a name.
@@ -53,6 +53,8 @@ pub struct Edit {
     pub becomes_ptx_kernel: bool,
     /// Whether it is said never to call itself. LLVM works that out only for a function that no other module sees.
     pub never_recurses: bool,
+    /// Whether it is a kernel that gets a trap in place of its code.
+    pub only_traps: bool,
     /// What becomes of its description for a debugger.
     pub description: Description,
 }
@@ -69,6 +71,7 @@ impl Edit {
             becomes_writable: false,
             becomes_ptx_kernel: false,
             never_recurses: false,
+            only_traps: false,
             description: Description::Kept,
         }
     }
@@ -172,6 +175,7 @@ impl Editor<'_> {
             becomes_ptx_kernel: self.program.settings.family == Family::Nvptx
                 && graph[target].kind == Kind::Kernel,
             never_recurses: fate == Fate::Kept && self.assigned().probed == Some(target),
+            only_traps: fate == Fate::Kept && graph[id].disuse.is_some(),
             description: self.description(id, target, fate),
             ..Edit::only(fate)
         };

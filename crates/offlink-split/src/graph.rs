@@ -5,6 +5,8 @@ use std::ops::Index;
 use offlink_bitcode::{Linkage, Node, Operand, Visibility};
 use serde::{Deserialize, Serialize};
 
+use crate::unused::Disuse;
+
 /// The modules of a job, in link order.
 #[derive(Clone, Debug, Default)]
 pub struct Graph<'link> {
@@ -89,6 +91,9 @@ pub struct Global {
     pub comdat: Option<&'static [u8]>,
     /// What its body or initial value does.
     pub body: Node,
+    /// Why it cannot be launched, if it is such a kernel. Its body then uses nothing.
+    #[serde(skip)]
+    pub disuse: Option<Disuse>,
 }
 
 impl Global {

@@ -38,6 +38,7 @@ mod request;
 mod roots;
 mod slices;
 mod stand_ins;
+mod unused;
 
 use offlink_formats::elf::Placeholders;
 use rayon::prelude::*;
@@ -50,6 +51,7 @@ pub use self::partition::{Doubts, Partition, partition};
 pub use self::reason::WholeReason;
 pub use self::request::{Code, Input, Request, Settings, SplitMode, digest_of};
 pub use self::slices::SlicePlan;
+pub use self::unused::{Disuse, Droppable, UnusedKernel};
 
 /// A job in pieces, with the bitcode of each.
 pub type Cut = Partition<SliceFile>;

@@ -17,7 +17,10 @@ use crate::graph::Global;
 /// Precedes the hash in the name that offlink gives a `static` which pieces share.
 const SHARED_MARK: &str = "_offlink_";
 /// Precede a hash of the source's path and options.
-const UNIT_MARKS: [&str; 5] = ["__hip_cuid_", ".intern.", ".static.", "__intern__", "__static__"];
+const UNIT_MARKS: [&str; 5] =
+    ["__hip_cuid_", KERNEL_MARKS[0], ".static.", KERNEL_MARKS[1], "__static__"];
+/// Those of them that end the name of a `static` kernel, in HIP and in CUDA.
+const KERNEL_MARKS: [&str; 2] = [".intern.", "__intern__"];
 /// Precedes `DEVICE_INODE_FUNCTION_lLINE`.
 const REGION_MARK: &str = "__omp_offloading_";
 
@@ -115,6 +118,16 @@ fn volatile_parts(name: &[u8]) -> Vec<(&[u8], Range<usize>)> {
         is_usable
     });
     parts
+}
+
+/// Whether clang has made `name` for a kernel that is private to its file, so that the file's host code can register it.
+pub(crate) fn is_of_a_static_kernel(name: &[u8]) -> bool {
+    // Where a file has no id of its own, the hash has two parts.
+    let is_hash = |text: &[u8]| {
+        !text.is_empty() && text.iter().all(|&c| c == b'_' || HEX_DIGITS.contains(char::from(c)))
+    };
+    let ends_in_hash = |mark| name.rsplit_once_str(mark).is_some_and(|(_, rest)| is_hash(rest));
+    name.starts_with(b"_Z") && KERNEL_MARKS.iter().any(ends_in_hash)
 }
 
 pub(crate) fn is_volatile(name: &[u8]) -> bool {

@@ -17,6 +17,7 @@ use crate::reason::WholeReason;
 use crate::request::{Settings, SplitMode};
 use crate::roots::{self, Unit};
 use crate::slices::{self, SlicePlan};
+use crate::unused::{self, UnusedKernel};
 use crate::{Piece, group_memory, hazards, literals, stand_ins};
 
 /// The part of the work that the largest piece may have, if a cut is to pay.
@@ -39,6 +40,8 @@ pub struct Partition<Slice> {
     pub doubts: Doubts,
     /// Why all is in one piece, if it is.
     pub one_piece_because: Option<WholeReason>,
+    /// The kernels whose code no piece has.
+    pub unused_kernels: Vec<UnusedKernel>,
 }
 
 impl<Slice> Partition<Slice> {
@@ -70,8 +73,8 @@ impl<Slice> Partition<Slice> {
                 stand_ins,
             });
         }
-        let Self { hidden, contract, doubts, one_piece_because, .. } = self;
-        Partition { pieces, hidden, contract, doubts, one_piece_because }
+        let Self { hidden, contract, doubts, one_piece_because, unused_kernels, .. } = self;
+        Partition { pieces, hidden, contract, doubts, one_piece_because, unused_kernels }
     }
 }
 
@@ -95,6 +98,7 @@ pub fn partition(
     settings: &Settings,
 ) -> Result<Partition<SlicePlan>, WholeReason> {
     let _span = tracing::info_span!("partition").entered();
+    let unused_kernels = unused::empty_kernels(&mut graph, settings);
     literals::name_by_contents(&mut graph);
     let graph = &graph;
     let mut program = Program::resolve_symbols(graph, settings);
@@ -148,7 +152,7 @@ pub fn partition(
     let contract = Contract::new(&program, &assignment, &shared_names);
     let mut hidden: Vec<_> = shared_names.into_values().collect();
     hidden.sort();
-    Ok(Partition { pieces, hidden, contract, doubts, one_piece_because })
+    Ok(Partition { pieces, hidden, contract, doubts, one_piece_because, unused_kernels })
 }
 
 /// The smallest pieces that do not repeat too much code, or why there is to be one.

@@ -10,6 +10,7 @@ use offlink_formats::Family;
 use crate::graph::{GlobalId, Graph, Kind};
 use crate::openmp;
 use crate::request::Settings;
+use crate::unused::Disuse;
 
 /// What the modules together say about one name.
 pub(crate) struct Symbol {
@@ -94,6 +95,9 @@ impl<'link> Program<'link> {
 
     fn is_export(&self, symbol: &Symbol) -> bool {
         let Some(winner) = symbol.winner else { return false };
+        if self.graph[winner].disuse == Some(Disuse::Unregistered) {
+            return false;
+        }
         if self.graph[winner].kind == Kind::Kernel || self.settings.registered.contains(symbol.name)
         {
             return true;

@@ -6,6 +6,8 @@ use blake3::Hash;
 use offlink_formats::Family;
 use serde::Serialize;
 
+use crate::unused::Droppable;
+
 /// When jobs are cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum SplitMode {
@@ -83,6 +85,8 @@ pub struct Settings<'link> {
     pub allows_placeholders: bool,
     /// The names that the program will look up in the image.
     pub registered: BTreeSet<&'link [u8]>,
+    /// The kernels that it cannot launch.
+    pub droppable: Droppable,
     /// The names for which the last link would take a member of the program's own archives.
     pub in_archives: BTreeSet<&'static [u8]>,
 }

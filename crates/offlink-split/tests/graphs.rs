@@ -47,7 +47,8 @@ fn outcome(input: &'static str) -> String {
         is_small: false,
         has_partitions: false,
         allows_placeholders: false,
-        registered: BTreeSet::new(),
+        registered: case.registered,
+        droppable: case.droppable,
         in_archives: case.in_archives,
     };
     let Partition { pieces, contract, .. } = match partition(case.graph.clone(), &settings) {
@@ -83,6 +84,7 @@ fn describe(graph: &Graph, piece: &Piece<SlicePlan>) -> String {
             let global = &graph[*id].globals[index as usize];
             let is_renamed = edit.name.as_ref().is_some_and(|name| name != global.name);
             let mark = match edit.fate {
+                Fate::Kept if edit.only_traps => "!",
                 Fate::Kept if edit.is_seen_outside && edit.name.is_some() => "+",
                 Fate::Kept if is_renamed => "'",
                 Fate::Kept => "",

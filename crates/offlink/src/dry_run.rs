@@ -1,7 +1,7 @@
 //! Prints what a link would do, as a shell script or as JSON.
 
 use offlink_link::diagnostic::{listed, printable};
-use offlink_link::{DryRun, PlannedJob};
+use offlink_link::{DryRun, NamedUnusedKernel, PlannedJob};
 use offlink_run::Invocation;
 use serde::Serialize;
 
@@ -45,6 +45,9 @@ fn heading(job: &PlannedJob) -> Vec<String> {
     if let Some(reason) = &job.whole_because {
         lines.push(format!("whole, because {reason}"));
     }
+    for NamedUnusedKernel { name, file, because, .. } in &job.unused_kernels {
+        lines.push(format!("not compiled, because {because}: {name} of {file}"));
+    }
     lines
 }
 
@@ -73,6 +76,7 @@ struct JobReport<'a> {
     kinds: Vec<&'static str>,
     pieces: &'a [Vec<String>],
     triple: &'a str,
+    unused_kernels: &'a [NamedUnusedKernel],
     whole_because: Option<&'a str>,
 }
 
@@ -110,6 +114,7 @@ impl<'a> JobReport<'a> {
             kinds: job.kinds.iter().map(|kind| kind.name()).collect(),
             pieces: &job.pieces,
             triple: job.target.triple.as_str(),
+            unused_kernels: &job.unused_kernels,
             whole_because: job.whole_because.as_deref(),
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use offlink_link::NamedUnusedKernel;
 use offlink_link::diagnostic::{Diagnostic, MAX_LISTED, Result, printable};
 use offlink_link::record::{JobRecord, KernelRecord, Obstacle, Record, StepRecord};
 
@@ -48,6 +49,7 @@ fn to_text(record: &Record) -> String {
     }
     parts.extend(record.jobs.iter().map(job));
     parts.push(slowest_kernels(record));
+    parts.extend(record.jobs.iter().map(unused_kernels));
     parts.push(left_out(record));
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
@@ -120,6 +122,17 @@ fn slowest_kernels(record: &Record) -> String {
     } else {
         format!("Slowest kernels:\n{table}")
     }
+}
+
+fn unused_kernels(job: &JobRecord) -> String {
+    if job.unused_kernels.is_empty() {
+        return String::new();
+    }
+    let row = |kernel: &NamedUnusedKernel| {
+        [short(&kernel.file), kernel.because.clone(), kernel.name.clone()]
+    };
+    let table = aligned(["FILE", "BECAUSE", "KERNEL"], job.unused_kernels.iter().map(row));
+    format!("Not compiled for {}:\n{table}{}", job.name(), more(job.unused_kernel_count))
 }
 
 fn left_out(record: &Record) -> String {

@@ -3,7 +3,9 @@
 use super::field::{Attached, Field, Slot};
 use super::{LACKS_A_GLOBAL, Slicer};
 use crate::Result;
-use crate::tables::instruction::{self, Operand};
+use crate::codes::*;
+use crate::global::Global;
+use crate::tables::instruction::{self, Counted, Operand};
 use crate::tables::{Function, Scope, Value};
 
 /// Where in the source an assembly statement is, as an offset that only the compiler's front end can read.
@@ -25,6 +27,33 @@ pub(super) struct Body {
     pub local_nodes: Vec<Slot>,
     /// The position of an instruction, or none for the function, with what is attached to it.
     pub attachments: Vec<(Option<u64>, Attached)>,
+}
+
+/// For a body that the source does not have.
+impl Body {
+    pub fn with_blocks(parameters: u32, count: u64) -> Self {
+        let mut body = Self { parameters, ..Self::default() };
+        body.add(FUNC_CODE_DECLAREBLOCKS, false, [Field::Literal(count)]);
+        body
+    }
+
+    pub fn add(&mut self, code: u64, yields: bool, fields: impl IntoIterator<Item = Field>) {
+        self.fields.extend(fields);
+        self.statements.push(NewStatement { code, yields, end: self.fields.len() });
+    }
+
+    pub fn add_call(
+        &mut self,
+        callee: u32,
+        [attributes, convention, signature]: [u64; 3],
+        yields: bool,
+        arguments: impl IntoIterator<Item = Field>,
+    ) {
+        let flags = convention << CALL_CCONV | 1 << CALL_EXPLICIT_TYPE;
+        let head = [attributes, flags, signature].map(Field::Literal);
+        let callee = Field::Constant(callee, Counted::Back);
+        self.add(FUNC_CODE_INST_CALL, yields, head.into_iter().chain([callee]).chain(arguments));
+    }
 }
 
 impl Slicer<'_> {
@@ -50,6 +79,21 @@ impl Slicer<'_> {
         self.tables.end_function();
         self.bodies.push(body);
         Ok(())
+    }
+
+    /// Adds a body for `function` that calls the function at `trap`, and does nothing else.
+    pub(super) fn add_trap(&mut self, function: &Global, trap: u32) -> Result<()> {
+        let signature = self.source.tables.types.signature(function.value_type())?;
+        let mut body = Body::with_blocks(signature.parameters.len() as u32, 1);
+        body.add_call(trap, [0, 0, self.signature_of_trap()], false, []);
+        body.add(FUNC_CODE_INST_UNREACHABLE, false, []);
+        self.bodies.push(body);
+        Ok(())
+    }
+
+    pub(super) fn signature_of_trap(&mut self) -> u64 {
+        let void = self.tables.new_type(TYPE_CODE_VOID, Vec::new());
+        self.tables.new_type(TYPE_CODE_FUNCTION, vec![0, void])
     }
 
     #[inline]

@@ -34,6 +34,7 @@ use crate::tables::Scope;
 use crate::{Error, Result};
 
 const LACKS_A_GLOBAL: Error = Error::Unsupported("a use of a global that its slice lacks");
+const TRAP: &[u8] = b"llvm.trap";
 
 /// What to write of a module.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +47,12 @@ pub struct Slice<'data> {
     pub has_loose_descriptions: bool,
 }
 
+impl Slice<'_> {
+    fn position_of(&self, name: &[u8]) -> Option<usize> {
+        self.members.iter().position(|member| member.global.name == name)
+    }
+}
+
 /// One global of a slice.
 #[derive(Clone, Debug)]
 pub struct Member<'data> {
@@ -55,6 +62,8 @@ pub struct Member<'data> {
     pub global: Global<'data>,
     /// What becomes of the metadata of a variable or a declaration.
     pub description: Description,
+    /// Whether it is a function that gets a trap in place of its code.
+    pub only_traps: bool,
 }
 
 /// What becomes of a global's metadata, which mostly describes it for a debugger.
@@ -86,9 +95,18 @@ struct Slicer<'a> {
 impl Source<'_> {
     /// The bitcode of `slice`.
     pub fn write(&self, slice: &Slice) -> Result<Vec<u8>> {
-        let mut slicer = Slicer::new(self, slice, slice.members.iter().map(|member| member.index));
+        // If a member calls it anyway, LLVM would rename a second declaration.
+        let declares_trap = slice.members.iter().any(|member| member.only_traps)
+            && slice.position_of(TRAP).is_none();
+        let indices = slice.members.iter().map(|member| member.index);
+        let mut slicer = Slicer::new(self, slice, indices.chain(declares_trap.then_some(u32::MAX)));
+        let trap = slice.position_of(TRAP).unwrap_or(slice.members.len()) as u32;
         for member in &slice.members {
-            slicer.add_member(member)?;
+            slicer.add_member(member, trap)?;
+        }
+        if declares_trap {
+            let signature = slicer.signature_of_trap();
+            slicer.globals.push(Global::of_intrinsic(TRAP, signature));
         }
         slicer.add_lists()?;
         Ok(slicer.write())
@@ -115,7 +133,8 @@ impl<'a> Slicer<'a> {
         Scope { tables: &self.source.tables, function: None }
     }
 
-    fn add_member(&mut self, member: &Member<'a>) -> Result<()> {
+    /// `trap` is the position of [`TRAP`].
+    fn add_member(&mut self, member: &Member<'a>, trap: u32) -> Result<()> {
         let record = self.renumbered(&member.global)?;
         let position = self.globals.len() as u64;
         self.globals.push(record);
@@ -129,7 +148,9 @@ impl<'a> Slicer<'a> {
             }
             self.attachments.push((position, attachments));
         }
-        if member.global.kind == GlobalKind::Function && member.global.is_definition() {
+        if member.only_traps {
+            self.add_trap(&member.global, trap)?;
+        } else if member.global.kind == GlobalKind::Function && member.global.is_definition() {
             let function = self.source.function(member.index as usize)?;
             self.add_body(&function.ok_or(Error::Malformed("a function has no body"))?)?;
         }

@@ -12,7 +12,7 @@
 //! }
 //! ```
 
-use super::code::{Body, NewStatement};
+use super::code::Body;
 use super::field::Field;
 use super::tables::NewTables;
 use super::{Slice, Slicer};
@@ -164,30 +164,6 @@ impl<'a> Slicer<'a> {
 }
 
 impl Body {
-    fn with_blocks(parameters: u32, count: u64) -> Self {
-        let mut body = Self { parameters, ..Self::default() };
-        body.add(FUNC_CODE_DECLAREBLOCKS, false, [Field::Literal(count)]);
-        body
-    }
-
-    fn add(&mut self, code: u64, yields: bool, fields: impl IntoIterator<Item = Field>) {
-        self.fields.extend(fields);
-        self.statements.push(NewStatement { code, yields, end: self.fields.len() });
-    }
-
-    fn add_call(
-        &mut self,
-        callee: u32,
-        [attributes, convention, signature]: [u64; 3],
-        yields: bool,
-        arguments: impl IntoIterator<Item = Field>,
-    ) {
-        let flags = convention << CALL_CCONV | 1 << CALL_EXPLICIT_TYPE;
-        let head = [attributes, flags, signature].map(Field::Literal);
-        let callee = Field::Constant(callee, Counted::Back);
-        self.add(FUNC_CODE_INST_CALL, yields, head.into_iter().chain([callee]).chain(arguments));
-    }
-
     /// Ends a block by passing all parameters to the `function` at `position`.
     fn forward_to(&mut self, position: u32, function: &Global) {
         let head =

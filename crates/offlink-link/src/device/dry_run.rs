@@ -12,6 +12,7 @@ use typed_index_collections::TiVec;
 
 use crate::context::Purpose;
 use crate::device::plan::DeviceLink;
+use crate::device::unused::{self, NamedUnusedKernel};
 use crate::device::{fallback, splitting};
 use crate::diagnostic::Result;
 use crate::host;
@@ -45,6 +46,8 @@ pub struct PlannedJob {
     pub pieces: Vec<Vec<String>>,
     /// Why it has no pieces.
     pub whole_because: Option<String>,
+    /// The kernels that it does not compile.
+    pub unused_kernels: Vec<NamedUnusedKernel>,
     /// Its commands.
     pub commands: Vec<Invocation>,
 }
@@ -84,6 +87,7 @@ pub fn describe(device: &DeviceLink) -> Result<DryRun> {
             inputs: job.inputs.iter().map(input).collect(),
             pieces: files_of_pieces(job, &strategies[id]),
             whole_because,
+            unused_kernels: unused::kernels(job, &strategies[id]).collect(),
             commands: commands(Some(id)),
         });
     }

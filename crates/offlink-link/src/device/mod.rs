@@ -10,4 +10,5 @@ mod request;
 mod run;
 pub mod scan;
 mod splitting;
+pub mod unused;
 mod warnings;

@@ -16,7 +16,7 @@ use typed_index_collections::{TiSlice, TiVec};
 use crate::context::Link;
 use crate::device::guard::catching_panics;
 use crate::device::request::Request;
-use crate::device::{explain, host_runtime};
+use crate::device::{explain, host_runtime, unused};
 use crate::device_inputs::{DeviceInputs, named_file};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::selection::Selection;
@@ -161,6 +161,7 @@ fn planner<'a>(
             .map(|job| (job, device_inputs.settings(&job.target.triple)))
             .collect(),
         registered,
+        droppable: unused::droppable(link, selection),
         environment: Environment {
             nvlink_wrapper_version: nvlink_wrapper.and_then(|found| found.version),
             cuda_path: selection

@@ -12,6 +12,7 @@ use offlink_run::CacheSettings;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::recorder::{Ending, Recorder};
+use crate::NamedUnusedKernel;
 
 /// One link. Under clang's old HIP driver, that is all runs of offlink for one command.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,6 +51,9 @@ pub struct JobRecord {
     pub steps: Vec<StepRecord>,
     /// The slowest first.
     pub slowest_kernels: Vec<KernelRecord>,
+    /// The first few of `unused_kernel_count`.
+    pub unused_kernels: Vec<NamedUnusedKernel>,
+    pub unused_kernel_count: usize,
 }
 
 /// What kept a job whole or uncached.

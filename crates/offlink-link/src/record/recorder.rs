@@ -12,7 +12,8 @@ use offlink_run::{Cache, Cause, StepRun};
 
 use super::{JobRecord, LeftOut, Record, StepRecord, Stored, advice, kernels};
 use crate::context::Console;
-use crate::diagnostic::listed;
+use crate::device::unused;
+use crate::diagnostic::{MAX_LISTED, listed};
 use crate::selection::Selection;
 
 /// An archive may have thousands of members that are left out.
@@ -73,6 +74,9 @@ impl Recorder {
         let own = record_of(&mut record, job);
         own.whole = whole_because.map(|reason| advice::obstacle(reason.into()));
         own.pieces = if whole_because.is_none() { strategy.piece_count().unwrap_or(0) } else { 0 };
+        let unused = unused::kernels(job, strategy);
+        own.unused_kernel_count = unused.len();
+        own.unused_kernels = unused.take(MAX_LISTED).collect();
     }
 
     /// To be called when the device link of `selection` is done.

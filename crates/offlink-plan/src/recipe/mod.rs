@@ -22,7 +22,7 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 use offlink_formats::{Family, OffloadKind};
-use offlink_split::Cut;
+use offlink_split::{Cut, Droppable, UnusedKernel};
 use typed_index_collections::{TiSlice, TiVec};
 
 use self::builder::JobBuilder;
@@ -60,6 +60,14 @@ impl Strategy {
         }
     }
 
+    /// The kernels that it does not compile.
+    pub fn unused_kernels(&self) -> &[UnusedKernel] {
+        match self {
+            Self::Cut(cut) => &cut.unused_kernels,
+            Self::CutIr(..) | Self::Whole | Self::Outline | Self::Linked(_) => &[],
+        }
+    }
+
     /// Whether the job is in pieces of either kind.
     pub fn is_cut(&self) -> bool {
         self.piece_count().is_some()
@@ -86,6 +94,8 @@ pub struct Planner<'link> {
     pub jobs: TiVec<JobId, (&'link Job<'link>, &'link JobSettings)>,
     /// The names that the program will look up in the images.
     pub registered: HashSet<&'link [u8]>,
+    /// The kernels that it cannot launch.
+    pub droppable: Droppable,
     /// What all jobs share.
     pub environment: Environment,
 }

@@ -54,6 +54,7 @@ pub(super) fn of(file: &File) -> Result<Module<'static>, WholeReason> {
             alignment: global.alignment(),
             comdat: module.comdat_of(global),
             body,
+            disuse: None,
         });
     }
     mark_holders_of_source_locations(&mut globals);

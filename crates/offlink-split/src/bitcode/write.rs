@@ -18,7 +18,8 @@ pub(super) fn slice(file: &File, plan: &SlicePlan) -> Result<Vec<u8>, WholeReaso
     for &(index, ref edit) in &plan.members {
         let mut global = source.module.globals[index as usize].clone();
         apply(edit, &mut global);
-        members.push(Member { index, global, description: edit.description });
+        let (description, only_traps) = (edit.description, edit.only_traps);
+        members.push(Member { index, global, description, only_traps });
     }
     let slice = Slice {
         members,
@@ -52,6 +53,9 @@ fn apply(edit: &Edit, global: &mut Global) {
     }
     if edit.never_recurses {
         global.rule_out_recursion();
+    }
+    if edit.only_traps {
+        global.remove_personality();
     }
     if edit.becomes_ptx_kernel {
         global.mark_ptx_kernel();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use offlink_bitcode::{Fingerprint, Linkage, Node, Operand, Use, Visibility};
 use offlink_formats::{Family, Symbol, SymbolState};
-use offlink_split::{Global, Graph, Kind, Module, SplitMode};
+use offlink_split::{Droppable, Global, Graph, Kind, Module, SplitMode};
 
 pub struct Case {
     pub graph: Graph<'static>,
@@ -13,6 +13,8 @@ pub struct Case {
     pub optimises: bool,
     pub only_count: bool,
     pub in_archives: BTreeSet<&'static [u8]>,
+    pub registered: BTreeSet<&'static [u8]>,
+    pub droppable: Droppable,
     pub objects: Vec<Vec<Symbol<'static>>>,
 }
 
@@ -24,6 +26,8 @@ pub fn parse(text: &'static str) -> Case {
         optimises: true,
         only_count: false,
         in_archives: BTreeSet::new(),
+        registered: BTreeSet::new(),
+        droppable: Droppable::default(),
         objects: Vec::new(),
     };
     for line in text.lines().filter(|line| !line.starts_with('#') && !line.is_empty()) {
@@ -35,6 +39,12 @@ pub fn parse(text: &'static str) -> Case {
             ["unoptimised"] => case.optimises = false,
             ["count"] => case.only_count = true,
             ["in-archive", name] => drop(case.in_archives.insert(name.as_bytes())),
+            ["final"] => case.droppable.private_kernels = true,
+            ["registered", name] => drop(case.registered.insert(name.as_bytes())),
+            ["unreachable", name] => {
+                case.registered.insert(name.as_bytes());
+                case.droppable.unreachable_kernels.insert(name.as_bytes());
+            }
             ["object", ref names @ ..] => {
                 case.objects.push(names.iter().copied().map(symbol).collect())
             }
@@ -110,6 +120,7 @@ fn mention(module: &mut Module, name: &'static str) -> u32 {
             alignment: Some(1),
             comdat: None,
             body: Node::default(),
+            disuse: None,
         });
     }
     known.unwrap_or(module.globals.len() - 1) as u32
