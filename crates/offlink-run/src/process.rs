@@ -123,7 +123,14 @@ impl Invocation {
     ) -> Result<Running, Error> {
         let mut running = self.start(capture, directory)?;
         let (tool, pid) = (step.tool.name(), running.child.id());
-        running.span = tracing::info_span!("process", tool, target = step.label, pid);
+        running.span = tracing::info_span!(
+            "process",
+            tool,
+            target = step.label,
+            pid,
+            reads = ?Vec::from_iter(step.inputs().map(usize::from)),
+            writes = ?Vec::from_iter(step.products().map(usize::from)),
+        );
         Ok(running)
     }
 

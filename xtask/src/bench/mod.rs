@@ -7,6 +7,7 @@ mod cluster;
 mod cold;
 mod inputs;
 mod memory;
+mod model;
 mod quality;
 mod solver;
 mod split;
@@ -27,6 +28,7 @@ type Workload = fn(&mut Sandbox) -> Result<()>;
 
 const WORKLOADS: &[(&str, Workload)] = &[
     ("solver-hip", solver::hip),
+    ("solver-unused", solver::hip_with_unused_loops),
     ("solver-thrust", solver::thrust),
     ("solver-openmp", solver::openmp),
     ("solver-no-rdc", solver::hip_without_rdc),
@@ -86,6 +88,9 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
         if is_wanted(name) {
             workload(&mut Sandbox::at(&target_folder().join("bench").join(name)))?;
         }
+    }
+    if solver::COLD_WORKLOADS.into_iter().all(is_wanted) {
+        solver::summarise_cold_links(&ROWS.lock().expect("no thread has panicked"));
     }
     if chart::WORKLOADS.into_iter().all(is_wanted) {
         chart::draw(&ROWS.lock().expect("no thread has panicked"), cores())?;

@@ -47,6 +47,16 @@ impl Platform {
         }
     }
 
+    pub fn hip_with_gc_sections() -> Self {
+        let hip = Self::hip();
+        Self {
+            name: "HIP with unused loops",
+            compile_flags: format!("{} -ffunction-sections", hip.compile_flags),
+            link_flags: format!("{} -Wl,--gc-sections", hip.link_flags),
+            ..hip
+        }
+    }
+
     pub fn hip_without_rdc() -> Self {
         Self {
             name: "HIP without RDC",

@@ -60,6 +60,32 @@ impl Sources {
         (sources, EDITED_SPECIES)
     }
 
+    /// The same sources, where each species calls only seven of its ten loops. The three others go round, so that they
+    /// are also three tenths of the work.
+    pub fn with_unused_loops(mut self) -> Self {
+        const CALLS: [&str; 10] = [
+            "fill_ghosts(state)",
+            "reconstruct(state, work)",
+            "fluxes(work, work)",
+            "update(state, work, step)",
+            "conduct_heat(state, work, step)",
+            "burn(state, step)",
+            "vorticity(state, work)",
+            "stir(state, step)",
+            "keep_positive(state)",
+            "thermal_energy(state)",
+        ];
+        let species =
+            Vec::from_iter(self.0.keys().filter(|name| name.starts_with("species")).cloned());
+        let mut calls = CALLS.into_iter().cycle();
+        for name in species {
+            for call in calls.by_ref().take(3) {
+                self.replace(&name, call, "double()");
+            }
+        }
+        self
+    }
+
     /// The same sources after `edit`.
     pub fn with(&self, edit: Edit) -> Self {
         let mut edited = self.clone();
