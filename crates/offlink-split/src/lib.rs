@@ -36,6 +36,7 @@ mod reach;
 mod reason;
 mod request;
 mod roots;
+mod sizing;
 mod slices;
 mod stand_ins;
 mod unused;

@@ -15,6 +15,7 @@ use crate::program::Program;
 use crate::reach::{Contents, Owners, Reach};
 use crate::reason::WholeReason;
 use crate::roots::leads_to_code;
+use crate::sizing::Work;
 
 /// A variable of OpenMP's runtime with as many scalars is its heap.
 const SMALLEST_HEAP: u64 = 1 << 16;
@@ -43,13 +44,6 @@ impl AssignedPiece {
     pub fn has_code(&self, graph: &Graph) -> bool {
         self.contents.kept.keys().any(|&id| graph[id].is_code())
     }
-}
-
-/// Instructions to compile.
-pub(crate) struct Work {
-    pub of_largest_piece: u64,
-    pub of_all_pieces: u64,
-    pub without_copies: u64,
 }
 
 impl Assignment {

@@ -16,16 +16,13 @@ use crate::program::Program;
 use crate::reason::WholeReason;
 use crate::request::{Settings, SplitMode};
 use crate::roots::{self, Unit};
+use crate::sizing::{self, Trial};
 use crate::slices::{self, SlicePlan};
 use crate::unused::{self, UnusedKernel};
 use crate::{Piece, group_memory, hazards, literals, stand_ins};
 
-/// The part of the work that the largest piece may have, if a cut is to pay.
-const MAX_LARGEST_PERCENT: u64 = 90;
 /// How much code all pieces may have together, with their copies, compared with the job.
 const MAX_GROWTH_PERCENT: u64 = 160;
-/// By how much pieces are made larger when they have more.
-const GROWTH_OF_PIECE_SIZE: u64 = 4;
 
 /// A job's pieces, whose slices are `Slice`s.
 #[derive(Debug)]
@@ -165,26 +162,15 @@ fn assign(
     if program.settings.is_small {
         return Err(WholeReason::Small);
     }
-    let mut piece_size = costs.piece_size;
-    loop {
-        let groups = groups::group(program, units, piece_size);
-        let assignment = Assignment::new(program, copies, groups)?;
-        if program.settings.mode == SplitMode::Max {
-            return Ok(assignment);
-        }
-        let work = assignment.work(program, costs);
-        if work.of_largest_piece * 100 > work.without_copies * MAX_LARGEST_PERCENT {
-            return Err(assignment.reason_for_few);
-        }
-        if work.of_all_pieces * 100 <= work.without_copies * MAX_GROWTH_PERCENT {
-            return Ok(assignment);
-        }
-        // Groups never span archives, so no size may be enough.
-        if piece_size > work.without_copies {
-            return Err(WholeReason::TooManyCopies);
-        }
-        piece_size *= GROWTH_OF_PIECE_SIZE;
+    let assign = |size| Assignment::new(program, copies, groups::group(program, units, size));
+    if program.settings.mode == SplitMode::Max {
+        return assign(costs.piece_size);
     }
+    sizing::smallest_pieces(costs.piece_size, MAX_GROWTH_PERCENT, |size| {
+        let pieces = assign(size)?;
+        let (work, reason_for_few) = (pieces.work(program, costs), pieces.reason_for_few.clone());
+        Ok(Trial { pieces, work, reason_for_few })
+    })
 }
 
 /// Whether lld can compile a job's only piece on several threads. It then writes the image itself, so no
@@ -192,9 +178,7 @@ fn assign(
 fn gains_from_partitions(settings: &Settings, units: &[Unit], costs: Costs) -> bool {
     let loads = || units.iter().map(|unit| unit.load.own);
     let (work, largest) = (loads().sum::<u64>(), loads().max().unwrap_or(0));
-    settings.has_partitions
-        && work > costs.piece_size
-        && largest * 100 <= work * MAX_LARGEST_PERCENT
+    settings.has_partitions && work > costs.piece_size && !sizing::is_nearly_all(largest, work)
 }
 
 /// Two archives may have the same sources.

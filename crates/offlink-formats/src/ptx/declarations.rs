@@ -49,7 +49,7 @@ pub enum Linkage {
     Extern,
 }
 
-impl Declaration<'_> {
+impl<'text> Declaration<'text> {
     /// Whether it is a kernel or a function.
     pub fn is_code(&self) -> bool {
         matches!(self.kind, Kind::Kernel | Kind::Function)
@@ -62,7 +62,12 @@ impl Declaration<'_> {
 
     /// The number after `.align`.
     pub fn alignment(&self) -> Option<u64> {
-        number(Tokens::new(self.before_name).skip_while(|token| token != b".align").nth(1)?)
+        number(self.alignment_digits()?)
+    }
+
+    /// The same as a part of [`Self::before_name`].
+    pub fn alignment_digits(&self) -> Option<&'text [u8]> {
+        Tokens::new(self.before_name).skip_while(|token| token != b".align").nth(1)
     }
 
     /// The bytes of a variable whose type is such as `.b8` or `.f64`, or an array of that.

@@ -153,7 +153,7 @@ fn literal_name(literal: &Declaration) -> String {
 fn variable_head(linkage: &str, alignment: u64, variable: &Declaration, name: &[u8]) -> Vec<u8> {
     let before_name = variable.before_name;
     let mut head = format!("{linkage} ").into_bytes();
-    match Tokens::new(before_name).skip_while(|word| word != b".align").nth(1) {
+    match variable.alignment_digits() {
         Some(number) => {
             let place = before_name.subslice_range(number).expect("tokens are parts of the text");
             head.extend_from_slice(&before_name[..place.start]);

@@ -18,6 +18,7 @@ use super::ties::Ties;
 use crate::names::stable_hash;
 use crate::reason::WholeReason;
 use crate::request::SplitMode;
+use crate::sizing::{self, Trial, Work};
 
 /// The instructions of unoptimised PTX that a piece should have: about half a second of work.
 const PIECE_SIZE: u64 = 4096;
@@ -25,8 +26,6 @@ const PIECE_SIZE: u64 = 4096;
 const LARGEST_INLINED: u64 = 200;
 /// How much work all pieces may have together, compared with the job.
 const MAX_GROWTH_PERCENT: u64 = 200;
-/// The part of the work that the largest piece may have, if a cut is to pay.
-const MAX_LARGEST_PERCENT: u64 = 90;
 
 /// A job of LTO IR in pieces.
 #[derive(Debug)]
@@ -66,53 +65,28 @@ enum Place {
 pub fn cut(files: &[File], host: Option<&HostInfo>, mode: SplitMode) -> Result<Cut, WholeReason> {
     let program = Program::new(files, host)?;
     let ties = Ties::new(&program);
-    let mut piece_size = if mode == SplitMode::Max { PIECE_SIZE / 16 } else { PIECE_SIZE };
-    loop {
-        let planner = Planner::new(&program, &ties, piece_size);
-        let groups = Vec::from_iter(planner.groups.values());
-        let reaches = Vec::from_iter(groups.iter().map(|roots| planner.reach(roots)));
-        let (of_all, of_largest, without_copies) = work(&program, &reaches);
-        if groups.len() < 2 {
-            return Err(WholeReason::OnePiece);
-        }
-        if mode != SplitMode::Max && of_largest * 100 > without_copies * MAX_LARGEST_PERCENT {
-            return Err(WholeReason::OnePiece);
-        }
-        if mode == SplitMode::Max || of_all * 100 <= without_copies * MAX_GROWTH_PERCENT {
-            let piece = |(roots, reached): (&&Vec<_>, &Vec<_>)| planner.piece(roots, reached);
-            return Ok(Cut { pieces: groups.iter().zip(&reaches).map(piece).collect() });
-        }
-        if piece_size > without_copies {
-            return Err(WholeReason::TooManyCopies);
-        }
-        piece_size *= 4;
-    }
+    let plan = |piece_size| Planner::new(&program, &ties, piece_size);
+    let planner = if mode == SplitMode::Max {
+        plan(PIECE_SIZE / 16)?
+    } else {
+        sizing::smallest_pieces(PIECE_SIZE, MAX_GROWTH_PERCENT, |piece_size| {
+            let pieces = plan(piece_size)?;
+            Ok(Trial { work: pieces.work(), pieces, reason_for_few: WholeReason::OnePiece })
+        })?
+    };
+    Ok(Cut { pieces: planner.groups.values().map(|group| planner.piece(group)).collect() })
 }
 
-/// The instructions of all pieces, of the largest, and of the job. Only a large function counts more than once.
-fn work(program: &Program, reaches: &[Vec<Id>]) -> (u64, u64, u64) {
-    let (mut of_all, mut of_largest, mut without_copies) = (0, 0, 0);
-    let mut seen = HashSet::default();
-    for reached in reaches {
-        let mut of_piece = 0;
-        for &id in reached.iter().filter(|&&id| program.global(id).is_code()) {
-            let size = program.global(id).size;
-            let is_first = seen.insert(program.winner(id));
-            if is_first {
-                without_copies += size;
-            }
-            if is_first || size > LARGEST_INLINED {
-                of_piece += size;
-            }
-        }
-        of_all += of_piece;
-        of_largest = of_largest.max(of_piece);
-    }
-    (of_all, of_largest, without_copies)
+/// What one piece is made of.
+#[derive(Default)]
+struct Group {
+    /// The kernels and variables that it owns.
+    roots: Vec<Id>,
+    /// The roots, and then what they reach.
+    reached: Vec<Id>,
 }
 
-/// The kernels and variables that each piece owns.
-type Groups = BTreeMap<Place, Vec<Id>>;
+type Groups = BTreeMap<Place, Group>;
 
 fn group_roots(program: &Program, ties: &Ties, piece_size: u64) -> Groups {
     let mut file_sizes = vec![0; program.files.len()];
@@ -129,7 +103,10 @@ fn group_roots(program: &Program, ties: &Ties, piece_size: u64) -> Groups {
             }
             None => Place::Variables { file: id.file },
         };
-        groups.entry(place).or_default().push(id);
+        groups.entry(place).or_default().roots.push(id);
+    }
+    for group in groups.values_mut() {
+        group.reached = program.reach(&group.roots);
     }
     groups
 }
@@ -142,8 +119,8 @@ fn draw(program: &Program, id: Id) -> u64 {
 /// therefore optimise it as the whole link does.
 fn shared_variables(program: &Program, groups: &Groups) -> BTreeSet<Id> {
     let (mut shared, mut first_users) = (BTreeSet::new(), HashMap::default());
-    for (place, roots) in groups {
-        for id in program.reach(roots, |_| true) {
+    for (place, group) in groups {
+        for &id in &group.reached {
             if program.sharing(id) == Sharing::Protected {
                 let winner = program.winner(id);
                 if *first_users.entry(winner).or_insert(place) != place
@@ -167,31 +144,60 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(program: &'a Program<'a>, ties: &Ties, piece_size: u64) -> Self {
+    /// Fails if all is in one piece.
+    fn new(program: &'a Program<'a>, ties: &Ties, piece_size: u64) -> Result<Self, WholeReason> {
         let mut groups = group_roots(program, ties, piece_size);
         let shared = shared_variables(program, &groups);
         // None of these is tied, as all users of a tied variable are in one piece.
         for &id in shared.difference(&program.roots) {
-            groups.entry(Place::Variables { file: id.file }).or_default().push(id);
+            groups.entry(Place::Variables { file: id.file }).or_default().roots.push(id);
+        }
+        if groups.len() < 2 {
+            return Err(WholeReason::OnePiece);
+        }
+        // nvlink has to see all other definitions to compile a piece as the whole link would.
+        let is_only_declared = |id: &mut Id| {
+            program.global(*id).binding == Binding::Undefined
+                || shared.contains(id) && program.has_nothing_to_show(*id)
+        };
+        for (place, group) in &mut groups {
+            if matches!(place, Place::Variables { .. }) {
+                group.reached = program.reach(&group.roots);
+            }
+            group.reached.extract_if(group.roots.len().., is_only_declared).for_each(drop);
         }
         let layout = |&id: &Id| {
             let &Global { ref name, size, alignment, .. } = program.global(id);
             (name.clone(), Layout { size, alignment })
         };
         let layouts = Arc::new(shared.iter().map(layout).collect());
-        Self { program, groups, shared, layouts }
+        Ok(Self { program, groups, shared, layouts })
     }
 
-    /// The definitions that nvlink has to see to compile `roots` as the whole link would.
-    fn reach(&self, roots: &[Id]) -> Vec<Id> {
+    /// Only a large function counts more than once.
+    fn work(&self) -> Work {
         let program = self.program;
-        program.reach(roots, |id| {
-            let is_only_declared = self.shared.contains(&id) && program.has_nothing_to_show(id);
-            program.global(id).binding != Binding::Undefined && !is_only_declared
-        })
+        let mut work = Work { of_largest_piece: 0, of_all_pieces: 0, without_copies: 0 };
+        let mut seen = HashSet::default();
+        for group in self.groups.values() {
+            let mut of_piece = 0;
+            for &id in group.reached.iter().filter(|&&id| program.global(id).is_code()) {
+                let size = program.global(id).size;
+                let is_first = seen.insert(program.winner(id));
+                if is_first {
+                    work.without_copies += size;
+                }
+                if is_first || size > LARGEST_INLINED {
+                    of_piece += size;
+                }
+            }
+            work.of_all_pieces += of_piece;
+            work.of_largest_piece = work.of_largest_piece.max(of_piece);
+        }
+        work
     }
 
-    fn piece(&self, roots: &[Id], reached: &[Id]) -> Piece {
+    fn piece(&self, Group { roots, reached }: &Group) -> Piece {
         let program = self.program;
         let names = |ids: BTreeSet<Id>| {
             let names = ids.into_iter().map(|id| program.global(id).name.clone());

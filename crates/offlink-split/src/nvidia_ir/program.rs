@@ -85,7 +85,7 @@ impl<'a> Program<'a> {
         let mut program = Self { files, roots, live, symbols, exposed };
         program.resolve_symbols()?;
         program.roots = program.all().filter(|&id| program.is_root(id, host)).collect();
-        program.live = program.reach(&Vec::from_iter(program.roots.iter().copied()), |_| true);
+        program.live = program.reach(&Vec::from_iter(program.roots.iter().copied()));
         program.check_references()?;
         let uses = program.live.iter().flat_map(|&id| program.uses(id));
         program.exposed = uses
@@ -167,15 +167,15 @@ impl<'a> Program<'a> {
         })
     }
 
-    /// `roots` and all that they reach through what `is_followed` allows.
-    pub fn reach(&self, roots: &[Id], is_followed: impl Fn(Id) -> bool) -> Vec<Id> {
+    /// `roots` and all that they reach, in that order.
+    pub fn reach(&self, roots: &[Id]) -> Vec<Id> {
         let mut reached = roots.to_vec();
         let mut seen = HashSet::from_iter(roots.iter().copied());
         let mut next = 0;
         while let Some(&user) = reached.get(next) {
             next += 1;
             for (id, _) in self.uses(user) {
-                if is_followed(id) && seen.insert(id) {
+                if seen.insert(id) {
                     reached.push(id);
                 }
             }
