@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::ids::JobId;
 use crate::job::Job;
+use crate::options::DeviceOptions;
 use crate::recipe::Planner;
 use crate::user_options::{Effect, UserOption};
 
@@ -67,23 +68,7 @@ impl Request {
     /// Fails for a cause that takes no reading of the job's code.
     pub fn new(planner: &Planner, id: JobId, mode: SplitMode) -> Result<Self, WholeReason> {
         let (job, settings) = planner.jobs[id];
-        if mode == SplitMode::Off {
-            return Err(WholeReason::Off);
-        }
-        let because_of = |option: &OsStr| Err(WholeReason::Option(option.display().to_string()));
-        if let Some(option) = &settings.options.untranslated {
-            return because_of(option);
-        }
-        if job.is_for_cuda_debugger(&settings.options) {
-            return because_of("-G".as_ref());
-        }
-        let mut options =
-            PieceOptions { ptxas: settings.options.ptxas.clone(), ..Default::default() };
-        for option in settings.options.user_options() {
-            if !options.add_given(&option, job) {
-                return because_of(&option.text);
-            }
-        }
+        let mut options = PieceOptions::of_link(job, &settings.options)?;
         if !settings.libraries.is_empty() || !settings.other_files.is_empty() {
             return Err(WholeReason::DeviceLibrary);
         }
@@ -118,6 +103,24 @@ impl Request {
 }
 
 impl PieceOptions {
+    /// Fails for an option that only the whole link can obey.
+    fn of_link(job: &Job, given: &DeviceOptions) -> Result<Self, WholeReason> {
+        let because_of = |option: &OsStr| Err(WholeReason::Option(option.display().to_string()));
+        if let Some(option) = &given.untranslated {
+            return because_of(option);
+        }
+        if job.is_for_cuda_debugger(given) {
+            return because_of("-G".as_ref());
+        }
+        let mut options = Self { ptxas: given.ptxas.clone(), ..Self::default() };
+        for option in given.user_options() {
+            if !options.add_given(&option, job) {
+                return because_of(&option.text);
+            }
+        }
+        Ok(options)
+    }
+
     /// Reads each file's options. nvlink refuses files that differ in any other, and a piece may not see both.
     fn add_recorded(&mut self, files: &[(&str, &[u8])]) -> Result<(), WholeReason> {
         let mut first: Option<(&str, Vec<&[u8]>)> = None;

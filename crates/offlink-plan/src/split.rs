@@ -35,7 +35,7 @@ pub fn request<'link>(
     mode: SplitMode,
 ) -> Result<Request<'link>, WholeReason> {
     let ((job, settings), environment) = (planner.jobs[id], &planner.environment);
-    check_may_cut(job, settings, environment, mode)?;
+    check_may_cut(job, settings, environment)?;
     let _span = tracing::info_span!("hash images").entered();
     let family = job.target.triple.family();
     let is_small = job.size() < SMALLEST_CUT && (mode == SplitMode::Auto || job.inputs.len() < 2);
@@ -90,11 +90,7 @@ fn check_may_cut(
     job: &Job,
     settings: &JobSettings,
     environment: &Environment,
-    mode: SplitMode,
 ) -> Result<(), WholeReason> {
-    if mode == SplitMode::Off {
-        return Err(WholeReason::Off);
-    }
     if let Some(input) = job.inputs.iter().find(|input| input.image.content() != Content::Bitcode) {
         return Err(WholeReason::MachineCode(input.source.name().into()));
     }

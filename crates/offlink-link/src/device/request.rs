@@ -12,6 +12,9 @@ pub enum Request<'link> {
 impl<'link> Request<'link> {
     /// Fails for a cause that takes no reading of the job's code.
     pub fn new(planner: &Planner<'link>, id: JobId, mode: SplitMode) -> Result<Self, WholeReason> {
+        if mode == SplitMode::Off {
+            return Err(WholeReason::Off);
+        }
         let (job, settings) = planner.jobs[id];
         if job.uses_nvidia_lto(&settings.options) {
             nvidia_ir::Request::new(planner, id, mode).map(Self::NvidiaIr)
