@@ -182,19 +182,28 @@ impl DeviceLink<'_> {
         let mut files = read(made.files).map_err(Failure::Run)?.into_iter();
         let file = files.next().unwrap_or_default();
         let fatbins = fatbins_of(plan, id).map(|(place, _)| place).zip(&mut files).collect();
-        let mut warnings = made.warnings;
-        if let Strategy::Cut(cut) = strategy {
-            splitting::check_contract(cut, files.as_slice())?;
-        }
-        if strategy.is_cut() {
-            let doubts = if let Strategy::Cut(cut) = strategy { cut.doubts } else { Doubts::ALL };
-            warnings = warnings::of_whole_job(&warnings, doubts).map_err(Failure::Warning)?;
-        }
-        let images = self.images_in(id, file).map_err(Failure::Image)?;
-        verify::job(self.job(id), &images).map_err(Failure::Image)?;
-        if let Strategy::CutIr(..) = strategy {
-            splitting::check_stacks(&images)?;
-        }
+        let of_whole_job =
+            |doubts| warnings::of_whole_job(&made.warnings, doubts).map_err(Failure::Warning);
+        let checked_images = || {
+            let images = self.images_in(id, file).map_err(Failure::Image)?;
+            verify::job(self.job(id), &images).map_err(Failure::Image)?;
+            Ok::<_, Failure>(images)
+        };
+        let (warnings, images) = match strategy {
+            Strategy::Cut(cut) => {
+                splitting::check_contract(cut, files.as_slice())?;
+                (of_whole_job(cut.doubts)?, checked_images()?)
+            }
+            Strategy::CutIr(..) => {
+                let warnings = of_whole_job(Doubts::ALL)?;
+                let images = checked_images()?;
+                splitting::check_stacks(&images)?;
+                (warnings, images)
+            }
+            Strategy::Whole | Strategy::Outline | Strategy::Linked(_) => {
+                (made.warnings, checked_images()?)
+            }
+        };
         Ok(LinkedJob { file, images, fatbins, warnings })
     }
 
