@@ -229,7 +229,11 @@ fn the_toolkit_is_that_of_the_objects_or_of_the_runtime() {
             assert_eq!(link(format!("{}:{}", bin(other), bin(own)), ""), expected);
         }
         if own < other {
-            assert!(link(bin(other), "").1.contains("the objects are from CUDA 12.4"));
+            sandbox.nvcc("ir", "__device__ int one() { return 1; }", ONLY_IR);
+            for more in ["", "ir.o"] {
+                let messages = link(bin(other), more).1;
+                assert_eq!(messages.matches("the objects are from CUDA 12.4").count(), 1);
+            }
         }
         sandbox.nvcc("twice", TWICE, ONLY_IR);
         let runtime = format!("-L{:?} -lcudart", toolchains::cuda(own).join("lib64"));

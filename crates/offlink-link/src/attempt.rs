@@ -54,22 +54,20 @@ pub fn attempt(link: &Link, inputs: &mut Inputs, corrections: &Corrections) -> R
     confirm(link, inputs, corrections, &prediction, &linked, host_link, check)
 }
 
-/// Where an object has only LTO IR, it takes a job's tools to learn what else the job needs.
+/// Where an object has only LTO IR, it takes a job's tools to learn what else the job needs, and
+/// that may be another such object.
 fn select<'link>(
     link: &Link,
     inputs: &'link Inputs,
     device_inputs: &'link DeviceInputs,
     corrections: &Corrections,
 ) -> std::result::Result<Selection<'link>, Rejected> {
-    let selection = Selection::new(link, inputs, device_inputs, corrections)?;
-    if !selection.jobs.iter().flat_map(|job| &job.inputs).any(scan::lacks_symbols) {
-        return Ok(selection);
+    loop {
+        let selection = Selection::new(link, inputs, device_inputs, corrections)?;
+        if !scan::give_symbols(link, &selection, device_inputs) {
+            return Ok(selection);
+        }
     }
-    // If this fails, so does the plan that is run.
-    if let Ok(device) = DeviceLink::plan(link, &selection, device_inputs) {
-        scan::give_symbols(&device);
-    }
-    Selection::new(link, inputs, device_inputs, corrections)
 }
 
 fn link_devices(

@@ -1,6 +1,6 @@
 //! What stays the same throughout a link.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -70,6 +70,8 @@ pub(crate) struct Link<'a> {
     pub output: PendingOutput<'a>,
     pub recorder: Recorder,
     pub scans: Scans,
+    /// Each attempt finds its tools anew.
+    pub has_warned_of_toolkit: Cell<bool>,
     program: &'a Path,
     /// The output, or what the driver makes of it if it is a temporary file.
     subject: PathBuf,
@@ -93,6 +95,7 @@ impl<'a> Link<'a> {
             output: PendingOutput::new(line.output()),
             recorder: Recorder::default(),
             scans: Scans::default(),
+            has_warned_of_toolkit: Cell::new(false),
             purpose,
             options,
             line,

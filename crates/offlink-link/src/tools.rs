@@ -81,6 +81,7 @@ fn find_in_cuda(link: &Link, tool: Tool, label: &str, origin: &CudaOrigin) -> Re
         .map_err(|problem| missing(tool, label, None, &problem))?;
     if tool == Tool::Nvlink
         && let Some((release, wanted)) = found.other_release.zip(origin.release)
+        && !link.has_warned_of_toolkit.replace(true)
     {
         link.console.warning(format!(
             "the objects are from CUDA {wanted}, but no such toolkit was found, and {} is from CUDA {release}; \
@@ -113,10 +114,15 @@ pub fn cuda_library_directory(command_line: &CommandLine) -> Result<Option<PathB
     Ok(root.and_then(|root| nvcc::library_directory(&root)))
 }
 
+/// The nvlink that does LTO.
+pub fn nvlink(link: &Link, origin: &CudaOrigin) -> Result<PathBuf> {
+    let found = link.toolchain()?.find_in_cuda(Tool::Nvlink, origin);
+    Ok(found.map_err(|problem| missing(Tool::Nvlink, "LTO", None, &problem))?.path)
+}
+
 /// The directory of the optimiser that belongs to nvlink, which may be a link into its toolkit.
 pub fn nvvm_directory(link: &Link, origin: &CudaOrigin) -> Result<Option<PathBuf>> {
-    let nvlink = link.toolchain()?.find_in_cuda(Tool::Nvlink, origin);
-    let nvlink = nvlink.map_err(|problem| missing(Tool::Nvlink, "LTO", None, &problem))?.path;
+    let nvlink = nvlink(link, origin)?;
     let mut directories = [nvlink.canonicalize().unwrap_or_default(), nvlink]
         .into_iter()
         .filter_map(|nvlink| Some(nvlink.parent()?.with_file_name("nvvm")));

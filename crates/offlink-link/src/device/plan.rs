@@ -103,25 +103,32 @@ impl<'a> DeviceLink<'a> {
     }
 
     pub(super) fn runner<'b>(&'b self, steps: &'b Steps) -> Run<'b> {
-        let link = self.link;
-        Run {
-            steps,
-            tools: &self.tools,
-            directory: &link.directory,
-            cache: link.cache(),
-            jobs: link.settings.jobs,
-            launcher: link.settings.launcher.as_ref(),
-            verbose: link.options.verbose,
-            show_progress: !link.options.verbose && !link.settings.is_logging,
-            release_memory: release_pages,
-            check_output,
-            kernels_in: record::kernels::in_file,
-            readable: names::readable,
-        }
+        runner(self.link, &self.tools, steps)
     }
 }
 
-fn planner<'a>(
+pub(super) fn runner<'a>(
+    link: &'a Link,
+    tools: &'a HashMap<Tool, PathBuf>,
+    steps: &'a Steps,
+) -> Run<'a> {
+    Run {
+        steps,
+        tools,
+        directory: &link.directory,
+        cache: link.cache(),
+        jobs: link.settings.jobs,
+        launcher: link.settings.launcher.as_ref(),
+        verbose: link.options.verbose,
+        show_progress: !link.options.verbose && !link.settings.is_logging,
+        release_memory: release_pages,
+        check_output,
+        kernels_in: record::kernels::in_file,
+        readable: names::readable,
+    }
+}
+
+pub(super) fn planner<'a>(
     link: &Link,
     selection: &'a Selection,
     device_inputs: &'a DeviceInputs,

@@ -17,7 +17,7 @@ use crate::device::fallback::Failure;
 use crate::device::guard::{catching_panics, guarded};
 use crate::device::plan::DeviceLink;
 use crate::device::request::Request;
-use crate::device::scan;
+use crate::device::scan::Scanner;
 use crate::names::readable;
 
 /// Stands in the cache for the image of a job that was linked whole, followed by the reason. That link reads
@@ -89,7 +89,9 @@ fn cut(device: &DeviceLink, job: JobId) -> Result<Strategy, WholeReason> {
             split::cut(request, memo.as_ref().map(|memo| memo as &dyn Memo)).map(Strategy::Cut)
         }
         Request::NvidiaIr(request) => {
-            let cut = request.cut(&scan::summaries(device, job, &request.files)?)?;
+            let DeviceLink { link, planner, tools, .. } = device;
+            let scanner = Scanner { link, planner, tools, job };
+            let cut = request.cut(&scanner.summaries(&request.files)?)?;
             Ok(Strategy::CutIr(request.clone(), cut))
         }
     })
