@@ -41,7 +41,9 @@ pub(crate) fn required_targets(
     requested: Requested,
 ) -> IndexSet<RequiredTarget> {
     let mut required = targets_of_sources(sources, requested.for_members);
-    let is_cuda = |required: &RequiredTarget| required.kind == OffloadKind::Cuda;
+    let is_cuda = |required: &RequiredTarget| {
+        required.kind == OffloadKind::Cuda && required.target.triple.family() == Family::Nvptx
+    };
     if requested.for_cuda.is_empty() || !required.iter().any(is_cuda) {
         return required;
     }

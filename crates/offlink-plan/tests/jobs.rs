@@ -58,6 +58,15 @@ fn members_start_jobs_only_when_asked_or_alone() {
 }
 
 #[test]
+fn architectures_for_cuda_leave_other_triples_alone() {
+    let amd = Target::parse("amdgcn", "gfx90a").unwrap();
+    let code = DeviceCode::of_image(Image::new(Some(OffloadKind::Cuda), amd, b".version 8.0"));
+    let sources = [Source { origin: &Origin::file("odd"), code: &code, role: Role::Named }];
+    let requested = Requested { for_members: &[], for_cuda: &["sm_80".into()] };
+    assert_eq!(describe(&plan_jobs(&sources, requested, &|_| Vec::new()).unwrap()), "gfx90a: odd");
+}
+
+#[test]
 fn only_strong_references_take_members() {
     let main = source("main", Role::Named, &["gfx90a"], ".extern .func a(); .weak .func b() {}");
     let member = |name, text| source(name, Role::Available, &["gfx90a"], text);
