@@ -234,6 +234,21 @@ fn a_device_link_serves_any_linker_and_is_not_done_again() {
     sandbox.ok("offlink device-link -o none.o main.o");
     sandbox.ok("ld -r none.o -o joined.o");
     sandbox.run("offlink device-link k.o").fails_with(&["needs -o"]);
+    // As `*.o` has it, the second time.
+    sandbox
+        .run("offlink device-link -o device.o team.o lib.a ./device.o")
+        .fails_with(&["./device.o is both an input and the output"]);
+}
+
+#[test]
+fn a_line_too_long_for_the_kernel_is_handed_over_without_offlinks_options() {
+    let sandbox = with_linkers(22);
+    main_calling(&sandbox, &[]);
+    sandbox.write("long.rsp", format!("-L{}\n", "x".repeat(200)).repeat(40_000));
+    let link = "./as/ld.lld -r @long.rsp --offlink-cache=off -o joined.o";
+    sandbox.ok(&format!("{link} main.o"));
+    assert!(sandbox.ok("llvm-nm joined.o").contains("T main"));
+    sandbox.run(&format!("{link} absent.o")).fails_with(&["absent.o"]);
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! offlink under the name of a linker, for link drivers that know nothing of offloading.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use offlink_args::{CommandLine, Meaning, response};
 use offlink_link::collect2;
-use offlink_link::diagnostic::Result;
+use offlink_link::diagnostic::{Diagnostic, Result};
 use offlink_link::{Outcome, Purpose, correct_hooks, find_real_linker, has_device_code};
-use offlink_run::{Error, real_linker};
+use offlink_run::{Capture, Error, Invocation, WorkDirectory, real_linker, signals};
 
 use crate::{link, nvcc, settings};
 
@@ -45,16 +46,28 @@ pub fn run(program: &Path, words: Vec<OsString>) -> Result<()> {
         && !is_final
         && line.host.has(Meaning::CollectGarbage)
         && has_device_code(&line, &settings)?;
-    let words = match (line.has_wrapper_options, has_read_a_stream) {
+    let mut words = match (line.has_wrapper_options, has_read_a_stream) {
         (true, _) => line.host.arguments,
         (_, true) => expanded,
         _ => words,
     };
+    words.extend(would_lose_kernels.then(|| "--no-gc-sections".into()));
+    hand_over(program, linker, words)
+}
+
+/// Becomes `linker`, or runs it if `words` need a response file, which somebody has to remove.
+fn hand_over(program: &Path, linker: PathBuf, words: Vec<OsString>) -> Result<()> {
     let mut command = Command::new(&linker);
-    command.args(words).args(would_lose_kernels.then_some("--no-gc-sections"));
+    command.args(&words);
     if collect2::is(program) {
         collect2::skip_folder_of(program, &mut command);
     }
     let error = real_linker::mark(&mut command, &linker).exec();
-    Err(Error::io("cannot run", linker)(error).into())
+    if error.kind() != ErrorKind::ArgumentListTooLong {
+        return Err(Error::io("cannot run", linker)(error).into());
+    }
+    signals::watch()?;
+    let directory = WorkDirectory::temporary(None);
+    let finished = Invocation::new(linker, words).run("linker", Capture::Nothing, &directory)?;
+    if finished.status.success() { Ok(()) } else { Err(Diagnostic::already_reported()) }
 }

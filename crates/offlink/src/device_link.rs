@@ -1,6 +1,7 @@
 //! `offlink device-link`: the device link alone, for a host link that offlink does not see.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use offlink_args::{CommandLine, InputName, LinkerLine, Meaning, NvccLine, NvccPhase, response};
@@ -113,12 +114,19 @@ fn is_source(path: &Path) -> bool {
     path.extension().is_some_and(|own| SOURCES.iter().any(|known| own == *known))
 }
 
-/// No linker runs that would miss a file. A library of `-l` may be the system's, and nvcc lets it pass.
+/// No linker runs that would miss a file, or refuse to overwrite one. A library of `-l` may be the
+/// system's, and nvcc lets it pass.
 fn check_files(line: &LinkerLine) -> Result<()> {
+    let inode = |path: &Path| path.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
+    let output = inode(line.output()).ok();
     for input in line.inputs() {
-        if let InputName::Path(path) = &input.name {
-            let path = Path::new(path);
-            path.metadata().map_err(offlink_run::Error::io("cannot read", path))?;
+        let InputName::Path(path) = &input.name else { continue };
+        let path = Path::new(path);
+        let input = inode(path).map_err(offlink_run::Error::io("cannot read", path))?;
+        // An earlier output says that the device code is linked, so the new one would have none.
+        if Some(input) == output {
+            let message = format!("{} is both an input and the output", path.display());
+            return Err(Diagnostic::new(message).help("leave it out of the inputs"));
         }
     }
     Ok(())
