@@ -44,3 +44,4 @@ mod stand_ins;
 mod support;
 mod targets;
 mod toolchain;
+mod twins;

@@ -34,6 +34,8 @@ pub enum Error {
     BadKernelMetadata(String),
     #[error("no stand-in can be made for a function: {0}")]
     NoStandIn(&'static str),
+    #[error("a kernel cannot be copied: {0}")]
+    NoTwin(&'static str),
 
     #[error("the archive is damaged or cut short ({problem} at offset {offset})")]
     BadArchive { problem: &'static str, offset: usize },

@@ -1,7 +1,7 @@
 //! What offlink does to the output of a step. The cache has it as the tool wrote it.
 
 use bstr::ByteSlice;
-use offlink_formats::elf::{FillError, Placeholders};
+use offlink_formats::elf::{FillError, Placeholders, Twin, with_twins};
 use offlink_formats::{HostInfo, Sm, fatbin, ptx, source_stamps, stand_in};
 use offlink_split::nvidia_ir::{Mismatch, PieceEdit};
 
@@ -17,10 +17,15 @@ pub enum Finish {
     /// It is the cubin of such PTX, and gets its real names.
     Cubin(Placeholders),
     /// It is any other object, and gets its real names.
-    Object(Placeholders),
-    /// The same for one with stand-ins for these functions, which become weak.
-    Calling(Placeholders, Vec<&'static [u8]>),
-    /// The same for one with a probe, which it loses.
+    Object {
+        /// Those names.
+        names: Placeholders,
+        /// The functions that it has stand-ins for, which become weak.
+        stood_in: Vec<&'static [u8]>,
+        /// The kernels that are added to it.
+        twins: Vec<Twin>,
+    },
+    /// It is an object with a probe, which it loses. It gets its real names too.
     Probed(Placeholders),
     /// It is such an object, and becomes the bitcode by which a stand-in is tried.
     Trial,
@@ -48,9 +53,6 @@ impl Finish {
         match self {
             Self::WholePtx => Ok(ptx::with_sorted_variables(output)),
             Self::Ptx(_) => Ok(source_stamps::pin(&ptx::with_sorted_variables(output))),
-            Self::Calling(names, functions) => {
-                Ok(names.fill_object(&stand_in::giving_way(output, functions)?)?)
-            }
             Self::Probed(names) => Ok(names.fill_object(&stand_in::without_probe(output)?)?),
             Self::Trial => Ok(stand_in::trial(output)?),
             Self::StandIn => Ok(stand_in::approved(output)?),
@@ -58,7 +60,16 @@ impl Finish {
             Self::IrPtx(edit) => {
                 Ok(source_stamps::pin(&ptx::with_sorted_variables(&edit.apply(output)?)))
             }
-            Self::Object(names) => Ok(names.fill_object(output)?),
+            Self::Object { names, stood_in, twins } => {
+                let mut object = names.fill_object(output)?;
+                if !stood_in.is_empty() {
+                    object = stand_in::giving_way(&object, stood_in)?;
+                }
+                if !twins.is_empty() {
+                    object = with_twins(&object, twins)?;
+                }
+                Ok(object)
+            }
             Self::Cubin(names) => {
                 let mut cubin = names.fill_object(output)?;
                 source_stamps::clear(&mut cubin)?;
@@ -72,8 +83,7 @@ impl Finish {
         match self {
             Self::Ptx(names)
             | Self::Cubin(names)
-            | Self::Object(names)
-            | Self::Calling(names, _)
+            | Self::Object { names, .. }
             | Self::Probed(names) => names.fill_text(messages),
             Self::WholePtx | Self::IrPtx(_) | Self::WithHostInfo(..) => messages.into(),
             // A remark would be about code that is not the user's.

@@ -56,11 +56,17 @@ pub fn request<'link>(
         has_partitions: family == Family::Amdgpu && settings.options.partitions.is_some(),
         // A cubin for a debugger has the names in the midst of its debug information.
         allows_placeholders: family != Family::Nvptx || !is_for_debugging(job, &settings.options),
+        allows_twins: family == Family::Amdgpu && !asks_for_remarks(settings),
         registered: planner.registered.iter().copied().collect(),
         droppable: planner.droppable.clone(),
         in_archives,
     };
     Ok(Request { inputs: inputs(job), settings })
+}
+
+/// Remarks are made only of what is compiled.
+fn asks_for_remarks(settings: &JobSettings) -> bool {
+    settings.options.user_options().any(|option| option.text.as_bytes().contains_str("remarks"))
 }
 
 fn inputs<'link>(job: &'link Job) -> Vec<Input<'link>> {

@@ -39,9 +39,10 @@ mod roots;
 mod sizing;
 mod slices;
 mod stand_ins;
+mod twins;
 mod unused;
 
-use offlink_formats::elf::Placeholders;
+use offlink_formats::elf::{Placeholders, Twin};
 use rayon::prelude::*;
 
 pub use self::bitcode::{Memo, SliceFile};
@@ -76,6 +77,8 @@ pub struct Piece<Slice = SliceFile> {
     pub probed: Option<&'static [u8]>,
     /// The positions of the pieces whose stand-ins it needs. They come before it.
     pub stand_ins: Vec<usize>,
+    /// The kernels that are added to its object as copies of its own.
+    pub twins: Vec<Twin>,
 }
 
 impl Default for Piece {
@@ -90,6 +93,7 @@ impl Default for Piece {
             is_optional: false,
             probed: None,
             stand_ins: Vec::new(),
+            twins: Vec::new(),
         }
     }
 }

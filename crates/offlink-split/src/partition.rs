@@ -18,6 +18,7 @@ use crate::request::{Settings, SplitMode};
 use crate::roots::{self, Unit};
 use crate::sizing::{self, Trial};
 use crate::slices::{self, SlicePlan};
+use crate::twins;
 use crate::unused::{self, UnusedKernel};
 use crate::{Piece, group_memory, hazards, literals, stand_ins};
 
@@ -57,6 +58,7 @@ impl<Slice> Partition<Slice> {
                 is_optional,
                 probed,
                 stand_ins,
+                twins,
             } = piece;
             let slices = slices.into_iter().map(|(id, slice)| (id, convert(id, slice))).collect();
             pieces.push(Piece {
@@ -68,6 +70,7 @@ impl<Slice> Partition<Slice> {
                 is_optional,
                 probed,
                 stand_ins,
+                twins,
             });
         }
         let Self { hidden, contract, doubts, one_piece_because, unused_kernels, .. } = self;
@@ -106,10 +109,17 @@ pub fn partition(
     group_memory::check(&program)?;
 
     let costs = Costs::new(&program);
-    let units = roots::units(&program, costs);
+    let mut originals = twins::find(&program, &copies);
+    let mut units = roots::units(&program, costs, &originals);
+    let mut has_placeholders = settings.allows_placeholders;
     let (assignment, one_piece_because) = match assign(&program, &copies, &units, costs) {
         Ok(assignment) => (assignment, None),
         Err(reason) => {
+            if gains_from_partitions(settings, &units, costs) {
+                has_placeholders = false;
+                originals.clear();
+                units = roots::units(&program, costs, &originals);
+            }
             let all = Group::of(units.iter().collect());
             (Assignment::of_one_piece(&program, &copies, all), Some(reason))
         }
@@ -117,8 +127,6 @@ pub fn partition(
     if assignment.pieces.is_empty() {
         return Err(WholeReason::Small);
     }
-    let has_placeholders = settings.allows_placeholders
-        && (one_piece_because.is_none() || !gains_from_partitions(settings, &units, costs));
 
     let shared_names = edit::shared_names(&program, &assignment);
     let editor_of = |index: usize| Editor {
@@ -139,9 +147,14 @@ pub fn partition(
         let probed = assigned.probed.map(|id| graph[id].name);
         let borrowed = assigned.contents.borrowed.keys();
         let stand_ins = borrowed.filter_map(|&id| Some(assignment.probed_piece(id)?.0)).collect();
-        Piece { name, home, slices, placeholders, has_code, is_optional, probed, stand_ins }
+        let twins = Vec::new();
+        Piece { name, home, slices, placeholders, has_code, is_optional, probed, stand_ins, twins }
     };
     let mut pieces: Vec<_> = (0..assignment.pieces.len()).into_par_iter().map(piece).collect();
+    for (&id, &original) in &originals {
+        let owner = assignment.owner(original).expect("each kernel has a piece");
+        pieces[owner.0].twins.push(twins::describe(graph, id, original));
+    }
     make_names_unique(&mut pieces);
     let hides_values = (0..assignment.pieces.len()).any(|index| editor_of(index).hides_values());
     let strands_group_memory = group_memory::may_be_stranded(&program);
@@ -174,7 +187,7 @@ fn assign(
 }
 
 /// Whether lld can compile a job's only piece on several threads. It then writes the image itself, so no
-/// placeholder can be filled in.
+/// placeholder can be filled in, and no twin added.
 fn gains_from_partitions(settings: &Settings, units: &[Unit], costs: Costs) -> bool {
     let loads = || units.iter().map(|unit| unit.load.own);
     let (work, largest) = (loads().sum::<u64>(), loads().max().unwrap_or(0));

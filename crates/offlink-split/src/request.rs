@@ -83,6 +83,8 @@ pub struct Settings<'link> {
     pub has_partitions: bool,
     /// Whether names can be changed in the objects once they are compiled.
     pub allows_placeholders: bool,
+    /// Whether a kernel can be copied in them, in place of compiling an equal one.
+    pub allows_twins: bool,
     /// The names that the program will look up in the image.
     pub registered: BTreeSet<&'link [u8]>,
     /// The kernels that it cannot launch.

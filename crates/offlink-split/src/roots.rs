@@ -7,6 +7,7 @@ use crate::graph::{GlobalId, ModuleId};
 use crate::names::{is_volatile, stable_hash, without_volatile_parts};
 use crate::openmp;
 use crate::program::Program;
+use crate::twins::Originals;
 
 /// Roots that stay together.
 pub(crate) struct Unit {
@@ -23,15 +24,15 @@ pub(crate) struct Unit {
     pub load: Load,
 }
 
-/// The units, in link order.
-pub(crate) fn units(program: &Program, costs: Costs) -> Vec<Unit> {
+/// The units, in link order. `twins` are in none.
+pub(crate) fn units(program: &Program, costs: Costs, twins: &Originals) -> Vec<Unit> {
     let graph = program.graph;
     let mut units = Vec::new();
     // What neither name nor size tells apart is numbered.
     let mut repeats: HashMap<(usize, u64), usize> = HashMap::default();
     for module in graph.module_ids() {
         let source = stable_hash(&[&graph[module].source_name]);
-        let sets = sets_of_roots(program, module);
+        let sets = sets_of_roots(program, module, twins);
         let stable_names =
             Vec::from_iter(sets.iter().map(|(name, _)| without_volatile_parts(name)));
         let mut namesakes: HashMap<&[u8], usize> = HashMap::default();
@@ -85,9 +86,14 @@ fn size_of_region(program: &Program, roots: &[GlobalId]) -> u64 {
 }
 
 /// Each function that `module` exports, by its name, and last its data, with no name.
-fn sets_of_roots(program: &Program, module: ModuleId) -> Vec<(&'static [u8], Vec<GlobalId>)> {
+fn sets_of_roots(
+    program: &Program,
+    module: ModuleId,
+    twins: &Originals,
+) -> Vec<(&'static [u8], Vec<GlobalId>)> {
     let graph = program.graph;
-    let roots = graph.globals_of(module).filter(|&id| program.is_root(id));
+    let roots =
+        graph.globals_of(module).filter(|&id| program.is_root(id) && !twins.contains_key(&id));
     let (functions, variables): (Vec<_>, Vec<_>) =
         roots.partition(|&id| graph[id].is_code() && !graph[id].name.is_empty());
     let mut sets = Vec::from_iter(functions.into_iter().map(|id| (graph[id].name, vec![id])));

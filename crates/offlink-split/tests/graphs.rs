@@ -47,6 +47,7 @@ fn outcome(input: &'static str) -> String {
         is_small: false,
         has_partitions: false,
         allows_placeholders: false,
+        allows_twins: case.allows_twins,
         registered: case.registered,
         droppable: case.droppable,
         in_archives: case.in_archives,
@@ -104,5 +105,6 @@ fn describe(graph: &Graph, piece: &Piece<SlicePlan>) -> String {
         modules.push(module);
     }
     modules.extend(piece.stand_ins.iter().map(|position| format!("stand-in-{position}")));
+    modules.extend(piece.twins.iter().map(|twin| format!("{}={}", twin.name, twin.original)));
     modules.join(" ") + if piece.is_optional { " if needed\n" } else { "\n" }
 }

@@ -79,12 +79,29 @@ impl Source<'_> {
             uses.add_value(scope.value(value), how, scope)?;
         }
         node.uses = uses.take();
-        // A strong definition has no copies to be compared with, and a kernel is never copied.
-        if global.linkage() != Linkage::External && !global.is_kernel() {
+        let may_have_equals = match scope.function {
+            // Debug information would tell two kernels apart.
+            Some(body) if global.is_kernel() => !self.is_described(body)?,
+            // A strong definition has no copies.
+            _ => global.linkage() != Linkage::External,
+        };
+        if may_have_equals {
             let section = self.module.section_of(global);
             node.fingerprint = Fingerprinter::describe(global, section, named_value, scope)?;
         }
         Ok(node)
+    }
+
+    fn is_described(&self, body: &Function) -> Result<bool> {
+        // A record for the function itself has only pairs of a kind and a node.
+        for record in body.attachments.iter().filter(|record| record.len() % 2 == 0) {
+            for &[kind, _] in record.as_chunks().0 {
+                if self.tables.attachment_kind(kind)? == b"dbg" {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn is_dead_end(&self, global: &Global, body: &Function) -> Result<bool> {

@@ -1,8 +1,10 @@
 //! A thin view over the `object` crate for the ELF files that offlink reads: 64-bit, little-endian.
 
 mod edit;
+mod metadata_note;
 mod placeholders;
 mod pointers;
+mod twins;
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
@@ -11,6 +13,7 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
 pub use self::edit::{EditedSection, Editor, lay_out};
 pub use self::placeholders::{FillError, Placeholders};
 pub(crate) use self::pointers::Pointers;
+pub use self::twins::{Twin, with_twins};
 use crate::Result;
 
 /// From here on, the number of a section has a special meaning.

@@ -11,11 +11,9 @@ use object::elf::{self, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader};
 use rmpv::Value;
 
-use super::{Elf, Section};
-use crate::kernels::{MAX_METADATA_DEPTH, NT_AMDGPU_METADATA, damaged};
+use super::{Elf, Section, metadata_note};
 
 const PREFIX: &str = "70771145";
-const NOTE_ALIGNMENT: usize = 4;
 
 /// Why an object cannot be given its real names.
 #[derive(Debug, thiserror::Error)]
@@ -138,29 +136,8 @@ impl Placeholders {
 
     /// `None` unless `section` has AMD's metadata.
     fn filled_notes(&self, file: &Elf, section: &Section) -> Result<Option<Vec<u8>>> {
-        let Some(notes) = section.notes(LE, file.data)? else { return Ok(None) };
-        if file.machine() != elf::EM_AMDGPU {
-            return Ok(None);
-        }
-        let mut filled = Vec::new();
-        for note in notes {
-            let note = note?;
-            let mut contents = note.desc().to_vec();
-            if note.n_type(LE).0 == NT_AMDGPU_METADATA {
-                let mut metadata =
-                    rmpv::decode::read_value_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH)
-                        .map_err(damaged)?;
-                self.fill_value(&mut metadata);
-                contents.clear();
-                rmpv::encode::write_value(&mut contents, &metadata).map_err(damaged)?;
-            }
-            let header = [note.n_namesz(LE), contents.len() as u32, note.n_type(LE).0];
-            for part in [header.map(u32::to_le_bytes).as_flattened(), note.name_bytes(), &contents]
-            {
-                filled.extend_from_slice(part);
-                filled.resize(filled.len().next_multiple_of(NOTE_ALIGNMENT), 0);
-            }
-        }
+        let fill = |metadata: &mut Value| self.fill_value(metadata);
+        let Some(filled) = metadata_note::edited(file, section, fill)? else { return Ok(None) };
         if filled.len() as u64 > section.sh_size(LE) || self.find(&filled).next().is_some() {
             return Err(FillError::InData);
         }

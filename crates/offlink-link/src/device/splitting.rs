@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use offlink_files::keep;
-use offlink_formats::Image;
+use offlink_formats::{Image, Target};
 use offlink_plan::split::{self, Cut, Memo, WholeReason};
 use offlink_plan::{JobId, Strategy};
 use offlink_run::{Cache, Key, KeyField, UsedEntries};
@@ -118,9 +118,22 @@ pub fn strategies(device: &DeviceLink, shortcuts: &Shortcuts) -> Vec<(Strategy, 
         } else if let Some(count) = cut.as_ref().ok().and_then(Strategy::piece_count) {
             tracing::info!("{target}: cut into {count} pieces");
         }
+        if let Ok(Strategy::Cut(cut)) = &cut {
+            log_savings(target, cut);
+        }
         (cut.unwrap_or(Strategy::Whole), reason)
     };
     device.planner.jobs.keys().map(strategy).collect()
+}
+
+fn log_savings(target: &Target, cut: &Cut) {
+    if !cut.unused_kernels.is_empty() {
+        tracing::info!("{target}: unused kernels: {}", cut.unused_kernels.len());
+    }
+    let twins: usize = cut.pieces.iter().map(|piece| piece.twins.len()).sum();
+    if twins > 0 {
+        tracing::info!("{target}: kernels copied from equal ones: {twins}");
+    }
 }
 
 /// Checks that the `objects` of the pieces came out as planned. A job whose only piece is compiled straight

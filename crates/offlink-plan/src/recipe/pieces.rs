@@ -23,6 +23,7 @@ pub(super) fn link(
 ) -> Result<(Vec<WorkFileId>, WorkFileId), Error> {
     if let [piece] = &cut.pieces[..]
         && piece.placeholders.is_empty()
+        && piece.twins.is_empty()
         && builder.family() == Family::Amdgpu
     {
         let slices = add_slices(builder, piece);
@@ -121,8 +122,7 @@ fn compile(
             Tool::NvlinkWrapper => Finish::Ptx(names),
             Tool::Ptxas => Finish::Cubin(names),
             _ if piece.probed.is_some() => Finish::Probed(names),
-            _ if !stood_in.is_empty() => Finish::Calling(names, stood_in.into()),
-            _ => Finish::Object(names),
+            _ => Finish::Object { names, stood_in: stood_in.into(), twins: piece.twins.clone() },
         };
         builder.steps.files[step.output].contents = Contents::Produced(Some(finish));
     }

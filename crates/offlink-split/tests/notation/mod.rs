@@ -12,6 +12,7 @@ pub struct Case {
     pub mode: SplitMode,
     pub optimises: bool,
     pub only_count: bool,
+    pub allows_twins: bool,
     pub in_archives: BTreeSet<&'static [u8]>,
     pub registered: BTreeSet<&'static [u8]>,
     pub droppable: Droppable,
@@ -25,6 +26,7 @@ pub fn parse(text: &'static str) -> Case {
         mode: SplitMode::Max,
         optimises: true,
         only_count: false,
+        allows_twins: false,
         in_archives: BTreeSet::new(),
         registered: BTreeSet::new(),
         droppable: Droppable::default(),
@@ -39,6 +41,7 @@ pub fn parse(text: &'static str) -> Case {
             ["unoptimised"] => case.optimises = false,
             ["count"] => case.only_count = true,
             ["in-archive", name] => drop(case.in_archives.insert(name.as_bytes())),
+            ["twins"] => case.allows_twins = true,
             ["final"] => case.droppable.private_kernels = true,
             ["registered", name] => drop(case.registered.insert(name.as_bytes())),
             ["unreachable", name] => {

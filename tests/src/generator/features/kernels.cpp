@@ -41,3 +41,16 @@ template <u32... N> struct ManyBelow<0, N...> : Many<u32, N...> {};
 auto &kernels = ManyBelow<$(90|120)>::kernels;
 for (u32 i = x & 7; i < sizeof kernels / sizeof *kernels; i += 8)
   LAUNCH(kernels[i]);
+
+// Instances that are equal unless a statement reaches something of its file's own, or the files' flags differ.
+//// feature equal-kernels 1/3 hip cuda
+//// header
+inline DEVICE u32 twin_state;
+//// kernels 0 1 2
+template <u32 File, u32 N> $(static|) KERNEL(twin)
+$(|$USE)
+MIX(twin_state += $(7|7|SALT)); END_KERNEL
+//// step
+LAUNCH((twin<FILE_NUMBER, 0>));
+LAUNCH((twin<FILE_NUMBER, 1>));
+LAUNCH((twin<FILE_NUMBER, 2>));

@@ -1,0 +1,86 @@
+//! Equal kernels are compiled once, and the image does not show it.
+
+use offlink_tests::Sandbox;
+use offlink_tests::kernels::kernels;
+
+const TEMPLATE: &str = r#"
+    __device__ int helper(int x);
+    template <class Tag> __global__ void step(int *p) {
+      for (int i = 0; i < p[1]; i++) p[i] = helper(p[i + 2]) * 3;
+    }"#;
+
+/// Compiles three instances of one kernel, a fourth kernel, and the function that the instances call.
+fn compile(sandbox: &Sandbox, flags: &str) {
+    let first =
+        "template __global__ void step<int>(int *); template __global__ void step<char>(int *);";
+    let second = "template __global__ void step<long>(int *);
+        __global__ void other(int *p) { *p = 2; }";
+    let third = "__device__ __attribute__((noinline)) int helper(int x) { return x * x + 1; }";
+    for (file, code) in [("a.hip", first), ("b.hip", second), ("c.hip", third)] {
+        sandbox.compile(file, &format!("{TEMPLATE}\n{code}"), &format!("-O2 {flags}"));
+    }
+}
+
+/// Links `lib.so`, and returns the log.
+fn link(sandbox: &Sandbox, mode: &str, flags: &str) -> String {
+    let line = sandbox.link_line(&format!("-O2 -shared a.o b.o c.o {flags} -o lib.so"));
+    let log = sandbox.run(&format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}")).ok().messages;
+    assert!(!log.contains("linking again"), "{log}");
+    log
+}
+
+#[test]
+fn a_twin_has_its_own_code_descriptor_and_record() {
+    for llvm in [19, 22] {
+        let sandbox = Sandbox::with_llvm(llvm);
+        compile(&sandbox, "");
+        link(&sandbox, "off", "");
+        let whole = kernels(&sandbox, "lib.so");
+        assert!(link(&sandbox, "max", "").contains("equal ones: 2"));
+        assert_eq!(kernels(&sandbox, "lib.so"), whole);
+        sandbox.ok("offlink check lib.so");
+
+        // The descriptor's third word is the distance to the code.
+        let image = sandbox.read("image");
+        let symbols = sandbox.ok("llvm-nm -D image");
+        let address = |name: &str| {
+            let line = symbols.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap();
+            usize::from_str_radix(&line[..16], 16).unwrap()
+        };
+        for name in whole.keys() {
+            let descriptor = address(&format!("{name}.kd"));
+            let distance = isize::from_le_bytes(*image[descriptor + 16..].first_chunk().unwrap());
+            assert_eq!(descriptor.strict_add_signed(distance), address(name), "{name}");
+            assert_eq!([descriptor % 64, address(name) % 256], [0, 0], "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_debugger_and_remarks_get_each_kernel_as_itself() {
+    let sandbox = Sandbox::new();
+    compile(&sandbox, "");
+    let log = link(
+        &sandbox,
+        "max",
+        "-Xoffload-linker -plugin-opt=-pass-remarks-analysis=kernel-resource-usage",
+    );
+    assert_eq!(log.matches("Function Name: _Z4step").count(), 3, "{log}");
+
+    compile(&sandbox, "-gline-tables-only");
+    assert!(!link(&sandbox, "max", "").contains("equal ones"));
+}
+
+#[test]
+fn a_twin_that_is_edited_stops_being_one() {
+    let sandbox = Sandbox::new();
+    compile(&sandbox, "");
+    link(&sandbox, "max", "");
+    let edited = "template <class Tag> __global__ void step(int *p) { *p = 7; }
+        template __global__ void step<long>(int *);";
+    sandbox.compile("b.hip", edited, "-O2");
+    link(&sandbox, "off", "");
+    let whole = kernels(&sandbox, "lib.so");
+    assert!(link(&sandbox, "max", "").contains("equal ones: 1"));
+    assert_eq!(kernels(&sandbox, "lib.so"), whole);
+}
