@@ -117,7 +117,11 @@ impl Divider<'_> {
 
     /// Those with one draw at this level stay together, unless they are too large by themselves.
     fn divide(&mut self, units: Vec<&Unit>, level: usize) {
-        let (work, limit) = self.work_and_limit(&units);
+        let (work, mut limit) = self.work_and_limit(&units);
+        // A large function is no reason to keep its callers with the kernels that do not call it.
+        if level == 0 {
+            limit = self.piece_size;
+        }
         if work <= limit || level == LEVELS {
             self.groups.push(Group::of(units));
             return;
