@@ -3,9 +3,9 @@
 use offlink_tests::generator::{self, CUT_PERCENT, Options};
 
 /// Together they have everything that a program may have. The costly ones come first.
-const SEEDS: [u64; 16] = [
+const SEEDS: [u64; 17] = [
     100_000, 100_030, 1122, 1106, 2855, 210, 477, 530, 1047, 1510, 1740, 1830, 2338, 2519, 2935,
-    2963,
+    2963, 90,
 ];
 
 #[test]

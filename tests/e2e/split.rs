@@ -178,7 +178,7 @@ fn hostcall_printf_does_not_keep_a_job_whole() {
     let sandbox = Sandbox::new();
     for n in 0..2 {
         let source = format!(
-            "extern \"C\" __device__ int printf(const char *, ...); __global__ void k{n}(int x) {{ printf(\"%d\", x); }}"
+            "extern \"C\" __device__ int printf(const char *, ...); __global__ void k{n}(int x) {{ printf(\"%d\", x + {n}); }}"
         );
         sandbox.compile(&format!("k{n}.hip"), &source, &toolchains::rocm_flags());
     }
@@ -294,7 +294,7 @@ fn a_change_to_one_file_leaves_the_other_pieces_alone() {
     let sandbox = Sandbox::new();
     let compile = |n: usize, edit: usize| {
         let source = format!("inline __device__ __attribute__((noinline)) float helper(float x) {{ return x / (x + 1); }}
-            __global__ void k{n}(float *p) {{ _Pragma(\"unroll\") for (int i = 0; i < 40; i++) p[i] = helper(p[i + 1]) + {edit}; }}");
+            __global__ void k{n}(float *p) {{ _Pragma(\"unroll\") for (int i = 0; i < 40; i++) p[i] = helper(p[i + 1]) + {n}.{edit}f; }}");
         sandbox.compile(&format!("k{n}.hip"), &source, "");
     };
     (0..22).for_each(|n| compile(n, 0));

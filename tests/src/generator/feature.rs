@@ -7,6 +7,7 @@
 //! | `feature NAME 1/3 [PLATFORM...]` | Starts a feature, which a third of the pools have. A platform is such as `hip` or `hip-22` |
 //! | `large` | None. The feature makes a job large enough for `OFFLINK_SPLIT=auto` |
 //! | `whole` | None. The feature keeps a job whole, and must be rare |
+//! | `collected` | None. The pool is compiled with `-ffunction-sections`, and linked with `--gc-sections` |
 //! | `header` | Is in every file, and may be different in each through the macro `SALT` |
 //! | `in FILES` | Device definitions |
 //! | `kernels FILES` | Kernels and host code |
@@ -33,6 +34,7 @@ pub(super) struct Feature {
     pub platforms: Vec<(Language, u32)>,
     pub is_large: bool,
     pub keeps_whole: bool,
+    pub collects_garbage: bool,
     pub sections: Vec<Section>,
 }
 
@@ -102,6 +104,10 @@ fn parse(text: &str) -> Vec<Feature> {
                 feature.keeps_whole = true;
                 continue;
             }
+            ["collected"] => {
+                feature.collects_garbage = true;
+                continue;
+            }
             ["header"] => Kind::Header,
             ["in", files @ ..] => Kind::Definitions(Files::parse(files)),
             ["kernels", files @ ..] => Kind::Kernels(Files::parse(files)),
@@ -139,6 +145,7 @@ impl Feature {
             },
             is_large: false,
             keeps_whole: false,
+            collects_garbage: false,
             sections: Vec::new(),
         }
     }

@@ -86,16 +86,24 @@ impl Pool {
         for (_, feature, mut random) in chosen {
             pool.add(feature, &mut statements, &mut random);
         }
-        let mut random = random_for(number, "the files");
+        let (mut random, collects_garbage) =
+            (random_for(number, "the files"), pool.collects_garbage());
         for (file, variants) in pool.files.iter_mut().enumerate() {
             for variant in variants {
                 variant.choose_flags(platform.language, &mut random);
+                if collects_garbage {
+                    variant.flags.push("-ffunction-sections");
+                }
                 if file != LIBRARY {
                     variant.write_kernels(file, platform.language, &mut random);
                 }
             }
         }
         pool
+    }
+
+    pub fn collects_garbage(&self) -> bool {
+        self.features.iter().any(|feature| feature.collects_garbage)
     }
 
     /// Puts the sections of `feature` in their places, and its free statements in `statements`.

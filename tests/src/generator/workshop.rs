@@ -200,7 +200,10 @@ impl<'a> Workshop<'a> {
 
     fn link_line(&self, program: &Program, way: Way, inputs: &str, seed: u64) -> String {
         let (level, output) = (program.link_level, format!("{way}-{seed}"));
-        let line = self.pool.platform.link_line(&self.sandbox, way, level, inputs, &output);
+        let mut line = self.pool.platform.link_line(&self.sandbox, way, level, inputs, &output);
+        if self.pool.collects_garbage() {
+            line += " -Wl,--gc-sections";
+        }
         let mode = if way == Way::Split { program.mode } else { "off" };
         format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}")
     }
