@@ -20,6 +20,9 @@ pub const RUNTIMES: [(&str, &str); 4] = [
     ("__sycl_register_lib", "sycl"),
 ];
 
+/// The only symbol of an object that holds GCC's LTO code alone.
+pub const GCC_LTO_MARK: &[u8] = b"__gnu_lto_slim";
+
 /// Whether the library at `path` is one of [`RUNTIMES`].
 pub(crate) fn is_runtime(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -75,6 +78,8 @@ pub struct Inputs {
     pub may_be_incomplete: bool,
     /// The object that registers the whole table of kernels, if the device link has been done before.
     pub registration: Option<UnitId>,
+    /// Whether a script may define symbols with `PROVIDE`, whose expressions are not read.
+    pub(crate) has_provided_symbols: bool,
     pub(crate) events: Vec<Event>,
     /// What is taken on demand: each archive's members, and each run inside `--start-lib`.
     pub(crate) pools: TiVec<PoolId, Vec<UnitId>>,

@@ -2,7 +2,7 @@
 //!
 //! [`Inputs::load`] follows the linker's rules for finding files, and scans every object in
 //! parallel. [`Resolver`] predicts which members the linker will take, and [`Trace`] reads which it
-//! did take.
+//! did take. [`Reach`] finds the kernels that no host code can launch.
 //!
 //! Invariant: an input that offlink cannot find or does not understand is the host linker's to
 //! report. Only damage that could hide device code is an error here.
@@ -16,6 +16,7 @@ mod listings;
 mod load;
 mod members;
 mod open;
+mod reach;
 mod resolve;
 mod search;
 mod seen;
@@ -25,8 +26,9 @@ mod walk;
 
 pub use error::{Error, Problem};
 pub use host_linker::{Flavor, HostLinker};
-pub use inputs::{Evidence, Inputs, Library, LibraryId, RUNTIMES};
+pub use inputs::{Evidence, GCC_LTO_MARK, Inputs, Library, LibraryId, RUNTIMES};
 pub use members::{FileOrMember, file_or_members};
+pub use reach::{Additions, Doubt, Reach};
 pub use resolve::{Resolver, Why};
 pub use trace::Trace;
 pub use unit::{ByUnit, Unit, UnitId};

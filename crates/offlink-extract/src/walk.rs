@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use offlink_args::script::{self, Command};
@@ -243,6 +244,7 @@ impl<'link> Walk<'link> {
         if self.script_inputs > MAX_SCRIPT_INPUTS {
             return fail(Problem::TooManyScriptInputs { limit: MAX_SCRIPT_INPUTS });
         }
+        self.inputs.has_provided_symbols |= text.contains_str("PROVIDE");
         self.scripts.push(id);
         for command in commands {
             match command {

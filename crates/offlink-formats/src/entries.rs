@@ -6,6 +6,7 @@
 use std::fmt;
 
 use object::read::SectionIndex;
+use object::read::elf::Crel;
 
 use crate::bytes::{Field, Fields};
 use crate::elf::{Elf, Pointers};
@@ -21,13 +22,16 @@ pub(crate) const COFF_SHORT_NAME_SIZE: usize = 8;
 const SHORT_ADDRESS: Field = Field::u64(0);
 const SHORT_NAME: Field = Field::u64(8);
 const SHORT_SIZE: Field = Field::u64(16);
+const SHORT_FLAGS: Field = Field::u32(24);
 // Those of later ones.
 const LONG_RESERVED: Field = Field::u64(0);
 const LONG_VERSION: Field = Field::u16(8);
 const LONG_KIND: Field = Field::u16(10);
+const LONG_FLAGS: Field = Field::u32(12);
 const LONG_ADDRESS: Field = Field::u64(16);
 const LONG_NAME: Field = Field::u64(24);
 const LONG_SIZE: Field = Field::u64(32);
+const LONG_POINTER: Field = Field::u64(48);
 
 const SHARED_SECTION: &str = "llvm_offload_entries";
 const SECTIONS_BY_KIND: [(OffloadKind, &str); 3] = [
@@ -174,6 +178,23 @@ impl<'data> OffloadEntry<'data> {
     }
 }
 
+/// An entry of an ELF object, with the host addresses that it states.
+pub struct Placed<'data> {
+    /// Its name on the device.
+    pub name: &'data [u8],
+    /// Whether it is an ordinary kernel, which runs only when host code passes its address to the runtime.
+    pub is_launched_by_handle: bool,
+    /// The relocation of that address, and that of a managed variable's pointer.
+    pub addresses: [Option<Crel>; 2],
+}
+
+impl Placed<'_> {
+    /// The relocation of a kernel's handle.
+    pub fn handle(&self) -> Option<&Crel> {
+        self.addresses[0].as_ref().filter(|_| self.is_launched_by_handle)
+    }
+}
+
 /// Reads one section of entries, of an ELF object or of a linked file.
 pub(crate) fn read<'data>(
     file: &Elf<'data>,
@@ -182,18 +203,63 @@ pub(crate) fn read<'data>(
 ) -> Result<(Table, Vec<OffloadEntry<'data>>)> {
     let section = file.sections.section(index)?;
     let pointers = Pointers::of(file, index, section)?;
-    let is_relocated = |at| pointers.is_relocated(at);
+    let is_relocated = |at| pointers.relocation(at).is_some();
     let follow = |at, stored| pointers.follow(at, stored);
     parse(file.contents(section)?, name, is_relocated, follow)
 }
 
-/// The same for any format. `follow` gives what the pointer at an offset, with these bytes, leads to.
+/// Reads one section of entries of an ELF object, for their addresses.
+pub fn read_placed<'data>(
+    file: &Elf<'data>,
+    index: SectionIndex,
+    name: SectionName,
+) -> Result<Vec<Placed<'data>>> {
+    let section = file.sections.section(index)?;
+    let pointers = Pointers::of(file, index, section)?;
+    let is_relocated = |at| pointers.relocation(at).is_some();
+    let follow = |at, stored| pointers.follow(at, stored);
+    let (table, rows) = rows(file.contents(section)?, name, is_relocated, follow)?;
+    let is_short = table.layout == Layout::Llvm19;
+    let place = |Row { start, flags, entry }| {
+        let relocation = |field: Field| pointers.relocation(start + field.offset);
+        let addresses = if is_short {
+            [relocation(SHORT_ADDRESS), None]
+        } else {
+            [relocation(LONG_ADDRESS), relocation(LONG_POINTER)]
+        };
+        // SYCL's runtime finds kernels by name, and OpenMP's has run those with flags by itself.
+        let is_launched_by_handle = entry.is_kernel == Some(true)
+            && flags == 0
+            && entry.kind.is_some_and(|kind| kind != OffloadKind::Sycl);
+        Placed { name: entry.name, is_launched_by_handle, addresses }
+    };
+    Ok(rows.into_iter().map(place).collect())
+}
+
+/// As [`read`], for any format. `follow` gives what the pointer at an offset, with these bytes, leads to.
 pub(crate) fn parse<'data>(
     data: &[u8],
     name: SectionName,
     is_relocated: impl Fn(u64) -> bool,
     follow: impl Fn(u64, u64) -> Result<&'data [u8]>,
 ) -> Result<(Table, Vec<OffloadEntry<'data>>)> {
+    let (table, rows) = rows(data, name, is_relocated, follow)?;
+    Ok((table, rows.into_iter().map(|row| row.entry).collect()))
+}
+
+/// An entry, and where it is in its section.
+struct Row<'data> {
+    start: u64,
+    flags: u64,
+    entry: OffloadEntry<'data>,
+}
+
+fn rows<'data>(
+    data: &[u8],
+    name: SectionName,
+    is_relocated: impl Fn(u64) -> bool,
+    follow: impl Fn(u64, u64) -> Result<&'data [u8]>,
+) -> Result<(Table, Vec<Row<'data>>)> {
     let bytes = Fields { data, format: "the table of kernels" };
     // Where a short entry has the address of its name, a long one has the version number 1.
     let is_long = !is_relocated(SHORT_NAME.offset)
@@ -201,13 +267,13 @@ pub(crate) fn parse<'data>(
         && bytes.number(LONG_VERSION) == Ok(1);
     let table = name.table(!is_long);
     let size = table.layout.entry_size();
-    let (address_field, name_field, size_field) = if table.layout == Layout::Llvm19 {
-        (SHORT_ADDRESS, SHORT_NAME, SHORT_SIZE)
+    let (address_field, name_field, size_field, flags_field) = if table.layout == Layout::Llvm19 {
+        (SHORT_ADDRESS, SHORT_NAME, SHORT_SIZE, SHORT_FLAGS)
     } else {
-        (LONG_ADDRESS, LONG_NAME, LONG_SIZE)
+        (LONG_ADDRESS, LONG_NAME, LONG_SIZE, LONG_FLAGS)
     };
 
-    let mut entries = Vec::new();
+    let mut rows = Vec::new();
     for at in (0..bytes.data.len() as u64).step_by(size as usize) {
         let fields = bytes.part(at, size)?;
         let name = follow(at + name_field.offset, fields.number(name_field)?)?;
@@ -222,8 +288,8 @@ pub(crate) fn parse<'data>(
             is_uninitialized: !is_kernel && !has_contents(),
         };
         if entry.names_a_symbol() {
-            entries.push(entry);
+            rows.push(Row { start: at, flags: fields.number(flags_field)?, entry });
         }
     }
-    Ok((table, entries))
+    Ok((table, rows))
 }

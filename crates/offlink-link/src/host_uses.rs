@@ -7,8 +7,7 @@
 use std::path::Path;
 
 use foldhash::HashSet;
-use offlink_args::{LinkerLine, Meaning};
-use offlink_extract::{Inputs, Unit};
+use offlink_extract::{GCC_LTO_MARK, Inputs, Unit};
 use offlink_formats::{HostInfo, SymbolState, read_symbols};
 use offlink_plan::DeviceOptions;
 use rayon::prelude::*;
@@ -22,16 +21,12 @@ const OF_THE_DRIVER: [&str; 20] = [
     "libm-", "libmvec", "libstdc++", "libc++", "libunwind", "libpthread", "librt.a", "libdl.a", "libcudart",
     "libculibos",
 ];
-/// How the linker's options start that let other files refer to a program's symbols.
-const EXPORTING: [&str; 2] = ["export-dynamic", "dynamic-list"];
-/// The only symbol of an object that holds GCC's LTO code alone.
-const GCC_LTO_MARK: &[u8] = b"__gnu_lto_slim";
 
 /// `None` if it may use any.
 pub fn find(link: &Link, inputs: &Inputs, options: &DeviceOptions) -> Option<HostInfo> {
     let is_host_link = matches!(link.purpose, Purpose::Wrapper | Purpose::Linker);
     let reads_symbols = options.has_flag("use-host-info")
-        || is_host_link && !link.options.as_nvcc && !exports_symbols(link.line);
+        || is_host_link && !link.options.as_nvcc && !link.line.exports_symbols();
     let mut uses = HostInfo::default();
     let (mut listing, mut others) = (Vec::new(), Vec::new());
     for unit in inputs.units.iter().filter(|unit| !is_host_link || !is_of_the_driver(unit)) {
@@ -59,14 +54,6 @@ fn is_of_the_driver(unit: &Unit) -> bool {
     let path = Path::new(unit.origin.archive().unwrap_or(unit.origin.as_str()));
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     OF_THE_DRIVER.iter().any(|start| name.starts_with(start)) && !unit.matters()
-}
-
-fn exports_symbols(line: &LinkerLine) -> bool {
-    let exports = |(_, option): (Meaning, &[std::ffi::OsString])| {
-        let name = option[0].to_string_lossy();
-        name == "-E" || EXPORTING.iter().any(|start| name.trim_matches('-').starts_with(start))
-    };
-    line.has(Meaning::Shared) || line.has(Meaning::Relocatable) || line.options().any(exports)
 }
 
 /// The symbols that `files` take from others; `None` if one cannot be read.

@@ -30,6 +30,7 @@ pub mod record;
 mod selection;
 mod settings;
 mod tools;
+mod unreachable;
 mod verify;
 
 use std::path::Path;

@@ -6,14 +6,14 @@
 //! whether or not anything refers to them. This repeats until nothing is added.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use foldhash::HashSet;
 use indexmap::IndexSet;
 use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
-use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
+use offlink_extract::{Doubt, HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
 use offlink_files::keep;
 use offlink_formats::{DeviceCode, OffloadKind, Target};
 use offlink_plan::{Job, Requested, Role, Source, SourceId, kept, plan_jobs};
@@ -22,7 +22,7 @@ use typed_index_collections::TiVec;
 use crate::context::{Link, Purpose};
 use crate::device_inputs::DeviceInputs;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::{compatibility, host_uses};
+use crate::{compatibility, host_uses, unreachable};
 
 /// What earlier attempts have learnt of the host linker.
 #[derive(Clone)]
@@ -82,6 +82,8 @@ pub struct Selection<'link> {
     pub jobs: Vec<Job<'link>>,
     /// Whether the CUDA images are marked as having debug information.
     pub is_for_cuda_debugger: bool,
+    /// The device names of the registered kernels that no host code can launch.
+    pub unreachable_kernels: std::result::Result<BTreeSet<&'static [u8]>, Doubt>,
     /// The ids of `taken`, then those of the other units that matter: one for each source of the host's.
     source_units: TiVec<SourceId, UnitId>,
 }
@@ -114,6 +116,8 @@ impl<'link> Selection<'link> {
                 })?;
             let needed = selection.symbols_to_force(resolver.as_ref());
             if needed.iter().all(|name| selection.forced.contains(name)) {
+                selection.unreachable_kernels =
+                    unreachable::kernels(link, &selection, resolver.as_ref());
                 return match selection.decide_what_is_kept(link, device_inputs) {
                     Ok(()) => Ok(selection),
                     Err(error) => {
@@ -139,7 +143,15 @@ impl<'link> Selection<'link> {
             }
         }
         let taken = order.iter().map(|&(id, why)| (&inputs.units[id], why)).collect();
-        Self { inputs, taken, forced, jobs: Vec::new(), is_for_cuda_debugger: false, source_units }
+        Self {
+            inputs,
+            taken,
+            forced,
+            jobs: Vec::new(),
+            is_for_cuda_debugger: false,
+            unreachable_kernels: Ok(BTreeSet::new()),
+            source_units,
+        }
     }
 
     fn plan_jobs(
@@ -209,7 +221,7 @@ impl<'link> Selection<'link> {
         symbols
     }
 
-    fn taken_ids(&self) -> HashSet<UnitId> {
+    pub fn taken_ids(&self) -> HashSet<UnitId> {
         self.source_units[..self.taken.next_key()].iter().copied().collect()
     }
 

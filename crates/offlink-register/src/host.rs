@@ -1,7 +1,7 @@
 //! The hosts that offlink can register images on, each with its compiled code.
 
 use object::elf::{self, Machine, RelocationType};
-use offlink_formats::{OffloadKind, Triple};
+use offlink_formats::{OffloadKind, Triple, read_symbols};
 
 const SHF_X86_64_LARGE: u64 = 0x1000_0000;
 const EF_PPC64_ABI_V2: u32 = 2;
@@ -108,6 +108,13 @@ impl Host {
                 && Triple::new(host.triple).architecture() == triple.architecture()
         };
         HOSTS.iter().find(fits)
+    }
+
+    /// The symbols that its registration code takes from the rest of a program, for any runtime.
+    pub fn imports(&self) -> Vec<&'static [u8]> {
+        let symbols = |stencil| read_symbols(stencil).ok().flatten().expect("it is an object");
+        let symbols = self.stencils.into_iter().flat_map(symbols);
+        symbols.filter(|symbol| !symbol.provides()).map(|symbol| symbol.name).collect()
     }
 
     /// The object file with the code that registers images with the runtime for `kind`.

@@ -12,6 +12,7 @@ mod symbols;
 mod taken;
 
 pub use self::resolver::Resolver;
+pub(crate) use self::symbols::{BySymbol, Mention, SymbolId, Symbols};
 use self::taken::Taken;
 pub use self::taken::Why;
 use crate::Flavor;

@@ -13,9 +13,9 @@ use crate::unit::UnitId;
 
 /// The symbols of a link, read once for any number of predictions.
 pub struct Resolver<'link> {
-    pub(super) inputs: &'link Inputs,
+    pub(crate) inputs: &'link Inputs,
     pub(super) flavor: Flavor,
-    pub(super) symbols: Symbols,
+    pub(crate) symbols: Symbols,
     /// The symbols of `-u`.
     pub(super) undefined: Vec<SymbolId>,
     /// The symbols that `--undefined-glob` matches.
@@ -90,6 +90,17 @@ impl<'link> Resolver<'link> {
             _ => None,
         });
         assignments.flatten().filter_map(|name| self.symbols.id(name))
+    }
+
+    /// The symbols that `-u`, `--wrap`, `--defsym` and their like concern.
+    pub(crate) fn named_by_options(&self) -> impl Iterator<Item = SymbolId> {
+        let wrapped = self.wraps.iter().flat_map(|wrap| [wrap.name, wrap.wrapper, wrap.real]);
+        let assigned = self.inputs.events.iter().filter_map(|event| match event {
+            Event::Assignment(assignment) => self.symbols.id(&assignment.name),
+            _ => None,
+        });
+        let needed = self.undefined.iter().chain(&self.matched).copied();
+        needed.chain(wrapped).chain(assigned).chain(self.assignment_references())
     }
 
     pub(super) fn why(&self, symbol: SymbolId) -> Why {

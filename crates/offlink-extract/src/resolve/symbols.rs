@@ -18,15 +18,15 @@ const BATCH_SIZE: usize = 128;
 
 define_id! {
     /// Which name, among those of all inputs.
-    pub(super) struct SymbolId;
+    pub(crate) struct SymbolId;
 }
 
 /// One value for each name.
-pub(super) type BySymbol<T> = TiVec<SymbolId, T>;
+pub(crate) type BySymbol<T> = TiVec<SymbolId, T>;
 
 /// What one file says about one name.
 #[derive(Clone, Copy)]
-pub(super) struct Mention {
+pub(crate) struct Mention {
     pub id: SymbolId,
     pub state: SymbolState,
     pub weak: bool,
@@ -41,7 +41,7 @@ impl Mention {
 }
 
 #[derive(Default)]
-pub(super) struct Symbols {
+pub(crate) struct Symbols {
     names: BySymbol<&'static [u8]>,
     /// Each id with part of its name's hash, so that most probes never touch a name.
     ids: HashTable<(SymbolId, u32)>,
