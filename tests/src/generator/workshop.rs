@@ -203,6 +203,10 @@ impl<'a> Workshop<'a> {
         let mut line = self.pool.platform.link_line(&self.sandbox, way, level, inputs, &output);
         if self.pool.collects_garbage() {
             line += " -Wl,--gc-sections";
+            // Otherwise lld drops upstream's tables of kernels.
+            if way == Way::Upstream {
+                line += ",-z,nostart-stop-gc";
+            }
         }
         let mode = if way == Way::Split { program.mode } else { "off" };
         format!("OFFLINK_SPLIT={mode} OFFLINK_LOG=info {line}")

@@ -113,7 +113,7 @@ fn long_names(sandbox: &Sandbox) -> Result<String> {
             })
             .collect();
         format!(
-            "template <int> struct Policy{} {{}}; template <class, int N> __global__ void run(int *p) {{ p[N] = N; }}\n{uses}",
+            "template <int> struct Policy{} {{}}; template <class, int N> __global__ void run(int *p) {{ p[N] = {file}; }}\n{uses}",
             "Range".repeat(400)
         )
     };

@@ -53,6 +53,8 @@ impl Platform {
             name: "HIP with unused loops",
             compile_flags: format!("{} -ffunction-sections", hip.compile_flags),
             link_flags: format!("{} -Wl,--gc-sections", hip.link_flags),
+            // Otherwise lld drops its table of kernels.
+            upstream_needs: "-z nostart-stop-gc".into(),
             ..hip
         }
     }
