@@ -10,7 +10,7 @@ use offlink_plan::Job;
 
 use crate::contents::Contents;
 use crate::context::{Link, Purpose};
-use crate::device::explain::rebuild_for;
+use crate::device::near_misses::rebuild_for;
 use crate::diagnostic::{Diagnostic, MAX_LISTED, Result, listed};
 use crate::linked::Linked;
 use crate::names::readable;
@@ -24,11 +24,8 @@ pub fn job(job: &Job, images: &[Image<'static>]) -> Result<()> {
     for input in job.inputs.iter().filter(|input| input.needed_for.is_none()) {
         let is_lost = |entry: &_| !contents.hold_for(&job.target, entry) && job.keeps(entry);
         for entry in input.registered()?.into_iter().filter(is_lost) {
-            missing
-                .entry(entry.name)
-                .or_insert_with(|| (entry, Vec::new()))
-                .1
-                .push(input.source_id);
+            let (_, registrants) = missing.entry(entry.name).or_insert((entry, Vec::new()));
+            registrants.push(input.source_id);
         }
     }
     if missing.is_empty() {
@@ -109,15 +106,13 @@ pub fn images(link: &Link, selection: &Selection, linked: &Linked) -> Result<()>
         describe(&first),
         first_unit.origin
     ));
-    for group in lost.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).take(MAX_LISTED) {
+    for of_unit in lost.chunk_by(|(a, _), (b, _)| std::ptr::eq(*a, *b)).take(MAX_LISTED) {
+        let (unit, first) = of_unit[0];
         if lost.len() > 1 {
-            diagnostic = diagnostic.note(format!(
-                "{} registers {}",
-                group[0].0.origin,
-                listed(group.iter().map(|lost| readable(lost.1.name)))
-            ));
+            let names = listed(of_unit.iter().map(|(_, entry)| readable(entry.name)));
+            diagnostic = diagnostic.note(format!("{} registers {names}", unit.origin));
         }
-        diagnostic = add_cause(diagnostic, group[0].0, &group[0].1, selection);
+        diagnostic = add_cause(diagnostic, unit, &first, selection);
     }
     Err(diagnostic)
 }

@@ -5,6 +5,7 @@ pub mod explain;
 mod fallback;
 mod guard;
 mod host_runtime;
+pub mod near_misses;
 pub mod plan;
 mod request;
 mod run;
