@@ -35,7 +35,7 @@ pub fn check_units(inputs: &Inputs, taken: &[(&Unit, Why)]) -> Result<()> {
         let clashes =
             |other: &Table| other.section == table.section && other.layout != table.layout;
         if let Some(((_, other_table), other)) =
-            first_users[..index].iter().find(|user| clashes(&user.0.1))
+            first_users[..index].iter().find(|((_, other), _)| clashes(other))
         {
             let message = format!(
                 "{} is from {} and {} is from {}, which list their kernels in incompatible ways",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use indexmap::{IndexMap, IndexSet};
-use offlink_args::{LinkerLine, Meaning, os, response};
+use offlink_args::{LinkerLine, Meaning, WrapperOptions, os, response};
 use offlink_extract::{ByUnit, Flavor, HostLinker, Inputs, Library};
 use offlink_files::map_file;
 use offlink_formats::{
@@ -29,72 +29,35 @@ pub struct DeviceInputs {
 impl DeviceInputs {
     pub fn load(link: &Link, inputs: &Inputs) -> Result<Self> {
         let mut loaded = Self::default();
-        for value in &link.options.bitcode_libraries {
-            let (id, path, bytes) = named_file("--bitcode-library", value)?;
-            let bad = || {
-                Diagnostic::new(format!(
-                    "--bitcode-library: '{}' is not KIND-TRIPLE-ARCH",
-                    id.as_bstr()
-                ))
-            };
-            let (kind, target) = bundle::Id::parse(id).device()?.ok_or_else(bad)?;
-            loaded.add_source(
-                Origin::file(path),
-                Image::new(Some(kind), target, bytes),
-                Role::Named,
-            );
-        }
-        for value in &link.options.builtin_bitcode {
-            let (triple, path, bytes) = named_file("--builtin-bitcode", value)?;
-            loaded.add_source(
-                Origin::file(path),
-                Image::new(None, Target::parse(&triple.to_str_lossy(), "")?, bytes),
-                Role::Taken,
-            );
-        }
-        let mut runtimes = openmp_runtime::Libraries::default();
-        if link.purpose != Purpose::Wrapper {
-            runtimes = openmp_runtime::find(link, inputs)?;
-        }
+        loaded.add_named_bitcode(link.options)?;
+        let runtimes = match link.purpose {
+            Purpose::Wrapper => openmp_runtime::Libraries::default(),
+            _ => openmp_runtime::find(link, inputs)?,
+        };
         for path in runtimes.host_archives {
-            for unit in
-                Inputs::load(&LinkerLine::parse(&[path.into()])?, &DeviceLinker(Vec::new()))?.units
-            {
+            let line = LinkerLine::parse(&[path.into()])?;
+            for unit in Inputs::load(&line, &DeviceLinker(Vec::new()))?.units {
                 loaded.sources.push((unit.origin, unit.code, Role::Available));
             }
         }
-        let codes = inputs
-            .units
-            .iter()
-            .map(|unit| &unit.code)
-            .chain(loaded.sources.iter().map(|source| &source.1));
-        let images: Vec<_> = codes.flat_map(|code| &code.images).collect();
-        let triples: IndexSet<Triple> = images
-            .iter()
-            .map(|image| &image.target.triple)
-            .collect::<IndexSet<_>>()
-            .into_iter()
-            .cloned()
-            .collect();
-        let producer = images.iter().take(1).find_map(|image| image.llvm_version());
-        for triple in triples {
-            let mut settings = JobSettings {
-                options: DeviceOptions::new(link.options, &triple, response::expand)?,
-                ..Default::default()
-            };
-            for path in runtimes.device_archives.get(&triple).into_iter().flatten() {
-                settings.options.linker = LinkerLine::parse(
-                    &[&settings.options.linker.arguments[..], &[path.into()]].concat(),
-                )?;
+        let of_host = inputs.units.iter().map(|unit| &unit.code);
+        let codes = of_host.chain(loaded.sources.iter().map(|(_, code, _)| code));
+        let mut images = codes.flat_map(|code| &code.images).peekable();
+        let producer = images.peek().and_then(|first| first.llvm_version());
+        let triples: IndexSet<&Triple> = images.map(|image| &image.target.triple).collect();
+        for triple in Vec::from_iter(triples.into_iter().cloned()) {
+            let mut options = DeviceOptions::new(link.options, &triple, response::expand)?;
+            if let Some(archives) = runtimes.device_archives.get(&triple) {
+                let mut words = options.linker.arguments;
+                words.extend(archives.iter().map(Into::into));
+                options.linker = LinkerLine::parse(&words)?;
             }
-            if settings.options.linker.has(Meaning::File)
-                || settings.options.linker.has(Meaning::Library)
-            {
-                loaded.add_linker_inputs(
-                    &triple,
-                    library_folders(link, inputs, &triple, producer)?,
-                    &mut settings,
-                )?;
+            let has_inputs =
+                options.linker.has(Meaning::File) || options.linker.has(Meaning::Library);
+            let mut settings = JobSettings { options, ..Default::default() };
+            if has_inputs {
+                let folders = library_folders(link, inputs, &triple, producer)?;
+                loaded.add_linker_inputs(&triple, folders, &mut settings)?;
             }
             loaded.settings.insert(triple, settings);
         }
@@ -128,6 +91,24 @@ impl DeviceInputs {
             .help("add its directory with -Xoffload-linker -LDIR")),
             None => Ok(()),
         }
+    }
+
+    fn add_named_bitcode(&mut self, options: &WrapperOptions) -> Result<()> {
+        for value in &options.bitcode_libraries {
+            let (id, path, bytes) = named_file("--bitcode-library", value)?;
+            let Some((kind, target)) = bundle::Id::parse(id).device()? else {
+                let id = id.as_bstr();
+                let message = format!("--bitcode-library: '{id}' is not KIND-TRIPLE-ARCH");
+                return Err(Diagnostic::new(message));
+            };
+            self.add_source(Origin::file(path), Image::new(Some(kind), target, bytes), Role::Named);
+        }
+        for value in &options.builtin_bitcode {
+            let (triple, path, bytes) = named_file("--builtin-bitcode", value)?;
+            let target = Target::parse(&triple.to_str_lossy(), "")?;
+            self.add_source(Origin::file(path), Image::new(None, target, bytes), Role::Taken);
+        }
+        Ok(())
     }
 
     fn add_source(&mut self, origin: Origin, image: Image<'static>, role: Role) {

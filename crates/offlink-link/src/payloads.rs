@@ -89,10 +89,11 @@ pub fn write_fat_binary(link: &Link, selection: &Selection, linked: &Linked) -> 
         [Payload::FatBinary(_, contents)] => contents.clone(),
         [Payload::Sycl { binaries, .. }] => binaries.concat().into(),
         [Payload::OpenMp(images)] => {
-            images.iter().fold(Chunks::default(), |mut all, &(target, bytes)| {
+            let mut all = Chunks::default();
+            for &(target, bytes) in images {
                 all.append(offload_binary::write(OffloadKind::OpenMp, target, bytes).0);
-                all
-            })
+            }
+            all
         }
         _ => {
             return Err(Diagnostic::new(

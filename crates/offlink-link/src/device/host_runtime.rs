@@ -57,16 +57,17 @@ fn start_files(line: &LinkerLine) -> Option<[PathBuf; 4]> {
         InputName::Path(path) => Some(path.as_path()),
         _ => None,
     });
-    let paths: Vec<&Path> = paths.filter(|path| path.to_string_lossy().contains("crt")).collect();
+    let paths: Vec<&Path> = paths.collect();
     let find = |start: &str, shared: &str| {
-        let named = |path: &&&Path| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().contains(start))
-        };
-        let path = paths.iter().find(named)?;
-        // compiler-rt has one version for all kinds of output.
-        let is_gcc = path.file_name()?.to_string_lossy().starts_with(start);
-        Some(if is_gcc { path.with_file_name(shared) } else { path.into() })
-            .filter(|path| path.is_file())
+        let path = paths.iter().find_map(|path| {
+            let name = path.file_name()?.to_str()?;
+            match name.strip_prefix("clang_rt.") {
+                // compiler-rt has one version for all kinds of output.
+                Some(rest) => rest.starts_with(start).then(|| path.to_path_buf()),
+                None => name.starts_with(start).then(|| path.with_file_name(shared)),
+            }
+        })?;
+        path.is_file().then_some(path)
     };
     Some([
         find("crti.o", "crti.o")?,

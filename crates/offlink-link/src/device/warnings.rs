@@ -2,11 +2,10 @@
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
+use offlink_plan::split::Doubts;
 
 /// nvlink says this where only some files have `-lineinfo` or `-maxrregcount`.
 const MIXED_OPTIONS: &str = "Some objects do not have";
-use offlink_plan::split::Doubts;
-
 /// What LLVM says of a function with LDS that, after inlining, no kernel of its module calls.
 const UNCALLED_WITH_GROUP_MEMORY: &str = "local memory global used by non-kernel function";
 

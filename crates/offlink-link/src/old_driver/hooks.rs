@@ -35,7 +35,6 @@ const HANDLE_HOOK: &[u8] = b"__hip_gpubin_handle";
 /// Up to clang 18, all files share one hook, so no image can show that it is not needed.
 const NO_ID: &[u8] = b"";
 
-const FAT_BINARY_ALIGNMENT: u64 = 4096;
 const HANDLE_SIZE: usize = 8;
 
 /// What the old driver has made of its device link. It removes the object after the host link.
@@ -150,7 +149,7 @@ impl<'line> DriverObject<'line> {
         };
         let (code, handle) = (self.fat_binary.bytes, &[0; HANDLE_SIZE][..]);
         let read_only = SectionKind::ReadOnlyData;
-        add(bundle::HIP_SECTION, read_only, code, FAT_BINARY_ALIGNMENT, FAT_BINARY_HOOK);
+        add(bundle::HIP_SECTION, read_only, code, bundle::HIP_ALIGNMENT, FAT_BINARY_HOOK);
         add(
             program::OLD_DRIVER_SECTION,
             SectionKind::Data,

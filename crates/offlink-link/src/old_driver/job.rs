@@ -138,12 +138,7 @@ fn exported_kernels(image: &Image<'static>) -> offlink_formats::Result<Vec<Offlo
             && symbol.provides()
             && !(symbol.hidden || symbol.omittable)
         {
-            entries.push(OffloadEntry {
-                name: symbol.name,
-                kind: image.kind,
-                is_kernel: Some(true),
-                is_uninitialized: false,
-            });
+            entries.push(OffloadEntry::new(symbol.name, image.kind, Some(true)));
         }
     }
     Ok(entries)
