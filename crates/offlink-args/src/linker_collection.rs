@@ -16,8 +16,6 @@ pub struct Collection<'line> {
     pub is_on: bool,
     /// The symbols of `-init`, `-fini` and `--export-dynamic-symbol`.
     pub roots: Vec<&'line [u8]>,
-    /// The lists of directories in which GNU ld looks for what a shared library needs.
-    pub library_paths: Vec<&'line [u8]>,
     /// The first option that may keep, redirect or merge something in another way.
     pub unknown_option: Option<&'line OsStr>,
     exports: bool,
@@ -28,7 +26,7 @@ pub struct Collection<'line> {
 const EXPORTING: [&str; 4] = ["export-d", "dynamic-lis", "version-script", "gc-keep-exported"];
 
 /// Options with one letter, whose value may be joined.
-const HARMLESS_LETTERS: &[u8] = b"zyhO";
+const HARMLESS_LETTERS: &[u8] = b"zyhOR";
 
 /// These change neither what refers to what, nor which addresses are equal. Each may also have `no-` in
 /// front. A final `*` stands for anything.
@@ -42,7 +40,7 @@ const HARMLESS: &[&str] = &[
     "error-*", "exclude-libs", "fatal-warnings", "fix-cortex-*", "fork", "gdb-index", "hash-*",
     "image-base", "keep-memory", "ld-generated-unwind-info", "lto-*", "mllvm", "mmap-output-file",
     "noinhibit-exec", "nopie", "pack-dyn-relocs", "package-metadata", "pic-executable", "pie", "plugin",
-    "plugin-opt", "print-*", "reduce-memory-overheads", "relax", "rosegment", "soname", "sort-common",
+    "plugin-opt", "print-*", "reduce-memory-overheads", "relax", "rosegment", "rpath-link", "soname", "sort-common",
     "sort-section", "stats", "strip-*", "symbol-ordering-file", "thinlto-*", "thread-count", "threads",
     "time-trace*", "trace-symbol", "undefined-version", "unresolved-symbols", "warn-*", "why-live",
 ];
@@ -54,7 +52,7 @@ impl LinkerLine {
         for (meaning, arguments) in self.options() {
             match meaning {
                 Meaning::CollectGarbage => collection.is_on = true,
-                Meaning::Other | Meaning::Rpath => {
+                Meaning::Other => {
                     collection.add(&arguments[0], arguments.get(1).map(|next| next.as_bytes()))
                 }
                 _ => {}
@@ -77,23 +75,23 @@ impl<'line> Collection<'line> {
         let exports =
             name == b"E" || EXPORTING.iter().any(|start| name.starts_with(start.as_bytes()));
         self.exports |= exports;
+        // The exports are read from the output afterwards.
+        let hides_exports = [name, value].iter().any(|text| text.ends_with(b"nosectionheader"));
         match name {
             b"no-gc-sections" => self.is_on = false,
             b"init" | b"fini" | b"export-dynamic-symbol" => self.roots.push(value),
-            b"rpath" | b"rpath-link" | b"R" => self.library_paths.push(value),
             b"icf" if value == b"none" => {}
             b"no-undefined" | b"no-export-dynamic" => {}
-            _ if exports || is_harmless(name) => {}
-            _ => match option.as_bytes() {
-                [b'-', b'R', directory @ ..] => self.library_paths.push(directory),
-                [b'-', letter, ..] if HARMLESS_LETTERS.contains(letter) => {}
-                _ => self.unknown_option = self.unknown_option.or(Some(option)),
-            },
+            _ if (exports || is_harmless(option.as_bytes(), name)) && !hides_exports => {}
+            _ => self.unknown_option = self.unknown_option.or(Some(option)),
         }
     }
 }
 
-fn is_harmless(name: &[u8]) -> bool {
+fn is_harmless(option: &[u8], name: &[u8]) -> bool {
+    if option.get(1).is_some_and(|letter| HARMLESS_LETTERS.contains(letter)) {
+        return true;
+    }
     let name = name.trim_prefix(b"no-");
     HARMLESS.iter().any(|known| match known.strip_suffix('*') {
         Some(start) => name.starts_with(start.as_bytes()),
@@ -120,13 +118,20 @@ mod tests {
         let line = parse("-init a --fini=b -rpath c -rpath-link=d -Re -R f -z now -O2 --icf=none");
         let collection = line.collection();
         assert_eq!(collection.roots, [b"a", b"b"]);
-        assert_eq!(collection.library_paths, [b"c", b"d", b"e", b"f"]);
         assert_eq!(collection.unknown_option, None);
     }
 
     #[test]
     fn an_option_is_unknown_unless_it_is_listed() {
-        for option in ["--icf=safe", "--no-gc", "--ini=f", "-shar", "--start-stop", "--wra=f"] {
+        for option in [
+            "--icf=safe",
+            "--no-gc",
+            "--ini=f",
+            "-shar",
+            "--start-stop",
+            "-znosectionheader",
+            "--wra=f",
+        ] {
             assert_eq!(parse(option).collection().unknown_option.unwrap(), option);
         }
     }

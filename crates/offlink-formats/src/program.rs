@@ -1,6 +1,7 @@
 //! The device side of a finished program or library, whoever linked it.
 
-use object::{Object, ObjectSymbol};
+use object::read::elf::Sym;
+use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
 
 use crate::elf::{Elf, Identity};
 use crate::entries::{self, OffloadEntry, SectionName};
@@ -44,6 +45,13 @@ pub fn registered(data: &[u8]) -> Result<Option<Registered<'_>>> {
         }
     }
     Ok(Some(found))
+}
+
+/// The names that a linked ELF file defines for other files, in any version.
+pub fn exports(data: &[u8]) -> Result<Vec<&[u8]>> {
+    let symbols = Elf::parse(data)?.symbols(elf::SHT_DYNSYM)?;
+    let defined = symbols.iter().filter(|symbol| !symbol.is_undefined(LE));
+    defined.map(|symbol| Ok(symbols.symbol_name(LE, symbol)?)).collect()
 }
 
 /// The images that `data` hands to runtimes.

@@ -15,7 +15,7 @@ use crate::linked::Linked;
 use crate::old_driver::leftovers;
 use crate::selection::{Corrections, Prediction, Rejected, Selection};
 use crate::verify::{self, OutputCheck};
-use crate::{files, nvcc_warnings, payloads};
+use crate::{files, nvcc_warnings, payloads, unreachable};
 
 pub enum Attempt {
     /// The output is written, and has the device code of all that the host linker took.
@@ -51,6 +51,12 @@ pub fn attempt(link: &Link, inputs: &mut Inputs, corrections: &Corrections) -> R
     }
     let (host_link, check) = link_host(link, &selection, &linked, corrections.wants_trace)
         .inspect_err(|_| link.console.messages(&linked.warnings))?;
+    let missed = unreachable::missed_exports(link, &selection)?;
+    if !missed.is_empty() {
+        let exported = [&corrections.exported[..], &missed].concat();
+        return Ok(Attempt::Retry(Corrections { exported, ..corrections.clone() }));
+    }
+    drop(selection);
     confirm(link, inputs, corrections, &prediction, &linked, host_link, check)
 }
 

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use foldhash::HashSet;
 use indexmap::IndexSet;
 use offlink_args::{LinkerLine, Meaning, WrapperOptions, os};
-use offlink_extract::{Doubt, HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
+use offlink_extract::{HostLinker as _, Inputs, Resolver, Unit, UnitId, Why};
 use offlink_files::keep;
 use offlink_formats::{DeviceCode, OffloadKind, Target};
 use offlink_plan::{Job, Requested, Role, Source, SourceId, kept, plan_jobs};
@@ -22,7 +22,8 @@ use typed_index_collections::TiVec;
 use crate::context::{Link, Purpose};
 use crate::device_inputs::DeviceInputs;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::{compatibility, host_uses, unreachable};
+use crate::unreachable::{self, Marking};
+use crate::{compatibility, host_uses};
 
 /// What earlier attempts have learnt of the host linker.
 #[derive(Clone)]
@@ -31,6 +32,8 @@ pub struct Corrections {
     pub taken: BTreeMap<UnitId, bool>,
     /// Whether it has to be asked for a trace of the files that it takes.
     pub wants_trace: bool,
+    /// Symbols that it exports, although no input gave a reason.
+    pub exported: Vec<&'static [u8]>,
 }
 
 impl Corrections {
@@ -48,7 +51,11 @@ impl Corrections {
                 }
             }
         }
-        Self { taken, wants_trace: inputs.needs_trace() && !line.uses_standard_output() }
+        Self {
+            taken,
+            wants_trace: inputs.needs_trace() && !line.uses_standard_output(),
+            exported: Vec::new(),
+        }
     }
 
     pub fn with(&self, mispredictions: Vec<(UnitId, bool)>) -> Self {
@@ -83,7 +90,9 @@ pub struct Selection<'link> {
     /// Whether the CUDA images are marked as having debug information.
     pub is_for_cuda_debugger: bool,
     /// The device names of the registered kernels that no host code can launch.
-    pub unreachable_kernels: std::result::Result<BTreeSet<&'static [u8]>, Doubt>,
+    pub unreachable_kernels: unreachable::Kernels,
+    /// What those were found from, if there are any.
+    pub marking: Option<Marking<'link>>,
     /// The ids of `taken`, then those of the other units that matter: one for each source of the host's.
     source_units: TiVec<SourceId, UnitId>,
 }
@@ -116,8 +125,8 @@ impl<'link> Selection<'link> {
                 })?;
             let needed = selection.symbols_to_force(resolver.as_ref());
             if needed.iter().all(|name| selection.forced.contains(name)) {
-                selection.unreachable_kernels =
-                    unreachable::kernels(link, &selection, resolver.as_ref());
+                (selection.unreachable_kernels, selection.marking) =
+                    unreachable::find(link, &selection, resolver, &corrections.exported);
                 return match selection.decide_what_is_kept(link, device_inputs) {
                     Ok(()) => Ok(selection),
                     Err(error) => {
@@ -150,6 +159,7 @@ impl<'link> Selection<'link> {
             jobs: Vec::new(),
             is_for_cuda_debugger: false,
             unreachable_kernels: Ok(BTreeSet::new()),
+            marking: None,
             source_units,
         }
     }

@@ -56,6 +56,11 @@ impl Handles {
         Some(self.handles.get(&offset)?.node)
     }
 
+    /// The handle or the section whose contents are at `offset`. A HIP handle points to its stub.
+    pub fn owner(&self, offset: u64) -> Node {
+        self.overlapping(offset..offset.saturating_add(1)).next().unwrap_or(self.section)
+    }
+
     /// The handles that have a byte in `place`.
     pub fn overlapping(&self, place: Range<u64>) -> impl Iterator<Item = Node> {
         let before_end = self.handles.range(..place.end).rev();
@@ -78,7 +83,7 @@ impl Handles {
             return handle;
         }
         // Arithmetic has been folded into the offset, or an immediate operand follows.
-        if offset >= self.section_size || self.overlapping(offset..offset + 1).next().is_some() {
+        if offset >= self.section_size || self.owner(offset) != self.section {
             return self.any;
         }
         self.section

@@ -61,8 +61,8 @@ pub(super) fn possibly_taken(
             graph.add_root(name_node(symbol));
         }
     }
-    let forced = additions.forced.iter().filter_map(|name| names.id(name));
-    for name in roots.iter().copied().chain(forced) {
+    let asked = additions.forced.iter().chain(&additions.exported);
+    for name in roots.iter().copied().chain(asked.filter_map(|name| names.id(name))) {
         graph.add_root(name.into());
     }
     for event in inputs.events.iter().chain(inputs.dependencies.values().flatten()) {
@@ -84,7 +84,7 @@ fn asks_for_definition(symbol: &Mention) -> bool {
     symbol.state == SymbolState::Common || !symbol.provides() && !symbol.weak
 }
 
-/// An archive's index may offer names that offlink cannot find in a member.
+/// A linker may find names where offlink finds none: in an archive's index, or without section headers.
 fn check_symbols_are_known(resolver: &Resolver) -> Result<(), Doubt> {
     let lto_mark = resolver.symbols.id(GCC_LTO_MARK);
     for (id, unit) in resolver.inputs.units.iter_enumerated() {
@@ -97,6 +97,11 @@ fn check_symbols_are_known(resolver: &Resolver) -> Result<(), Doubt> {
                 Content::Bitcode => Doubt::Lto(unit.origin.clone()),
                 _ => Doubt::Unreadable(unit.origin.clone()),
             });
+        }
+    }
+    for (id, library) in resolver.inputs.libraries.iter_enumerated() {
+        if library.shared && resolver.symbols.of_library(id).is_empty() {
+            return Err(Doubt::Unreadable(Origin::file(&library.path)));
         }
     }
     Ok(())

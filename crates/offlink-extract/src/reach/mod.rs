@@ -6,17 +6,18 @@
 //! `--gc-sections` does, except that a kernel's own entry keeps nothing alive.
 //!
 //! Invariant: what is marked includes all that any of the four linkers would keep, were it not for
-//! those entries. None of a linker's choices is predicted, so none can be predicted wrongly:
+//! those entries. A linker's choices are bounded, and not predicted:
 //!
 //! - Every member that the linker *could* take counts as taken (`members`).
 //! - A name leads to all of its definitions, whichever of them prevails.
 //! - What is a root for one linker is a root for all.
 //! - An option, a script or a file that is not understood is a [`Doubt`], and no kernel is named.
+//!
+//! The exception is which symbols get exported. The caller confirms that with [`Reach::expects_export`].
 
 mod doubt;
 mod graph;
 mod handles;
-mod libraries;
 mod members;
 mod names;
 mod object;
@@ -27,19 +28,20 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use offlink_args::{LinkerLine, Meaning};
 use rayon::prelude::*;
+use typed_index_collections::ti_vec;
 
 pub use self::doubt::Doubt;
 use self::graph::{Graph, Marks};
 use self::names::Names;
 use self::object::{Object, Target};
-use crate::resolve::SymbolId;
-use crate::{Flavor, HostLinker, Inputs, Resolver, UnitId};
+use crate::resolve::{BySymbol, SymbolId};
+use crate::{Flavor, Inputs, Resolver, UnitId};
 
 /// Where a program starts, and what linkers call without a relocation that names it.
 const IMPLICIT_ROOTS: [&[u8]; 4] = [b"_start", b"_init", b"_fini", b"__morestack_non_split"];
 
-/// What offlink itself adds to the user's link.
-#[derive(Default)]
+/// What offlink adds to the user's link, or has learnt of it.
+#[derive(Clone, Default)]
 pub struct Additions {
     /// Units that the linker is known, or made, to take.
     pub taken: Vec<UnitId>,
@@ -47,6 +49,8 @@ pub struct Additions {
     pub forced: Vec<&'static [u8]>,
     /// The functions that the registration object calls.
     pub called: Vec<&'static [u8]>,
+    /// Symbols that the linker has been seen to export.
+    pub exported: Vec<&'static [u8]>,
 }
 
 /// The parts of a program that its host code can reach.
@@ -54,6 +58,8 @@ pub struct Reach {
     /// Each object that may be in the link, with the number of its first node. The names come before.
     objects: HashMap<UnitId, (usize, Object)>,
     marks: Marks,
+    /// The names whose export has been allowed for.
+    expected_exports: BySymbol<bool>,
 }
 
 impl Reach {
@@ -85,13 +91,13 @@ impl Reach {
     pub fn new(
         resolver: &Resolver,
         line: &LinkerLine,
-        linker: &dyn HostLinker,
+        flavor: Flavor,
         additions: &Additions,
     ) -> Result<Self, Doubt> {
         let _span = tracing::info_span!("mark host code").entered();
         let inputs = resolver.inputs;
         Self::check(line, inputs)?;
-        if linker.flavor() == Flavor::Unknown {
+        if flavor == Flavor::Unknown {
             return Err(Doubt::UnknownLinker);
         }
         let names = Names::new(&resolver.symbols);
@@ -102,7 +108,7 @@ impl Reach {
         let objects: Vec<_> = units.par_iter().map(read).collect();
         let objects = objects.into_iter().collect::<Result<Vec<_>, _>>()?;
         check_handles(inputs, &units, &objects)?;
-        let is_exported = libraries::exported_names(resolver, line, linker, &names)?;
+        let is_exported = exported_names(resolver, line, &names, &objects, additions);
 
         let mut graph = Graph::default();
         graph.add_nodes(names.count());
@@ -123,6 +129,7 @@ impl Reach {
         Ok(Self {
             objects: units.into_iter().zip(firsts.into_iter().zip(objects)).collect(),
             marks,
+            expected_exports: is_exported,
         })
     }
 
@@ -140,6 +147,13 @@ impl Reach {
         }
         others.retain(|name| !reached.contains(name));
         others
+    }
+
+    /// False if the marking may have missed something, given that the output exports `name`.
+    pub fn expects_export(&self, resolver: &Resolver, name: &[u8]) -> bool {
+        // Some names are the linker's own.
+        !resolver.is_defined(name)
+            || resolver.symbols.id(name).is_some_and(|id| self.expected_exports[id])
     }
 
     /// Whether the section with this index is marked. Tests hold that against the linkers.
@@ -168,6 +182,34 @@ fn named_roots(
     let mut roots = Vec::from_iter(texts.into_iter().filter_map(|name| names.id(name)));
     roots.extend(resolver.named_by_options().map(|id| names.unversioned(id)));
     Ok(roots)
+}
+
+/// For each name, whether a definition that is not hidden is exported.
+///
+/// A program exports what a shared library refers to, and also what one defines: the loader then gives
+/// the library the program's copy.
+fn exported_names(
+    resolver: &Resolver,
+    line: &LinkerLine,
+    names: &Names,
+    objects: &[Object],
+    additions: &Additions,
+) -> BySymbol<bool> {
+    let mut is_exported = ti_vec![false; names.count()];
+    for library in resolver.inputs.libraries.keys() {
+        for symbol in resolver.symbols.of_library(library) {
+            is_exported[names.unversioned(symbol.id)] = true;
+        }
+    }
+    for name in additions.exported.iter().filter_map(|name| names.id(name)) {
+        is_exported[name] = true;
+    }
+    if line.exports_symbols() {
+        for definition in objects.iter().flat_map(|object| &object.definitions) {
+            is_exported[definition.name] = true;
+        }
+    }
+    is_exported
 }
 
 /// A handle that no section defines could be anywhere.

@@ -371,8 +371,10 @@ impl Reader<'_> {
             return records.ok_or(Problem::Unreadable)?.iter().try_for_each(|it| self.unwind(it));
         }
         let is_code = has_flag(section, elf::SHF_EXECINSTR);
+        let handles = self.handles.get(&from);
         for relocation in relocations.iter() {
             if let Some(target) = self.target(relocation, is_code)? {
+                let from = handles.map_or(from, |handles| handles.owner(relocation.r_offset));
                 self.object.edges.push((from, target));
             }
         }
