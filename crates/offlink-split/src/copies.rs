@@ -1,6 +1,8 @@
 //! The exceptions to "one definition, and it is the winner's", each with the reason why it is safe.
 
-use foldhash::HashSet;
+use std::sync::Mutex;
+
+use foldhash::{HashMap, HashSet};
 use offlink_bitcode::Use;
 
 use crate::graph::{GlobalId, Kind, ModuleId};
@@ -9,10 +11,15 @@ use crate::program::Program;
 /// A larger constant is worth having only once.
 const MAX_COPIED_SCALARS: u64 = 256;
 
+/// Two definitions, in different modules, that may be equal.
+type Pair = (GlobalId, GlobalId);
+
 pub(crate) struct Copies<'link> {
     program: &'link Program<'link>,
     /// The constants whose address is used for anything but reading them.
     address_is_seen: HashSet<GlobalId>,
+    /// Whether two statics are equal. Thousands of inline functions may lead to the same ones.
+    verdicts: Mutex<HashMap<Pair, bool>>,
 }
 
 impl<'link> Copies<'link> {
@@ -29,7 +36,7 @@ impl<'link> Copies<'link> {
                 }
             }
         }
-        Self { program, address_is_seen }
+        Self { program, address_is_seen, verdicts: Mutex::default() }
     }
 
     /// Whether each piece may have a copy of its own of this resolved definition.
@@ -88,35 +95,68 @@ impl<'link> Copies<'link> {
     /// Whether two definitions of a name are the same to the last instruction and attribute, and so
     /// is all that they use. The one-definition rule is not trusted: flags and macros break it.
     pub fn are_equal(&self, first: GlobalId, second: GlobalId) -> bool {
-        let graph = self.program.graph;
-        let (mut pending, mut seen) = (vec![(first, second)], HashSet::default());
-        while let Some((first, second)) = pending.pop() {
-            if first == second || !seen.insert((first, second)) {
+        if first == second {
+            return true;
+        }
+        match self.statics_if_alike((first, second)) {
+            Some(statics) => statics.is_empty() || self.statics_are_equal(&statics),
+            None => false,
+        }
+    }
+
+    /// Compares each pair only once in a link. Statics may call each other in a circle, so a pair
+    /// counts as equal until it is found to lead to a difference.
+    fn statics_are_equal(&self, pairs: &[Pair]) -> bool {
+        let mut verdicts = self.verdicts.lock().expect("no comparison has panicked");
+        let (mut pending, mut unequal) = (pairs.to_vec(), Vec::new());
+        let mut users: HashMap<Pair, Vec<Pair>> = HashMap::default();
+        while let Some(pair) = pending.pop() {
+            if let Some(&is_equal) = verdicts.get(&pair) {
+                if !is_equal {
+                    unequal.push(pair);
+                }
                 continue;
             }
-            let (Some(first_print), Some(second_print)) =
-                (&graph[first].body.fingerprint, &graph[second].body.fingerprint)
-            else {
-                return false;
+            verdicts.insert(pair, true);
+            let Some(statics) = self.statics_if_alike(pair) else {
+                unequal.push(pair);
+                continue;
             };
-            if first_print.digest != second_print.digest
-                || graph[first].alignment != graph[second].alignment
-            {
-                return false;
-            }
-            if self.uses_a_static_with_identity(first) || self.uses_a_static_with_identity(second) {
-                return false;
-            }
-            for (&one, &other) in first_print.globals.iter().zip(&second_print.globals) {
-                let (one, other) = (first.sibling(one), second.sibling(other));
-                match (graph[one].linkage.is_local(), graph[other].linkage.is_local()) {
-                    (true, true) => pending.push((one, other)),
-                    (false, false) if graph[one].name == graph[other].name => {}
-                    _ => return false,
-                }
+            for used in statics {
+                users.entry(used).or_default().push(pair);
+                pending.push(used);
             }
         }
-        true
+        while let Some(pair) = unequal.pop() {
+            verdicts.insert(pair, false);
+            unequal.extend(users.remove(&pair).unwrap_or_default());
+        }
+        pairs.iter().all(|pair| verdicts[pair])
+    }
+
+    /// The statics that have to be equal too. `None` if the two definitions themselves differ.
+    fn statics_if_alike(&self, (first, second): Pair) -> Option<Vec<Pair>> {
+        let graph = self.program.graph;
+        let first_print = graph[first].body.fingerprint.as_ref()?;
+        let second_print = graph[second].body.fingerprint.as_ref()?;
+        if first_print.digest != second_print.digest
+            || graph[first].alignment != graph[second].alignment
+        {
+            return None;
+        }
+        if self.uses_a_static_with_identity(first) || self.uses_a_static_with_identity(second) {
+            return None;
+        }
+        let mut statics = Vec::new();
+        for (&one, &other) in first_print.globals.iter().zip(&second_print.globals) {
+            let (one, other) = (first.sibling(one), second.sibling(other));
+            match (graph[one].linkage.is_local(), graph[other].linkage.is_local()) {
+                (true, true) => statics.push((one, other)),
+                (false, false) if graph[one].name == graph[other].name => {}
+                _ => return None,
+            }
+        }
+        Some(statics)
     }
 
     /// Whether `user` uses a `static` that it could tell from an equal one in another file.
