@@ -26,7 +26,7 @@ use crate::work_files::map;
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 /// Changes with [`RememberedCode`].
-const FACT_VERSION: &str = "offlink tool 2";
+const FACT_VERSION: &str = "offlink tool 3";
 /// The loader reads these without saying so.
 const LOADER_CONFIGURATION: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
 
@@ -169,7 +169,7 @@ fn read_code(cache: &Cache, fact_name: &Hash, tool: Tool, program: &Path) -> Res
     let identity = stamps.identity();
 
     let hash =
-        |path: &PathBuf| Some(NamedDigest { name: path.into(), digest: cache.file_digest(path)? });
+        |path: &PathBuf| Some(NamedDigest { name: path.into(), digest: cache.code_digest(path)? });
     let files: Option<Vec<_>> = loaded.par_iter().map(hash).collect();
     let remembered = RememberedCode {
         files: files.ok_or(Bypass::UnreadableLibrary(tool))?,

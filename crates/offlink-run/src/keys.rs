@@ -26,10 +26,18 @@ pub(crate) struct StepKey {
     external_stamps: Stamps,
 }
 
+/// A library that a tool loads as it runs.
+struct Plugin {
+    stamps: Stamps,
+    /// `None` if it cannot be read.
+    digest: Option<Hash>,
+}
+
 pub(crate) struct Keys<'link> {
     pub cache: &'link Cache,
     steps: &'link Steps,
     tools: HashMap<Tool, Result<Fingerprint, Bypass>>,
+    plugins: HashMap<&'link Path, Plugin>,
 }
 
 impl<'link> Keys<'link> {
@@ -39,12 +47,18 @@ impl<'link> Keys<'link> {
         programs: &HashMap<Tool, PathBuf>,
     ) -> Self {
         let _span = tracing::info_span!("identify tools").entered();
-        let mut tools = HashMap::new();
+        let (mut tools, mut plugins) = (HashMap::new(), HashMap::new());
         for step in steps.steps.iter().filter(|step| step.uncacheable.is_none()) {
             let tool = step.tool;
             tools.entry(tool).or_insert_with(|| Fingerprint::of(cache, tool, &programs[&tool]));
+            for path in &step.plugins {
+                plugins.entry(path.as_path()).or_insert_with(|| Plugin {
+                    stamps: Stamps::of(vec![path.clone()]),
+                    digest: cache.code_digest(path),
+                });
+            }
         }
-        Self { cache, steps, tools }
+        Self { cache, steps, tools, plugins }
     }
 
     /// Fails if the step is not to be cached, which is counted and logged.
@@ -54,15 +68,9 @@ impl<'link> Keys<'link> {
     }
 
     fn try_of_step(&self, step: &Step, files: &WorkFiles) -> Result<StepKey, Bypass> {
-        let external_stamps =
-            Stamps::of(externals(step).map(PathBuf::from).chain(step.plugins.clone()).collect());
+        let external_stamps = Stamps::of(externals(step).map(PathBuf::from).collect());
         let size = step.inputs().map(|id| files.size(id)).sum::<u64>();
-        // A plugin is large, but is no input.
-        let copied = || {
-            (size + external_stamps.total_size())
-                .saturating_sub(Stamps::of(step.plugins.clone()).total_size())
-        };
-        let only_copies = step.weight == 0 && copied() > MAX_COPIED;
+        let only_copies = step.weight == 0 && size + external_stamps.total_size() > MAX_COPIED;
         let mostly_copies = size > MAX_MOSTLY_COPIED && step.weight < size / MOSTLY_COPIED_RATIO;
         if only_copies || mostly_copies {
             return Err(Bypass::LargeInputs);
@@ -112,7 +120,7 @@ impl<'link> Keys<'link> {
             key.add_digest(KeyField::Tool, file.name.to_string_lossy(), &file.digest);
         }
         for path in &step.plugins {
-            let digest = self.cache.file_digest(path).ok_or(Bypass::UnreadablePlugin)?;
+            let digest = self.plugins[path.as_path()].digest.ok_or(Bypass::UnreadablePlugin)?;
             key.add_digest(KeyField::Tool, path.to_string_lossy(), &digest);
         }
         for variable in &fingerprint.variables {
@@ -129,7 +137,7 @@ impl<'link> Keys<'link> {
     ) -> Result<(), Bypass> {
         let digest = |arg: &Arg| match arg {
             Arg::Input(_, id) => digest_of(*id),
-            Arg::External(_, path) => self.cache.file_digest(path),
+            Arg::External(_, path) => self.cache.input_digest(path),
             Arg::Text(_) | Arg::Output(_) => None,
         };
         let digests: Vec<_> = step.args.par_iter().with_min_len(32).map(digest).collect();
@@ -167,6 +175,7 @@ impl<'link> Keys<'link> {
         !externals(step).any(|path| messages.contains_str(path.as_os_str().as_bytes()))
             && key.external_stamps.are_current()
             && self.tools[&step.tool].as_ref().is_ok_and(Fingerprint::is_current)
+            && step.plugins.iter().all(|path| self.plugins[path.as_path()].stamps.are_current())
             && files.match_their_digests(step)
     }
 }

@@ -20,7 +20,7 @@ impl Cache {
     }
 
     pub(crate) fn digest_of_offlink(&self) -> Option<Hash> {
-        self.file_digest("/proc/self/exe".as_ref())
+        self.code_digest("/proc/self/exe".as_ref())
     }
 }
 
