@@ -122,3 +122,21 @@ fn threads_follow_the_work_and_the_job_count_and_end_before_the_host_link() {
         );
     }
 }
+
+#[test]
+fn many_jobs_give_the_same_bytes_within_any_limit_on_open_files() {
+    let (sandbox, cores) = on_a_large_machine();
+    let archs = "--offload-arch=gfx906,gfx908,gfx90a,gfx942,gfx1030,gfx1100,gfx1101,gfx1200";
+    launcher(&sandbox, "a.hip", archs);
+    launcher(&sandbox, "b.hip", archs);
+    sandbox.ok(&format!("OFFLINK_JOBS=1 offlink {LINK} -o right"));
+    // The first is a soft limit, which offlink may raise.
+    for limit in ["24:1024", "40", "16"] {
+        let start = format!("OFFLINK_JOBS=256 OFFLINK_LOG=info prlimit --nofile={limit}");
+        let link = format!("./offlink {LINK} --offlink-cache=on -o out");
+        sandbox.ok("offlink cache clear");
+        let log = sandbox.run(&format!("{cores} {start} {link}")).ok().messages;
+        assert!(!log.contains("open files") && !log.contains("to spare"), "{limit}: {log}");
+        assert!(sandbox.read("out") == sandbox.read("right"), "{limit}");
+    }
+}

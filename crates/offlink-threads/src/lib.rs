@@ -58,7 +58,8 @@ pub fn set_jobs(jobs: Option<NonZeroUsize>) {
 /// How many threads may work at once, counting the main one.
 pub fn allowed() -> usize {
     let jobs = lock(&JOBS).map_or(usize::MAX, NonZeroUsize::get);
-    jobs.min(limits::cores()).min(limits::threads_per_process())
+    let by_limits = limits::threads_per_process().min(limits::threads_by_open_files());
+    jobs.min(limits::cores()).min(by_limits)
 }
 
 /// Starts the workers that a further file of `size` bytes is worth.

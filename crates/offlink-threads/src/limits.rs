@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Threads count as processes. Those of one program get this part of the limit at most, since the
 /// tools, the rest of the build and the user's shell need their share.
@@ -12,6 +12,13 @@ const TASKS_PER_THREAD: u64 = 16;
 /// A thread reserves up to 8 MiB for its stack and 64 MiB for a heap of its own. One thread for each
 /// of these leaves most of a limited address space to the data.
 const ADDRESS_SPACE_PER_THREAD: u64 = 512 << 20;
+
+/// The files that offlink may have open besides those of its threads and its tools.
+const OWN_FILES: u64 = 16;
+/// A thread has one or two files open. Together they get a quarter of the limit at most.
+const FILES_PER_THREAD: u64 = 8;
+/// For a running tool, offlink holds its claim in the cache, its output and its messages.
+const FILES_PER_TOOL: u64 = 3;
 
 /// The usable cores, within CPU affinity and the control group's quota.
 pub fn cores() -> usize {
@@ -33,6 +40,30 @@ pub fn tasks() -> u64 {
         getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX).min(free_in_groups("/".as_ref()))
     });
     *TASKS
+}
+
+/// The most threads that the limit on open files leaves offlink. It is at least 1.
+pub(crate) fn threads_by_open_files() -> usize {
+    static THREADS: LazyLock<u64> =
+        LazyLock::new(|| (open_files().saturating_sub(OWN_FILES) / FILES_PER_THREAD).max(1));
+    *THREADS as usize
+}
+
+/// For how many of `wanted` tools offlink can keep files open. The usual soft limit of 1,024 is too
+/// low for a large machine, so it is raised as far as they need.
+pub fn make_room_for_tools(wanted: usize) -> usize {
+    let reserved = OWN_FILES + 2 * crate::allowed().min(crate::MAX_THREADS) as u64;
+    let needed = (wanted as u64).saturating_mul(FILES_PER_TOOL).saturating_add(reserved);
+    if open_files() < needed {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let current = Some(needed.min(maximum.unwrap_or(u64::MAX)));
+        setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
+    }
+    wanted.min((open_files().saturating_sub(reserved) / FILES_PER_TOOL) as usize)
+}
+
+fn open_files() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 /// The limit on each process's address space, if there is one.

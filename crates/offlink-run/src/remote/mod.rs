@@ -14,6 +14,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+use blake3::Hash;
 use bstr::ByteSlice;
 use offlink_plan::{Arg, Step, Tool, WorkFileId};
 use offlink_threads::limits;
@@ -47,6 +48,8 @@ pub(crate) struct Remote<'link> {
     pub limit: usize,
     /// The [`Fingerprint`] of each tool that may be launched.
     tools: HashMap<Tool, Vec<NamedDigest>>,
+    /// The digests of the libraries and plugins that steps have named, as many name the same.
+    outside_files: HashMap<PathBuf, Hash>,
     unfit: Vec<UnfitNode>,
     /// For each step, by its output.
     attempts: HashMap<WorkFileId, Attempts>,
@@ -127,7 +130,8 @@ impl<'link> Remote<'link> {
         }
         signals::allow_for_launcher();
         let limit = (launcher.limit as u64).min(limits::tasks() / TASKS_PER_LAUNCH).max(1) as usize;
-        Ok(Some(Self { run, launcher, limit, tools, unfit: Vec::new(), attempts: HashMap::new() }))
+        let (outside_files, unfit, attempts) = Default::default();
+        Ok(Some(Self { run, launcher, limit, tools, outside_files, unfit, attempts }))
     }
 
     pub fn takes(&self, step: &Step) -> bool {
@@ -237,7 +241,16 @@ impl<'link> Remote<'link> {
         warnings.into_bytes()
     }
 
-    fn request(&self, step: &Step, files: &WorkFiles) -> Result<Request, Error> {
+    fn digest_of_outside_file(&mut self, path: &Path) -> Result<Hash, Error> {
+        if let Some(&digest) = self.outside_files.get(path) {
+            return Ok(digest);
+        }
+        let digest = digest_of_file(path).ok_or_else(|| unreadable(path))?;
+        self.outside_files.insert(path.into(), digest);
+        Ok(digest)
+    }
+
+    fn request(&mut self, step: &Step, files: &WorkFiles) -> Result<Request, Error> {
         let steps = self.run.steps;
         let mut inputs = Vec::new();
         for arg in &step.args {
@@ -249,14 +262,14 @@ impl<'link> Remote<'link> {
                 }
                 Arg::External(_, path) => {
                     let absolute = std::path::absolute(path).map_err(|_| unreadable(path))?;
-                    let digest = digest_of_file(path).ok_or_else(|| unreadable(path))?;
+                    let digest = self.digest_of_outside_file(path)?;
                     inputs.push(NamedDigest { name: absolute.into(), digest });
                 }
                 Arg::Text(_) | Arg::Output(_) => {}
             }
         }
         for path in &step.plugins {
-            let digest = digest_of_file(path).ok_or_else(|| unreadable(path))?;
+            let digest = self.digest_of_outside_file(path)?;
             inputs.push(NamedDigest { name: path.into(), digest });
         }
         let program = &self.run.tools[&step.tool];

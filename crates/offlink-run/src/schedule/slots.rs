@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use jobserver::{Acquired, Client};
 use offlink_plan::Step;
 use offlink_threads::limits;
+use rustix::process::Pid;
 
 use crate::memory::{self, Memory};
 
@@ -19,6 +20,8 @@ const MIN_RESERVE: u64 = 64 << 20;
 const MAX_RESERVE: u64 = 2 << 30;
 /// The most slots that one link takes from a jobserver, beyond the number of cores.
 const MAX_BORROWED: usize = 32;
+/// lld's own default. Without ThinLTO, more threads only cost it time and memory.
+const MAX_PLAIN_THREADS: usize = 16;
 /// Under a limit on processes, a link leaves the rest of the build at least half.
 const TASKS_PER_SLOT: u64 = 2;
 
@@ -55,33 +58,47 @@ impl Slots {
         Self { limit, jobserver, memory: OnceCell::new(), tokens: Vec::new() }
     }
 
-    /// Whether `step` may join `running` tools that use `used` slots and will grow by `growth` bytes.
-    /// If so, a slot has been taken for it.
-    pub fn admit(
+    /// Whether `step` may join the `running` tools, which use `used` slots. If so, a slot has been
+    /// taken for it.
+    pub fn admit<'a>(
         &mut self,
         step: &Step,
-        running: usize,
+        running: impl ExactSizeIterator<Item = (&'a Step, Option<Pid>)> + Clone,
         used: usize,
-        growth: impl FnOnce() -> u64,
     ) -> bool {
-        if running == 0 {
+        if running.len() == 0 {
             return true;
         }
-        if running >= self.limit {
-            return false;
-        }
-        if self.memory().headroom() < self.reserve() + growth() + memory::estimate(step) {
+        if running.len() >= self.limit || !self.has_memory_for(step, running) {
             return false;
         }
         let held = self.hold(used + 1);
         held > used
     }
 
+    fn has_memory_for<'a>(
+        &self,
+        step: &Step,
+        running: impl Iterator<Item = (&'a Step, Option<Pid>)> + Clone,
+    ) -> bool {
+        let estimates: u64 = running.clone().map(|(step, _)| memory::estimate(step)).sum();
+        let mut needed = self.reserve() + memory::estimate(step) + estimates;
+        let headroom = self.memory().headroom();
+        // What a tool has taken already is not needed again. Asking each of hundreds takes milliseconds.
+        for (step, pid) in running {
+            if needed <= headroom {
+                break;
+            }
+            needed -= pid.map_or(0, memory::used_by).min(memory::estimate(step));
+        }
+        needed <= headroom
+    }
+
     /// How many threads `step` gets, if `used` slots are taken and `sharers` steps want the rest.
     pub fn threads(&mut self, step: &Step, used: usize, sharers: usize) -> usize {
         let share = (self.limit / sharers.max(1)).clamp(1, limits::threads_per_process());
         if self.jobserver.is_none() {
-            share
+            if step.is_threaded { share } else { share.min(MAX_PLAIN_THREADS) }
         } else if step.is_threaded {
             let held = self.hold(used + share);
             held.saturating_sub(used).max(1)

@@ -68,13 +68,21 @@ impl Dispatcher<'_> {
             self.elsewhere.push(id);
             return Ok(Claimed::Theirs);
         }
-        // A step that is tried again has been counted.
-        if self.stages[id] != Stage::Running
-            && let Some(key) = &self.states[id].key
-        {
-            self.states[id].cause = Some(Cause::Missed(cache.count_miss(&key.key)));
-        }
         Ok(Claimed::Ours(claim))
+    }
+
+    /// Finds out why steps have missed. That reads and writes several files, so their tools start first.
+    pub(super) fn count_misses(&mut self, started: &[StepId]) {
+        let Some(cache) = self.worker.run.cache else { return };
+        let states = &self.states;
+        let count = |&id: &StepId| {
+            // A step that is tried again has been counted.
+            let State { key: Some(key), cause: None, .. } = &states[id] else { return None };
+            Some((id, cache.count_miss(&key.key)))
+        };
+        for (id, miss) in started.par_iter().filter_map(count).collect::<Vec<_>>() {
+            self.states[id].cause = Some(Cause::Missed(miss));
+        }
     }
 
     /// Returns whether the step's result was there.

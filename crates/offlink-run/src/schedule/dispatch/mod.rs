@@ -8,6 +8,7 @@ use std::collections::BinaryHeap;
 use std::time::{Duration, Instant};
 
 use offlink_plan::{Step, StepId};
+use offlink_threads::limits::make_room_for_tools;
 use rustix::process::{Pid, Signal};
 use typed_index_collections::{TiSlice, TiVec};
 
@@ -119,6 +120,7 @@ pub(super) fn run(
         local: Vec::new(),
         launched: Vec::new(),
     };
+    dispatcher.share_open_files();
     if let Err(error) = dispatcher.run_all() {
         signals::stop_tools();
         return Err(error);
@@ -133,17 +135,31 @@ pub(super) fn run(
 }
 
 impl Dispatcher<'_> {
+    /// Keeps the tools here and the launcher's, in proportion, within the limit on open files.
+    fn share_open_files(&mut self) {
+        let launches = self.remote.as_mut().map(|remote| &mut remote.limit);
+        let limits = Vec::from_iter(launches.into_iter().chain([&mut self.slots.limit]));
+        let at_once = |limit: usize| limit.min(self.steps.len());
+        let wanted = limits.iter().map(|limit| at_once(**limit)).sum();
+        let room = make_room_for_tools(wanted);
+        if room < wanted {
+            for limit in limits {
+                *limit = (at_once(*limit) * room / wanted).max(1);
+            }
+        }
+    }
+
     fn run_all(&mut self) -> Result<(), Error> {
         let mut last_tick = Instant::now();
         loop {
             self.look_up_ready()?;
             self.take_on_what_fits()?;
-            self.start_new()?;
+            let has_started = self.start_new()?;
             self.slots.hold(self.used_slots());
             if self.is_idle() {
                 return Ok(());
             }
-            if self.ready.is_empty() {
+            if self.ready.is_empty() && !has_started {
                 signals::pause();
             }
             if signals::interrupted() {
@@ -178,7 +194,7 @@ impl Dispatcher<'_> {
     fn is_idle(&self) -> bool {
         let waiting =
             self.ready.len() + self.runnable.len() + self.launchable.len() + self.elsewhere.len();
-        waiting + self.local.len() + self.launched.len() == 0
+        waiting + self.active() == 0
     }
 
     fn tick(&mut self) -> Result<(), Error> {

@@ -10,27 +10,30 @@ use super::{Active, Dispatcher};
 use crate::command::Invocation;
 use crate::error::Error;
 use crate::memory;
-use crate::process::{Capture, Running, patiently};
+use crate::process::{Capture, patiently};
 use crate::schedule::progress::Stage;
 
 impl Dispatcher<'_> {
+    /// Takes on no more steps than there are threads to write their inputs, so that the longest
+    /// start at once, and do not wait for the inputs of hundreds of others.
     pub(super) fn take_on_what_fits(&mut self) -> Result<(), Error> {
-        while self.remote.as_ref().is_some_and(|remote| self.launched.len() < remote.limit) {
+        let most_active = self.active() + offlink_threads::allowed();
+        while self.active() < most_active
+            && self.remote.as_ref().is_some_and(|remote| self.launched.len() < remote.limit)
+        {
             let Some(next) = self.launchable.pop() else { break };
             if let Claimed::Ours(claim) = self.claim(next.step())? {
                 self.launched.push(Active::new(next.step(), 1, claim));
             }
         }
-        while let Some(next) = self.runnable.peek() {
+        while self.active() < most_active
+            && let Some(next) = self.runnable.peek()
+        {
             let id = next.step();
             let step = &self.steps[id];
             let used = self.used_slots();
-            let to_grow = |tool: &Active<Running>| {
-                memory::estimate(&self.steps[tool.step])
-                    .saturating_sub(tool.pid().map_or(0, memory::used_by))
-            };
-            let growth = || self.local.iter().map(to_grow).sum();
-            if !self.slots.admit(step, self.local.len(), used, growth) {
+            let running = self.local.iter().map(|tool| (&self.steps[tool.step], tool.pid()));
+            if !self.slots.admit(step, running, used) {
                 break;
             }
             self.runnable.pop();
@@ -39,7 +42,7 @@ impl Dispatcher<'_> {
             let threads = self.slots.threads(step, used, sharers);
             self.local.push(Active::new(id, threads, claim));
         }
-        if self.local.len() + self.launched.len() > 1 {
+        if self.active() > 1 {
             for tool in &mut self.local {
                 tool.had_company = true;
             }
@@ -48,33 +51,32 @@ impl Dispatcher<'_> {
     }
 
     /// Writes the inputs of the steps that have been taken on, and starts their processes.
-    pub(super) fn start_new(&mut self) -> Result<(), Error> {
+    /// Returns whether any has started.
+    pub(super) fn start_new(&mut self) -> Result<bool, Error> {
         let local = self.local.iter().filter(|tool| tool.process.is_none());
         let launched = self.launched.iter().filter(|tool| tool.process.is_none());
         let new: Vec<_> =
             local.map(|tool| tool.step).chain(launched.map(|tool| tool.step)).collect();
         if new.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let (worker, steps) = (&self.worker, self.steps);
         let prepared: Vec<_> = new.par_iter().map(|&id| worker.prepare(&steps[id])).collect();
         (self.worker.run.release_memory)();
+        let mut started = Vec::new();
         for (id, prepared) in new.into_iter().zip(prepared) {
             if self.live_goal(id).is_none() {
                 continue;
             }
             self.stages[id] = Stage::Running;
-            let started = match prepared {
-                Ok(()) => self.start(id),
-                Err(error) => Err(error),
-            };
-            match started {
-                Ok(()) => {}
+            match prepared.and_then(|()| self.start(id)) {
+                Ok(()) => started.push(id),
                 Err(Error::NoProcess { .. }) if self.running() > 0 => self.put_back(id),
                 Err(error) => self.fail(id, error)?,
             }
         }
-        Ok(())
+        self.count_misses(&started);
+        Ok(!started.is_empty())
     }
 
     fn start(&mut self, id: StepId) -> Result<(), Error> {
@@ -120,6 +122,11 @@ impl Dispatcher<'_> {
             self.steps[id].name()
         );
         self.queue(id);
+    }
+
+    /// The number of steps that have been taken on.
+    pub(super) fn active(&self) -> usize {
+        self.local.len() + self.launched.len()
     }
 
     /// The number of steps that have a process.
