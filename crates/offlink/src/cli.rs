@@ -44,7 +44,7 @@ enum Command {
         linker: bool,
     },
     /// Link only the device code, into one object for any linker
-    #[command(disable_help_flag = true)]
+    #[command(disable_help_flag = true, override_help = device_link::HELP)]
     DeviceLink(Unparsed),
     /// Say whether each kernel that a program or library registers is in its images, and who linked them
     Check(check::Options),

@@ -11,7 +11,7 @@ use offlink_link::diagnostic::{Diagnostic, Result};
 use crate::terminal::print;
 use crate::{link, nvcc};
 
-const HELP: &str = "\
+pub const HELP: &str = "\
 Links only the device code.
 
 Usage: offlink device-link -o OUT.o [LINK OPTIONS] INPUTS...
