@@ -45,3 +45,4 @@ mod support;
 mod targets;
 mod toolchain;
 mod twins;
+mod unused;

@@ -50,6 +50,8 @@ fn to_text(record: &Record) -> String {
     parts.extend(record.jobs.iter().map(job));
     parts.push(slowest_kernels(record));
     parts.extend(record.jobs.iter().map(unused_kernels));
+    let kept = |cause| obstacle("", "Every registered kernel is compiled", cause);
+    parts.extend(record.all_kernels_kept.iter().map(kept));
     parts.push(left_out(record));
     parts.retain(|part| !part.is_empty());
     parts.join("\n")

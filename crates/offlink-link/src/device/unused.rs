@@ -26,7 +26,7 @@ pub(super) fn droppable(link: &Link, selection: &Selection) -> Droppable {
     Droppable {
         private_kernels: link.settings.drops_unused_kernels
             && registers_only_by_tables(link, selection),
-        unreachable_kernels: Default::default(),
+        unreachable_kernels: selection.unreachable_kernels.clone().unwrap_or_default(),
     }
 }
 

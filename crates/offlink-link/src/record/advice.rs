@@ -1,6 +1,8 @@
-//! The change that would let a job be cut or cached.
+//! The change that would let a job be cut or cached, or spare it some kernels.
 //!
 //! Reasons are known by their words, as the cache keeps a job's reason as text.
+
+use offlink_extract::Doubt;
 
 use super::Obstacle;
 
@@ -42,6 +44,16 @@ const HELP: &[(&str, &str)] = &[
 pub(super) fn obstacle(because: String) -> Obstacle {
     let help = HELP.iter().find(|(words, _)| because.contains(words));
     Obstacle { help: help.map(|&(_, help)| help.into()), because }
+}
+
+pub(super) fn of_doubt(doubt: &Doubt) -> Obstacle {
+    let help = match doubt {
+        Doubt::NoCollection => "compile with -ffunction-sections, and link with -Wl,--gc-sections",
+        Doubt::TurnedOff => "unset OFFLINK_UNUSED_KERNELS",
+        Doubt::Lto(_) => "compile it with -fno-lto; -foffload-lto can stay",
+        _ => return Obstacle { because: doubt.to_string(), help: None },
+    };
+    Obstacle { because: doubt.to_string(), help: Some(help.into()) }
 }
 
 #[cfg(test)]

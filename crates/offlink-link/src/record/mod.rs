@@ -31,6 +31,8 @@ pub struct Record {
     pub jobs: Vec<JobRecord>,
     /// What has made offlink leave a link of the old HIP driver to the real lld.
     pub left_to_lld: Option<Obstacle>,
+    /// Why each registered kernel was compiled, if a change could spare some.
+    pub all_kernels_kept: Option<Obstacle>,
     /// The first few of `left_out_count`.
     pub left_out: Vec<LeftOut>,
     pub left_out_count: usize,

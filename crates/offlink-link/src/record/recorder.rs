@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashSet;
-use offlink_extract::Unit;
+use offlink_extract::{Doubt, Unit};
 use offlink_plan::{Job, Steps, Strategy};
 use offlink_run::{Cache, Cause, StepRun};
 
@@ -101,6 +101,11 @@ impl Recorder {
         let mut record = self.0.borrow_mut();
         record.left_out = left_out().take(MAX_LEFT_OUT).map(describe).collect();
         record.left_out_count = left_out().count();
+        let was_cut = record.jobs.iter().any(|job| job.pieces > 0);
+        record.all_kernels_kept = match &selection.unreachable_kernels {
+            Ok(_) | Err(Doubt::NotFinal | Doubt::NotElf) => None,
+            Err(doubt) => was_cut.then(|| advice::of_doubt(doubt)),
+        };
         record.seconds_saved = cache.stats().time_saved.as_secs_f64();
     }
 
