@@ -176,7 +176,7 @@ fn read_code(cache: &Cache, fact_name: &Hash, tool: Tool, program: &Path) -> Res
         watched: watched.into_iter().map(OsString::from).collect(),
         identity: identity.digest,
     };
-    if let Ok(fact) = postcard::to_allocvec(&remembered) {
+    if let Ok(fact) = postcard::to_vec(&remembered) {
         cache.remember_fact(&stamps, &identity, fact_name, fact);
     }
     Ok(Code { files: remembered.files, stamps: Stamps::of(loaded) })

@@ -95,5 +95,5 @@ pub struct Settings<'link> {
 
 /// The digest of all of `value` that is not marked to be skipped.
 pub fn digest_of(value: &impl Serialize) -> Hash {
-    blake3::hash(&postcard::to_allocvec(value).expect("plain data can be serialised"))
+    blake3::hash(&postcard::to_vec(value).expect("plain data can be serialised"))
 }

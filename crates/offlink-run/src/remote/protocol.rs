@@ -31,7 +31,9 @@ pub(super) struct Request {
 
 impl Request {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, REQUEST_MAGIC.to_vec()).expect("a `Vec` has room")
+        let mut bytes = REQUEST_MAGIC.to_vec();
+        postcard::to_extend(self, &mut bytes).expect("a `Vec` has room");
+        bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {

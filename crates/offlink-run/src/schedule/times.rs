@@ -87,7 +87,7 @@ impl<'link> Times<'link> {
             }
         }
         for (job, times) in jobs {
-            if let Ok(bytes) = postcard::to_allocvec(&times) {
+            if let Ok(bytes) = postcard::to_vec(&times) {
                 cache.set_history(&topic(job), bytes);
             }
         }

@@ -77,7 +77,7 @@ impl File {
         let answer = compute()?;
         // Somebody may have rewritten the mapped file meanwhile.
         if blake3::hash(self.code.bytes) == self.code.digest
-            && let Ok(bytes) = postcard::to_allocvec(&answer)
+            && let Ok(bytes) = postcard::to_vec(&answer)
         {
             memo.keep(&name, bytes);
         }

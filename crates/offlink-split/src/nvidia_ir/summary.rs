@@ -96,7 +96,7 @@ impl Summary {
 
     /// The form that the cache keeps.
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_allocvec(self).expect("plain data can be serialised")
+        postcard::to_vec(self).expect("plain data can be serialised")
     }
 
     /// Reads that form.
