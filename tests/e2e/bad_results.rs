@@ -140,7 +140,9 @@ fn a_bad_hit_ends_in_a_right_link_also_if_the_cache_is_read_only() {
 /// Returns the command that links two files for two GPUs. `whole.so` and `cut.so` are its right results.
 fn two_jobs_of_two_pieces(sandbox: &Sandbox) -> &'static str {
     launcher(sandbox, "a.hip", "--offload-arch=gfx90a,gfx1100");
-    launcher(sandbox, "b.hip", "--offload-arch=gfx90a,gfx1100");
+    // Equal kernels would be compiled once.
+    let other = "extern \"C\" __global__ void b_kernel(int *p) { *p = 77; }";
+    sandbox.compile("b.hip", other, "--offload-arch=gfx90a,gfx1100");
     let link = "OFFLINK_SPLIT=max OFFLINK_JOBS=4 offlink --linker-path=ld -shared a.o b.o";
     sandbox.ok(&format!("OFFLINK_CACHE=off {link} --offlink-split=off -o whole.so"));
     sandbox.ok(&format!("OFFLINK_CACHE=off {link} -o cut.so"));

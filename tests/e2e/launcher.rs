@@ -14,8 +14,10 @@ fn heavy(name: &str, steps: usize) -> String {
 
 /// Makes `count` such objects and a small one, and returns the arguments that link them in pieces.
 fn inputs(sandbox: &Sandbox, count: usize, steps: usize) -> String {
-    (0..count)
-        .for_each(|n| sandbox.compile(&format!("k{n}.hip"), &heavy(&format!("k{n}"), steps), ""));
+    // Equal kernels would be compiled once.
+    for n in 0..count {
+        sandbox.compile(&format!("k{n}.hip"), &heavy(&format!("k{n}"), steps + n), "");
+    }
     sandbox.compile("small.hip", "__global__ void small() {}", "");
     let objects: String = (0..count).map(|n| format!(" k{n}.o")).collect();
     format!(
