@@ -4,15 +4,16 @@
 //! `OFFLINK_TEST_LINKS` sets the number of links per linker.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fmt::Write;
 
 use fastrand::Rng;
 use object::write::{Object, StandardSection, Symbol, SymbolSection};
 use object::{Architecture, BinaryFormat, Endianness, SymbolFlags, SymbolKind, SymbolScope};
 use offlink_args::{LinkerLine, response};
-use offlink_extract::{Flavor, HostLinker, Inputs, Resolver};
+use offlink_extract::{Flavor, Inputs, Resolver};
 use offlink_tests::Sandbox;
+
+use crate::linker::Linker;
 
 const NAMES: [&str; 9] = ["a", "b", "c", "d", "e", "f", "g", "__wrap_a", "__real_a"];
 
@@ -34,22 +35,6 @@ fn lld_takes_the_predicted_members() {
 #[test]
 fn mold_takes_the_predicted_members() {
     compare(Flavor::Mold, "mold");
-}
-
-struct Linker(Flavor);
-
-impl HostLinker for Linker {
-    fn flavor(&self) -> Flavor {
-        self.0
-    }
-
-    fn default_directories(&self) -> &[OsString] {
-        &[]
-    }
-
-    fn machine(&self) -> Option<object::elf::Machine> {
-        Some(object::elf::EM_X86_64)
-    }
 }
 
 fn compare(flavor: Flavor, linker: &str) {

@@ -22,6 +22,8 @@ mod inspect;
 mod install;
 mod launcher;
 mod limits;
+#[path = "../support/linker.rs"]
+mod linker;
 mod llvm_23;
 mod nvcc;
 mod nvcc_builds;
@@ -45,4 +47,5 @@ mod support;
 mod targets;
 mod toolchain;
 mod twins;
+mod unreachable;
 mod unused;

@@ -10,7 +10,9 @@
 //!
 //! - Every member that the linker *could* take counts as taken (`members`).
 //! - A name leads to all of its definitions, whichever of them prevails.
-//! - What is a root for one linker is a root for all.
+//! - What is a root for one linker is a root for all. Left out are a few that no running code can
+//!   reach: gold keeps a hidden symbol that a library names and the exception tables of discarded
+//!   functions, and GNU ld what a note refers to that is not loaded.
 //! - An option, a script or a file that is not understood is a [`Doubt`], and no kernel is named.
 //!
 //! The exception is which symbols get exported. The caller confirms that with [`Reach::expects_export`].
@@ -37,8 +39,8 @@ use self::object::{Object, Target};
 use crate::resolve::{BySymbol, SymbolId};
 use crate::{Flavor, Inputs, Resolver, UnitId};
 
-/// Where a program starts, and what linkers call without a relocation that names it.
-const IMPLICIT_ROOTS: [&[u8]; 4] = [b"_start", b"_init", b"_fini", b"__morestack_non_split"];
+/// What the loader calls, unless options name others.
+const IMPLICIT_ROOTS: [&[u8]; 3] = [b"_start", b"_init", b"_fini"];
 
 /// What offlink adds to the user's link, or has learnt of it.
 #[derive(Clone, Default)]

@@ -405,7 +405,7 @@ impl Reader<'_> {
         if entry.is_launched_by_handle {
             let address = entry.handle().ok_or(Problem::NoHandle)?;
             let target = self.target(address, false)?.ok_or(Problem::NoHandle)?;
-            if matches!(target, Target::Name(_)) && address.r_addend != 0 {
+            if address.r_addend != 0 && self.symbol(address.r_sym)?.st_type() != elf::STT_SECTION {
                 return Err(Problem::NoHandle);
             }
             // A linker may give a mergeable constant the address of any equal one.
