@@ -60,8 +60,8 @@ pub(crate) fn is_running(pid: Pid) -> bool {
     parent_if_running(pid).is_some() || process::test_kill_process(pid) == Err(Errno::PERM)
 }
 
-/// The running processes below `root`.
-pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
+/// The running processes below `roots`. This reads all of `/proc`.
+pub(crate) fn descendants(roots: &[Pid]) -> Vec<Pid> {
     let Ok(entries) = fs::read_dir("/proc") else { return Vec::new() };
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     for entry in entries.flatten() {
@@ -71,7 +71,7 @@ pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
             children.entry(parent).or_default().push(pid);
         }
     }
-    let mut found = children.remove(&root).unwrap_or_default();
+    let mut found = Vec::from_iter(roots.iter().filter_map(|root| children.remove(root)).flatten());
     let mut next = 0;
     while let Some(pid) = found.get(next) {
         found.extend(children.remove(pid).unwrap_or_default());

@@ -108,7 +108,7 @@ pub fn stop_tools() {
     let mut asked = Vec::new();
     let grace = if HAS_LAUNCHER.load(Ordering::SeqCst) { LAUNCHER_GRACE } else { GRACE };
     while start.elapsed() < grace + KILL_TIMEOUT {
-        let alive = descendants(process::getpid());
+        let alive = descendants(&[process::getpid()]);
         if alive.is_empty() {
             return;
         }
@@ -124,9 +124,12 @@ pub fn stop_tools() {
     }
 }
 
-/// Signals one tool, and all that it has started.
-pub(crate) fn send_to_tree(root: Pid, signal: Signal) {
-    for pid in [root].into_iter().chain(descendants(root)) {
+/// Signals some tools, and all that they have started.
+pub(crate) fn send_to_trees(roots: &[Pid], signal: Signal) {
+    if roots.is_empty() {
+        return;
+    }
+    for pid in [roots, &descendants(roots)].concat() {
         process::kill_process(pid, signal).ok();
     }
 }

@@ -18,7 +18,7 @@ use blake3::Hash;
 use bstr::ByteSlice;
 use offlink_plan::{Arg, Step, Tool, WorkFileId};
 use offlink_threads::limits;
-use rustix::process::Signal;
+use rustix::process::Pid;
 
 pub use self::node::run_step;
 use self::node::tool_cache;
@@ -96,11 +96,12 @@ pub(crate) enum Status {
 }
 
 impl Launch {
-    /// Has the launcher take the step back.
-    pub fn cancel(&mut self) {
+    /// Gives up on the step. Returns the launcher's process, which has to be told to take it back.
+    pub fn cancel(&mut self) -> Option<Pid> {
         self.is_cancelled = true;
-        if let Phase::Running(running) = &self.phase {
-            signals::send_to_tree(running.pid(), Signal::TERM);
+        match &self.phase {
+            Phase::Running(running) => Some(running.pid()),
+            Phase::Returning { .. } => None,
         }
     }
 }

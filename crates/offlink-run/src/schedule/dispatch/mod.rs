@@ -212,7 +212,7 @@ impl Dispatcher<'_> {
             && let Some(pid) = newest.pid()
             && self.slots.is_memory_short()
         {
-            signals::send_to_tree(pid, Signal::KILL);
+            signals::send_to_trees(&[pid], Signal::KILL);
         }
         let local = self.local.iter().map(|tool| (tool.since, tool.step));
         let launched = self.launched.iter().map(|tool| (tool.since, tool.step));
@@ -256,14 +256,11 @@ impl Dispatcher<'_> {
         self.elsewhere.retain(|&step| is_other(step));
         self.local.retain(|tool| is_other(tool.step) || tool.process.is_some());
         self.launched.retain(|tool| is_other(tool.step) || tool.process.is_some());
-        for pid in self.local.iter().filter(|tool| !is_other(tool.step)).filter_map(Active::pid) {
-            signals::send_to_tree(pid, Signal::KILL);
-        }
-        for tool in self.launched.iter_mut().filter(|tool| !is_other(tool.step)) {
-            if let Some(launch) = &mut tool.process {
-                launch.cancel();
-            }
-        }
+        let local = self.local.iter().filter(|tool| !is_other(tool.step));
+        signals::send_to_trees(&Vec::from_iter(local.filter_map(Active::pid)), Signal::KILL);
+        let launched = self.launched.iter_mut().filter(|tool| !is_other(tool.step));
+        let launchers = Vec::from_iter(launched.filter_map(|tool| tool.process.as_mut()?.cancel()));
+        signals::send_to_trees(&launchers, Signal::TERM);
     }
 
     fn take_outcome(&mut self, goal: GoalId) -> Result<Outcome, Error> {

@@ -14,10 +14,10 @@ use crate::process::{Capture, patiently};
 use crate::schedule::progress::Stage;
 
 impl Dispatcher<'_> {
-    /// Takes on no more steps than there are threads to write their inputs, so that the longest
-    /// start at once, and do not wait for the inputs of hundreds of others.
+    /// Takes steps on in waves, so that the longest start at once and do not wait for the inputs of
+    /// hundreds of others. The first has a step for each thread, and the next ones double the number.
     pub(super) fn take_on_what_fits(&mut self) -> Result<(), Error> {
-        let most_active = self.active() + offlink_threads::allowed();
+        let most_active = self.active() + self.active().max(offlink_threads::allowed());
         while self.active() < most_active
             && self.remote.as_ref().is_some_and(|remote| self.launched.len() < remote.limit)
         {
