@@ -171,11 +171,19 @@ pub fn as_linker(sandbox: &mut Sandbox) -> Result<()> {
     Ok(())
 }
 
+fn compare(sandbox: &Sandbox, work: &str, theirs: &str, ours: &str) -> Result<()> {
+    row(work, medians(11, [&|| once(sandbox, theirs), &|| once(sandbox, ours)])?, "");
+    Ok(())
+}
+
 pub fn commands(sandbox: &mut Sandbox) -> Result<()> {
-    let compare = |work: &str, theirs: &str, ours: &str| {
-        row(work, medians(11, [&|| once(sandbox, theirs), &|| once(sandbox, ours)])?, "");
-        anyhow::Ok(())
-    };
+    small_commands(sandbox)?;
+    as_nvcc(sandbox)?;
+    growth(sandbox)
+}
+
+fn small_commands(sandbox: &Sandbox) -> Result<()> {
+    let compare = |work: &str, theirs: &str, ours: &str| compare(sandbox, work, theirs, ours);
     let root = toolchains::cuda(12);
     sandbox.nvcc("a", "__device__ int f(); __global__ void k(int *p) { *p = f(); }", "-arch=sm_80");
     sandbox.nvcc("b", "__device__ int f() { return 1; }", "-arch=sm_80");
@@ -208,10 +216,87 @@ pub fn commands(sandbox: &mut Sandbox) -> Result<()> {
     Ok(())
 }
 
+/// The shim in nvcc's place, with the cache off.
+fn as_nvcc(sandbox: &Sandbox) -> Result<()> {
+    let code = "-gencode arch=compute_80,code=[sm_80,lto_80]";
+    let caller = "__device__ int f(); __global__ void k(int *p) { *p = f(); }
+                  void launch() { k<<<1, 1>>>(0); }";
+    sandbox.nvcc("caller", caller, code);
+    sandbox.nvcc("callee", "__device__ int f() { return 1; }", code);
+    sandbox.ok("offlink shims --linker as");
+    for (work, arguments) in [
+        ("-dlink", "-dlink caller.o callee.o -o out.o"),
+        ("-dlink -dlto", "-dlink -dlto caller.o callee.o -o out.o"),
+        ("a whole link", "-shared caller.o callee.o -o out.so"),
+        ("what it only passes on", "--version"),
+    ] {
+        let nvcc = format!("{} -arch=sm_80 {arguments}", sandbox.nvcc_driver());
+        let ours = format!("OFFLINK_CACHE=off ./as/{nvcc}");
+        compare(sandbox, &format!("As nvcc, 2 files: {work}"), &nvcc, &ours)?;
+    }
+    Ok(())
+}
+
+/// The CPU time of commands that have no peer, at two sizes. Ten times the time is linear.
+fn growth(sandbox: &Sandbox) -> Result<()> {
+    const SIZES: [usize; 2] = [300, 3000];
+    let report = |work: &str, line: &str| {
+        let [small, large] = SIZES.map(|size| line.replace("SIZE", &size.to_string()));
+        let costs = medians(5, [&|| once(sandbox, &small), &|| once(sandbox, &large)])?;
+        let [small, large] = costs.map(|cost| cost.cpu_seconds);
+        let text = format!("{} and {}: {:.1}x", duration(small), duration(large), large / small);
+        remark(&format!("CPU time for 300 and 3,000 {work}"), &text);
+        anyhow::Ok(())
+    };
+    let link = "offlink --linker-path=ld.lld -shared";
+    let member = format!("__global__ void kernel_{NUMBER}(int *p) {{ *p = 1; }}");
+    compile_once(sandbox, "member.hip", &member, "");
+    for size in SIZES {
+        let sources = (0..2).map(|file| (format!("in{size}-{file}.hip"), inline_chain(size, file)));
+        compile_all(sandbox, sources.collect(), "-Xclang -disable-llvm-passes");
+        numbered_archive(sandbox, &format!("lib{size}.a"), &sandbox.read("member.o"), size)?;
+        sandbox.ok(&format!("{link} --whole-archive lib{size}.a -o lib{size}.so"));
+    }
+    report(
+        "inline functions over static ones: cutting the job",
+        &format!("OFFLINK_CACHE=off {link} --dry-run inSIZE-0.o inSIZE-1.o"),
+    )?;
+    for (work, line) in [
+        ("explain", "offlink explain libSIZE.so"),
+        ("check", "offlink check libSIZE.so"),
+        ("inspect --kernels", "offlink inspect --kernels libSIZE.a"),
+        ("inspect --diff", "offlink inspect --diff libSIZE.so libSIZE.so"),
+        ("a warm link", &format!("{link} --whole-archive libSIZE.a -o libSIZE.so")),
+    ] {
+        report(&format!("files of one kernel: {work}"), line)?;
+    }
+    Ok(())
+}
+
+/// A file with its own copy of `count` inline functions, which enter a chain of static ones.
+fn inline_chain(count: usize, file: usize) -> String {
+    let mut source = String::from("static __device__ int step0(int x) { return x; }\n");
+    let mut calls = String::new();
+    for n in 1..=count {
+        source += &format!(
+            "static __device__ int step{n}(int x) {{ return step{}(x) * {n}; }}
+             inline __device__ int entry{n}(int x) {{ return step{n}(x); }}\n",
+            n - 1
+        );
+        calls += &format!("p[{n}] = entry{n}(p[{n}]);\n");
+    }
+    source + &format!("__global__ void chain{file}(int *p) {{ {calls} }}")
+}
+
 pub fn full_cache(sandbox: &mut Sandbox) -> Result<()> {
     let line = WrapperLine::new(sandbox, &demo::gpu(sandbox, "hip", "gfx90a")?)?;
-    sandbox.ok("offlink cache clear");
-    once(sandbox, &line.offlink(""))?;
+    let first = || {
+        sandbox.ok("offlink cache clear");
+        once(sandbox, &line.offlink(""))
+    };
+    let [upstream, first] = medians(11, [&|| once(sandbox, &line.upstream("")), &first])?;
+    let cpu = [upstream, first].map(|cost| duration(cost.cpu_seconds)).join(" and ");
+    row("An empty cache: two HIP files", [upstream, first], &format!("CPU time {cpu}"));
     let root = format!("cache/offlink/{}", sandbox.list("cache/offlink")[0]);
     (0..100_000).for_each(|number| {
         sandbox.write(format!("{root}/{:02x}/{number:062x}", number % 256), "entry")
