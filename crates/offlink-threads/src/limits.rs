@@ -68,7 +68,13 @@ fn open_files() -> u64 {
 
 /// The limit on each process's address space, if there is one.
 pub fn address_space() -> Option<u64> {
-    [Resource::As, Resource::Data].into_iter().filter_map(|limit| getrlimit(limit).current).min()
+    static BYTES: LazyLock<Option<u64>> = LazyLock::new(|| {
+        [Resource::As, Resource::Data]
+            .into_iter()
+            .filter_map(|limit| getrlimit(limit).current)
+            .min()
+    });
+    *BYTES
 }
 
 /// glibc would reserve 64 MiB of address space for each thread, and never give it back.

@@ -4,6 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use bstr::ByteSlice;
 use indexmap::IndexMap;
@@ -150,9 +151,7 @@ fn image_number(path: &Path, image: &[u8]) -> Result<u16> {
         Content::Bitcode => "bc".as_ref(),
         _ => path.extension().unwrap_or_default(),
     };
-    if extension == "spv"
-        && llvm_tool::toolchain()?.driver_version() < Some(FIRST_LLVM_WITH_SPIRV_NUMBER)
-    {
+    if extension == "spv" && driver_version()? < Some(FIRST_LLVM_WITH_SPIRV_NUMBER) {
         return Ok(NO_KIND);
     }
     Ok(EXTENSIONS
@@ -166,14 +165,22 @@ fn kind_number(kind: OffloadKind, image: &[u8]) -> Result<u16> {
     if kind != OffloadKind::Hip {
         return Ok(kind.number());
     }
-    let version = llvm_tool::toolchain()?
-        .driver_version()
-        .or_else(|| Bitcode::parse(image).ok()?.llvm_version());
+    let version = driver_version()?.or_else(|| Bitcode::parse(image).ok()?.llvm_version());
     Ok(if version.is_some_and(|version| version < FIRST_LLVM_WITH_NEW_HIP_NUMBER) {
         OffloadKind::OLD_HIP_NUMBER
     } else {
         kind.number()
     })
+}
+
+/// Finding it out can take a process, so that is done once for all images.
+fn driver_version() -> Result<Option<u32>> {
+    static VERSION: OnceLock<Option<u32>> = OnceLock::new();
+    if let Some(&version) = VERSION.get() {
+        return Ok(version);
+    }
+    let version = llvm_tool::toolchain()?.driver_version();
+    Ok(*VERSION.get_or_init(|| version))
 }
 
 fn extract(input: &Path, requests: &[Keys], line: &ToolLine) -> Result<()> {

@@ -17,6 +17,8 @@ use std::time::Duration;
 use blake3::{Hash, Hasher};
 
 pub(super) const MAGIC: &[u8; 8] = b"offlink\x02";
+/// From this size on, several threads hash an output sooner than one.
+const SMALLEST_SHARED: usize = 1 << 20;
 
 /// The part of an entry that has a fixed size.
 struct Header {
@@ -58,7 +60,12 @@ pub struct CacheEntry {
 
 impl CacheEntry {
     pub fn new(output: Vec<u8>, messages: Vec<u8>, duration: Duration) -> Self {
-        Self { digest: blake3::hash(&output), output, messages, duration }
+        let digest = if output.len() < SMALLEST_SHARED {
+            blake3::hash(&output)
+        } else {
+            Hasher::new().update_rayon(&output).finalize()
+        };
+        Self { digest, output, messages, duration }
     }
 
     /// All that lies between the checksum and the output.

@@ -21,8 +21,9 @@ pub fn run(options: &Options) -> Result<()> {
     if options.diff {
         return diff::run(options);
     }
-    let reports: Vec<Report> =
-        options.files.iter().map(|path| Report::of(path, options)).collect::<Result<_>>()?;
+    let reports: Vec<_> = options.files.par_iter().map(|path| Report::of(path, options)).collect();
+    // Collected in two stages, so that the error does not depend on the threads' timing.
+    let reports: Vec<Report> = reports.into_iter().collect::<Result<_>>()?;
     if let Some(directory) = &options.extract {
         extract(&reports, directory)?;
     }
