@@ -2,6 +2,7 @@
 
 use offlink_tests::Sandbox;
 use offlink_tests::kernels::kernels;
+use offlink_tests::simulator::{Gpu, Language, Simulator, Way};
 
 const TEMPLATE: &str = r#"
     __device__ int helper(int x);
@@ -69,6 +70,37 @@ fn a_debugger_and_remarks_get_each_kernel_as_itself() {
 
     compile(&sandbox, "-gline-tables-only");
     assert!(!link(&sandbox, "max", "").contains("equal ones"));
+}
+
+#[test]
+fn clangs_list_of_launched_kernels_may_name_twins() {
+    let sandbox = Sandbox::new();
+    let simulator = Simulator::new(&sandbox, Language::Hip, &[Gpu::Gfx90a]);
+    let programs = offlink_tests::repository().join("tests/programs");
+    let [main, others] = ["main.cpp", "others.cpp"].map(|file| programs.join("twins").join(file));
+    simulator.compile(&format!("-O2 -I{programs:?} {main:?} {others:?}")).ok();
+    let line = simulator.link_line(Way::Split, "-O2 main.o others.o -o app");
+    // The list is in a piece of its own, and then in that of the kernels.
+    for (mode, outcome) in [("max", "cut into"), ("auto", "it is small")] {
+        let line = line.replace("OFFLINK_SPLIT=max", &format!("OFFLINK_SPLIT={mode}"));
+        let log = sandbox.run(&format!("OFFLINK_LOG=info {line}")).ok().messages;
+        assert!(log.contains(outcome) && log.contains("equal ones: 3"), "{log}");
+        assert!(!log.contains("linking again"), "{log}");
+        simulator.run(Gpu::Gfx90a, "./app").ok();
+    }
+}
+
+#[test]
+fn kernels_that_share_a_section_are_each_compiled() {
+    let sandbox = Sandbox::new();
+    compile(&sandbox, "");
+    let code = r#"
+        #define KERNEL __attribute__((section(".text.mine"))) __global__ void
+        KERNEL one(int *p) { *p = 1; }
+        KERNEL same(int *p) { *p = 1; }
+        KERNEL two(int *p) { *p = 2; }"#;
+    sandbox.compile("d.hip", code, "-O2");
+    assert!(link(&sandbox, "max", "d.o").contains("equal ones: 2"));
 }
 
 #[test]

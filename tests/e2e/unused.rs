@@ -59,6 +59,19 @@ fn an_unreachable_kernel_traps_and_a_private_one_is_gone() {
 }
 
 #[test]
+fn ptxas_does_not_miss_the_debug_information_of_a_trap() {
+    let sandbox = Sandbox::new();
+    let simulator = Simulator::new(&sandbox, Language::Cuda, &[Gpu::Sm80]);
+    sandbox.write("a.cpp", FIRST);
+    sandbox.write("b.cpp", "#include \"check.h\"\nKERNEL(alone) { out[TID] = 2; }");
+    let headers = offlink_tests::repository().join("tests/programs");
+    simulator.compile(&format!("-O0 -g -ffunction-sections -I{headers:?} a.cpp b.cpp")).ok();
+    let link = simulator.link(Way::Split, "-O0 -g a.o b.o -Wl,--gc-sections -o app").ok();
+    assert!(!pieces(&link).is_empty() && !link.messages.contains("warning"), "{}", link.messages);
+    assert!(link.messages.contains("unused kernels: 3"), "{}", link.messages);
+}
+
+#[test]
 fn kernels_stay_if_the_setting_says_so_or_the_link_is_not_final() {
     let sandbox = Sandbox::new();
     let simulator = Simulator::new(&sandbox, Language::Hip, &[Gpu::Gfx90a]);

@@ -7,6 +7,7 @@ use offlink_bitcode::Use;
 
 use crate::graph::{GlobalId, Kind, ModuleId};
 use crate::program::Program;
+use crate::twins::Originals;
 
 /// A larger constant is worth having only once.
 const MAX_COPIED_SCALARS: u64 = 256;
@@ -16,6 +17,8 @@ type Pair = (GlobalId, GlobalId);
 
 pub(crate) struct Copies<'link> {
     program: &'link Program<'link>,
+    /// The kernels that no piece compiles, as their machine code is copied.
+    pub twins: Originals,
     /// The constants whose address is used for anything but reading them.
     address_is_seen: HashSet<GlobalId>,
     /// Whether two statics are equal. Thousands of inline functions may lead to the same ones.
@@ -36,7 +39,7 @@ impl<'link> Copies<'link> {
                 }
             }
         }
-        Self { program, address_is_seen, verdicts: Mutex::default() }
+        Self { program, twins: Originals::new(), address_is_seen, verdicts: Mutex::default() }
     }
 
     /// Whether each piece may have a copy of its own of this resolved definition.

@@ -45,6 +45,12 @@ pub struct Module<'link> {
     pub globals: Vec<Global>,
 }
 
+impl Module<'_> {
+    pub(crate) fn has_debug_information(&self) -> bool {
+        self.flags.iter().any(|(name, _)| name == b"Debug Info Version")
+    }
+}
+
 /// What a global is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
@@ -117,6 +123,12 @@ impl Global {
             || self.name == b"__clang_gpu_used_external"
             || self.name.starts_with(b".offloading.entry.")
             || self.name.starts_with(b".omp_offloading.entry.")
+    }
+
+    /// Whether it asks no more of its entries than that they exist. LLVM's own lists have what the source has marked
+    /// as `used`.
+    pub(crate) fn needs_only_symbols(&self) -> bool {
+        self.only_names_its_entries() && !self.is_list()
     }
 
     /// Whether its body or value is only a copy, for the optimiser, of a definition elsewhere.

@@ -6,13 +6,15 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use offlink_bitcode::Use;
+use offlink_bitcode::{GROUP_MEMORY, Use};
 use offlink_formats::Family;
 
-use crate::graph::{GlobalId, Kind};
+use crate::graph::{Global, GlobalId, Graph, Kind};
 use crate::openmp;
 use crate::program::Program;
 use crate::reason::WholeReason;
+use crate::request::Settings;
+use crate::twins::Originals;
 
 /// From this version on, a kernel passes its number to each function that uses dynamic LDS.
 const FIRST_VERSION_WITH_SOUND_DYNAMIC_LDS: u32 = 20;
@@ -95,33 +97,89 @@ pub(crate) fn may_be_stranded(program: &Program) -> bool {
     if program.settings.family != Family::Amdgpu || !has_any {
         return false;
     }
-    let (live, of_kernels) = (program.first_to_reach(program.roots()), first_kernels(program));
-    let mut behind_pointers = Vec::new();
-    for &user in live.keys() {
-        if program.is_group_memory(user) && !of_kernels.contains_key(&user) {
-            return true;
-        }
-        if graph[user].lists_structors() || !graph[user].only_names_its_entries() {
-            let addresses = graph[user].body.uses.iter().filter(|(_, how)| *how != Use::Call);
-            let targets = addresses.filter_map(|&(index, _)| program.resolve(user.sibling(index)));
-            behind_pointers.extend(targets.filter(|&id| graph[id].is_code()));
-        }
+    let live = program.first_to_reach(program.roots());
+    let of_kernels = first_kernels(program, |_| true);
+    if live.keys().any(|&id| program.is_group_memory(id) && !of_kernels.contains_key(&id)) {
+        return true;
     }
-    let mut reached = program.first_to_reach(behind_pointers.into_iter()).into_keys();
+    let mut reached = behind_pointers(program, live.into_keys(), |_, _| true).into_keys();
     reached.any(|id| program.is_group_memory(id))
 }
 
-/// For each definition that a kernel reaches, the first that does.
-fn first_kernels(program: &Program) -> HashMap<GlobalId, GlobalId> {
-    program.first_to_reach(program.roots().filter(|&id| program.graph[id].kind == Kind::Kernel))
+/// All that is reached from the functions whose address one of `users` takes in a way that `counts`.
+fn behind_pointers(
+    program: &Program,
+    users: impl Iterator<Item = GlobalId>,
+    counts: impl Fn(GlobalId, Use) -> bool,
+) -> HashMap<GlobalId, GlobalId> {
+    let graph = program.graph;
+    let mut functions = Vec::new();
+    for user in users {
+        if graph[user].lists_structors() || !graph[user].only_names_its_entries() {
+            let uses = graph[user].body.uses.iter();
+            let addresses = uses.filter(|&&(_, how)| how != Use::Call && counts(user, how));
+            let targets = addresses.filter_map(|&(index, _)| program.resolve(user.sibling(index)));
+            functions.extend(targets.filter(|&id| graph[id].is_code()));
+        }
+    }
+    program.first_to_reach(functions.into_iter())
+}
+
+/// The names of the unused kernels that have to keep their code, as each may be the last caller of a function
+/// with LDS that stays in the image. The back end would warn of that function, and the job be linked again.
+pub(crate) fn indispensable_kernels(
+    graph: &Graph,
+    settings: &Settings,
+    is_unused: impl Fn(&Global) -> bool,
+) -> Vec<&'static [u8]> {
+    let has_group_memory = |id: GlobalId| {
+        let mut used = graph[id].body.uses.iter().map(|&(index, _)| &graph[id.sibling(index)]);
+        graph[id].kind == Kind::Function && used.any(|it| it.address_space == GROUP_MEMORY)
+    };
+    if settings.family != Family::Amdgpu || !graph.global_ids().any(has_group_memory) {
+        return Vec::new();
+    }
+    let program = &Program::resolve_symbols(graph, settings);
+    let is_unused = |id: GlobalId| is_unused(&graph[id]);
+    let staying = program.first_to_reach_without(program.roots(), is_unused);
+    let is_pointer = |user, how| !program.hands_to_openmp(user, how);
+    let behind_pointers = behind_pointers(program, staying.keys().copied(), is_pointer);
+    let any_is_behind_a_pointer = behind_pointers.keys().copied().any(has_group_memory);
+    let of_others = first_kernels(program, |id| !is_unused(id));
+
+    let mut needed = Vec::new();
+    for (id, kernel) in first_kernels(program, is_unused) {
+        let may_lose_its_callers = has_group_memory(id)
+            && staying.contains_key(&id)
+            && (!of_others.contains_key(&id) || behind_pointers.contains_key(&id));
+        let may_call_one = any_is_behind_a_pointer
+            && graph[id].body.calls_indirectly
+            && !graph[id.module].is_runtime;
+        if may_lose_its_callers || may_call_one {
+            needed.push(graph[kernel].name);
+        }
+    }
+    needed
+}
+
+/// For each definition that a kernel which `counts` reaches, the first that does.
+fn first_kernels(
+    program: &Program,
+    counts: impl Fn(GlobalId) -> bool,
+) -> HashMap<GlobalId, GlobalId> {
+    let kernels = program.roots().filter(|&id| program.graph[id].kind == Kind::Kernel);
+    program.first_to_reach(kernels.filter(|&id| counts(id)))
 }
 
 /// For each function that reaches LDS, a kernel in whose piece it has that memory.
 ///
 /// In a piece where no kernel reaches a variable, the back end warns of each function that uses it.
-pub(crate) fn kernels_for_functions(program: &Program) -> HashMap<GlobalId, GlobalId> {
+pub(crate) fn kernels_for_functions(
+    program: &Program,
+    twins: &Originals,
+) -> HashMap<GlobalId, GlobalId> {
     let graph = program.graph;
-    let first_kernels = first_kernels(program);
+    let first_kernels = first_kernels(program, |id| !twins.contains_key(&id));
     let mut users: HashMap<GlobalId, Vec<GlobalId>> = HashMap::default();
     for user in
         graph.global_ids().filter(|&id| matches!(graph[id].kind, Kind::Function | Kind::Alias))

@@ -185,6 +185,10 @@ impl<'a> Assigner<'a> {
             pieces = self.reach_all();
         }
         self.give_out_descriptions(&mut pieces);
+        // Only now, as a piece compiles all else that it owns.
+        for (&twin, original) in &self.copies.twins {
+            self.owners.insert(twin, self.owners[original]);
+        }
         Assignment { pieces, owners: self.owners, reason_for_few: WholeReason::OnePiece }
     }
 
@@ -229,7 +233,9 @@ impl<'a> Assigner<'a> {
             return false;
         }
         let mut has_moved = false;
-        for (function, kernel) in group_memory::kernels_for_functions(self.program) {
+        for (function, kernel) in
+            group_memory::kernels_for_functions(self.program, &self.copies.twins)
+        {
             if self.owners.get(&function).is_some_and(|owner| is_stranding(&pieces[owner.0])) {
                 self.owners.insert(function, self.owners[&kernel]);
                 has_moved = true;

@@ -7,7 +7,7 @@ use crate::contract::Contract;
 use crate::copies::Copies;
 use crate::costs::Costs;
 use crate::edit::{self, Editor};
-use crate::graph::{Graph, ModuleId, PieceId};
+use crate::graph::{Graph, Module, ModuleId, PieceId};
 use crate::groups::{self, Group};
 use crate::module_flags::ModuleFlags;
 use crate::names::Disguises;
@@ -85,11 +85,14 @@ pub struct Doubts {
     pub hides_values: bool,
     /// Whether the image has group memory that kernels do not reach by calls alone.
     pub strands_group_memory: bool,
+    /// Whether the job has debug information, which a piece may lack.
+    pub has_debug_information: bool,
 }
 
 impl Doubts {
     /// For a cut of which nothing is known.
-    pub const ALL: Self = Self { hides_values: true, strands_group_memory: true };
+    pub const ALL: Self =
+        Self { hides_values: true, strands_group_memory: true, has_debug_information: false };
 }
 
 /// Cuts a graph into pieces, or says why it cannot even be sliced.
@@ -103,22 +106,22 @@ pub fn partition(
     let graph = &graph;
     let mut program = Program::resolve_symbols(graph, settings);
     program.compiled_once = stand_ins::choose(&program).into_iter().collect();
-    let copies = Copies::new(&program);
+    let mut copies = Copies::new(&program);
     let flags = ModuleFlags::new(graph)?;
     hazards::check(&program, &copies)?;
     group_memory::check(&program)?;
 
     let costs = Costs::new(&program);
-    let mut originals = twins::find(&program, &copies);
-    let mut units = roots::units(&program, costs, &originals);
+    copies.twins = twins::find(&program, &copies);
+    let mut units = roots::units(&program, costs, &copies.twins);
     let mut has_placeholders = settings.allows_placeholders;
     let (assignment, one_piece_because) = match assign(&program, &copies, &units, costs) {
         Ok(assignment) => (assignment, None),
         Err(reason) => {
             if gains_from_partitions(settings, &units, costs) {
                 has_placeholders = false;
-                originals.clear();
-                units = roots::units(&program, costs, &originals);
+                copies.twins.clear();
+                units = roots::units(&program, costs, &copies.twins);
             }
             let all = Group::of(units.iter().collect());
             (Assignment::of_one_piece(&program, &copies, all), Some(reason))
@@ -151,14 +154,15 @@ pub fn partition(
         Piece { name, home, slices, placeholders, has_code, is_optional, probed, stand_ins, twins }
     };
     let mut pieces: Vec<_> = (0..assignment.pieces.len()).into_par_iter().map(piece).collect();
-    for (&id, &original) in &originals {
-        let owner = assignment.owner(original).expect("each kernel has a piece");
+    for (&id, &original) in &copies.twins {
+        let owner = assignment.owner(id).expect("each kernel has a piece");
         pieces[owner.0].twins.push(twins::describe(graph, id, original));
     }
     make_names_unique(&mut pieces);
     let hides_values = (0..assignment.pieces.len()).any(|index| editor_of(index).hides_values());
     let strands_group_memory = group_memory::may_be_stranded(&program);
-    let doubts = Doubts { hides_values, strands_group_memory };
+    let has_debug_information = graph.modules.iter().any(Module::has_debug_information);
+    let doubts = Doubts { hides_values, strands_group_memory, has_debug_information };
     let contract = Contract::new(&program, &assignment, &shared_names);
     let mut hidden: Vec<_> = shared_names.into_values().collect();
     hidden.sort();

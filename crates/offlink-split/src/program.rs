@@ -154,11 +154,22 @@ impl<'link> Program<'link> {
         &self,
         starts: impl Iterator<Item = GlobalId>,
     ) -> HashMap<GlobalId, GlobalId> {
+        self.first_to_reach_without(starts, |_| false)
+    }
+
+    /// The same, as if the definitions that `is_absent` picks did not exist.
+    pub fn first_to_reach_without(
+        &self,
+        starts: impl Iterator<Item = GlobalId>,
+        is_absent: impl Fn(GlobalId) -> bool,
+    ) -> HashMap<GlobalId, GlobalId> {
         let mut first = HashMap::default();
         for start in starts {
             let mut pending = vec![start];
             while let Some(id) = pending.pop() {
-                if let Entry::Vacant(entry) = first.entry(id) {
+                if !is_absent(id)
+                    && let Entry::Vacant(entry) = first.entry(id)
+                {
                     entry.insert(start);
                     pending.extend(self.targets_of(id));
                 }

@@ -91,7 +91,8 @@ impl Reach<'_> {
         if !only_names && self.takes_address(user, target, how) {
             contents.addresses_taken.push(target);
         }
-        if self.owners.get(&target).is_some_and(|&owner| owner != self.piece) {
+        let is_elsewhere = self.owners.get(&target).is_some_and(|&owner| owner != self.piece);
+        if is_elsewhere || self.copies.twins.contains_key(&target) {
             // Constructors are run by a kernel of their own piece, which must have their code.
             if only_names && !graph[user].lists_structors() {
                 contents.listed.insert(target);

@@ -1,7 +1,7 @@
 //! Finds the kernels that equal another one in all but their names, as the instances of a template often do.
 //!
 //! One of them is compiled, and its object gets a copy of the machine code for each of the others: see
-//! `offlink_formats::elf::with_twins`. A kernel with debug information has no fingerprint, and so equals no other.
+//! `offlink_formats::elf::with_twins`. A kernel with debug information or a section has no fingerprint, and so equals no other.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,8 @@ pub(crate) fn find(program: &Program, copies: &Copies) -> Originals {
         return originals;
     }
     // Other pieces and the optimiser have to see a kernel that device code names.
-    let named: HashSet<_> = graph.global_ids().flat_map(|id| program.targets_of(id)).collect();
+    let users = graph.global_ids().filter(|&id| !graph[id].needs_only_symbols());
+    let named: HashSet<_> = users.flat_map(|id| program.targets_of(id)).collect();
     for mut kernels in lookalikes.into_values() {
         kernels.retain(|id| !named.contains(id));
         // The choice must not depend on the order of the files or on their directory.

@@ -10,6 +10,7 @@ use offlink_bitcode::Node;
 use serde::Serialize;
 
 use crate::graph::{Global, Graph, Kind, ModuleId};
+use crate::group_memory;
 use crate::names::is_of_a_static_kernel;
 use crate::request::Settings;
 
@@ -56,6 +57,10 @@ pub(crate) fn empty_kernels(graph: &mut Graph, settings: &Settings) -> Vec<Unuse
         return Vec::new();
     }
     keep_those_that_device_code_names(graph, &mut unused);
+    let is_unused = |global: &Global| is_visible_kernel(global) && unused.contains_key(global.name);
+    for name in group_memory::indispensable_kernels(graph, settings, is_unused) {
+        unused.remove(name);
+    }
 
     let (mut kernels, mut listed) = (Vec::new(), BTreeSet::new());
     for (index, module) in graph.modules.iter_mut().enumerate() {
@@ -93,8 +98,7 @@ fn keep_those_that_device_code_names(graph: &Graph, unused: &mut HashMap<&[u8], 
         let disuse_of = |global: &Global| unused.get(global.name).copied();
         let disuses = Vec::from_iter(module.globals.iter().map(disuse_of));
         for user in &module.globals {
-            // LLVM's own lists have what the source has marked as `used`.
-            let needs_only_symbols = user.only_names_its_entries() && !user.is_list();
+            let needs_only_symbols = user.needs_only_symbols();
             for &(index, _) in &user.body.uses {
                 match disuses[index as usize] {
                     None => {}

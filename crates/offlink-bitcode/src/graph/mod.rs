@@ -79,14 +79,14 @@ impl Source<'_> {
             uses.add_value(scope.value(value), how, scope)?;
         }
         node.uses = uses.take();
+        let section = self.module.section_of(global);
         let may_have_equals = match scope.function {
-            // Debug information would tell two kernels apart.
-            Some(body) if global.is_kernel() => !self.is_described(body)?,
+            // Debug information would tell two kernels apart. Code that shares a section cannot be copied.
+            Some(body) if global.is_kernel() => section.is_none() && !self.is_described(body)?,
             // A strong definition has no copies.
             _ => global.linkage() != Linkage::External,
         };
         if may_have_equals {
-            let section = self.module.section_of(global);
             node.fingerprint = Fingerprinter::describe(global, section, named_value, scope)?;
         }
         Ok(node)

@@ -33,7 +33,7 @@ pub struct Node {
     pub instructions: u64,
     /// The number of integers, floats and pointers in a variable.
     pub scalars: u64,
-    /// `None` for kernels with debug information, other strong definitions, and what would take too long to describe.
+    /// `None` for kernels with debug information or a section, other strong definitions, and what would take too long to describe.
     pub fingerprint: Option<Fingerprint>,
 }
 

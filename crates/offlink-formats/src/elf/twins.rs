@@ -3,6 +3,8 @@
 //! A kernel is three things: its code, a descriptor that points to the code, and a record in the metadata. The twin
 //! gets its own of each, so that no runtime, profiler or debugger can tell it from a kernel that was compiled.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use object::elf::{self, Rela64, Sym64};
 use object::read::elf::{Rela, SectionHeader, Sym};
@@ -27,8 +29,23 @@ struct Copier<'a, 'data> {
     file: &'a Elf<'data>,
     editor: Editor<'data>,
     symbol_indices: HashMap<Vec<u8>, u32>,
-    /// For each section that has relocations, the number of the section with those.
-    relocations_of: HashMap<usize, usize>,
+    /// By the number of the section that they change.
+    relocations_of: HashMap<usize, Relocations>,
+}
+
+struct Relocations {
+    /// The number of the section that has them.
+    table: usize,
+    /// In the order of their offsets.
+    entries: Vec<Rela64<LE>>,
+}
+
+impl Relocations {
+    fn within(&self, range: &Range<u64>) -> Vec<Rela64<LE>> {
+        let [first, end] = [range.start, range.end]
+            .map(|offset| self.entries.partition_point(|entry| entry.r_offset(LE) < offset));
+        self.entries[first..end].to_vec()
+    }
 }
 
 /// `object` with `twins` added.
@@ -62,7 +79,13 @@ impl<'a, 'data> Copier<'a, 'data> {
         let mut relocations_of = HashMap::default();
         for (index, section) in file.sections.enumerate() {
             match section.sh_type(LE) {
-                elf::SHT_RELA => drop(relocations_of.insert(section.sh_info(LE) as usize, index.0)),
+                elf::SHT_RELA => {
+                    let mut entries =
+                        section.data_as_array::<Rela64<LE>, _>(LE, file.data)?.to_vec();
+                    entries.sort_by_key(|entry| entry.r_offset(LE));
+                    let relocations = Relocations { table: index.0, entries };
+                    relocations_of.insert(section.sh_info(LE) as usize, relocations);
+                }
                 elf::SHT_REL | elf::SHT_CREL | elf::SHT_SYMTAB_SHNDX => {
                     return Err(Error::NoTwin("its object has an unusual form"));
                 }
@@ -100,10 +123,21 @@ impl<'a, 'data> Copier<'a, 'data> {
         let new_start = edited.size();
         edited.push(bytes);
         symbol.st_value.set(LE, new_start);
-        self.editor.symbols.push((new.as_bytes().to_vec().into(), symbol));
+        // The object may name it in a list.
+        let new_index = match self.symbol_indices.get(new.as_bytes()) {
+            Some(&declared) if self.editor.symbols[declared as usize].1.is_undefined(LE) => {
+                self.editor.symbols[declared as usize].1 = symbol;
+                declared
+            }
+            Some(_) => return Err(Error::NoTwin("its object has the name already")),
+            None => {
+                self.editor.symbols.push((new.as_bytes().to_vec().into(), symbol));
+                self.editor.symbols.len() as u32 - 1
+            }
+        };
 
-        let mut relocations = self.relocations_in(number)?;
-        relocations.retain(|relocation| range.contains(&relocation.r_offset(LE)));
+        let of_section = self.relocations_of.get(&number);
+        let mut relocations = of_section.map_or_default(|all| all.within(&range));
         for relocation in &mut relocations {
             relocation.r_offset.set(LE, relocation.r_offset(LE) - start + new_start);
         }
@@ -114,17 +148,11 @@ impl<'a, 'data> Copier<'a, 'data> {
             }
             (Some(_), _) => return Err(Error::NoTwin("its descriptor does not name it")),
         }
-        if let Some(&table) = self.relocations_of.get(&number) {
+        if let Some(Relocations { table, .. }) = of_section {
             let added = object::pod::bytes_of_slice(&relocations).to_vec();
             self.editor.sections[table - 1].contents.push(added);
         }
-        Ok((index, self.editor.symbols.len() as u32 - 1))
-    }
-
-    fn relocations_in(&self, number: usize) -> Result<Vec<Rela64<LE>>> {
-        let Some(&table) = self.relocations_of.get(&number) else { return Ok(Vec::new()) };
-        let table = self.file.sections.section(SectionIndex(table))?;
-        Ok(table.data_as_array(LE, self.file.data)?.to_vec())
+        Ok((index, new_index))
     }
 }
 

@@ -8,6 +8,8 @@ use offlink_plan::split::Doubts;
 const MIXED_OPTIONS: &str = "Some objects do not have";
 /// What LLVM says of a function with LDS that, after inlining, no kernel of its module calls.
 const UNCALLED_WITH_GROUP_MEMORY: &str = "local memory global used by non-kernel function";
+/// What `ptxas -g` says of a piece without debug information, such as one of kernels that only trap.
+const UNDESCRIBED: [&str; 2] = [".debug_abbrev section not found", ".debug_info section not found"];
 
 /// What to show of the pieces' `warnings`. Fails with a line that only the whole link can judge.
 pub fn of_whole_job(warnings: &[u8], doubts: Doubts) -> Result<Vec<u8>, Vec<u8>> {
@@ -15,6 +17,8 @@ pub fn of_whole_job(warnings: &[u8], doubts: Doubts) -> Result<Vec<u8>, Vec<u8>>
     // The whole link says the same only if it happens to inline every call.
     let is_moot = |line: &&[u8]| {
         line.contains_str(UNCALLED_WITH_GROUP_MEMORY) && !doubts.strands_group_memory
+            || UNDESCRIBED.iter().any(|words| line.contains_str(words))
+                && doubts.has_debug_information
     };
     let warnings = bstr::concat(warnings.lines_with_terminator().filter(|line| !is_moot(line)));
     match first_in_doubt(&warnings, doubts.hides_values) {
