@@ -79,6 +79,9 @@ fn a_call_between_wave_sizes_is_refused() {
         "--offload-arch=gfx1100",
     );
     sandbox.link("-shared k.o f.o").fails_with(&["k.o has a wave size of 64", "calls f of f.o"]);
+    let weak = "extern \"C\" __device__ __attribute__((weak)) int f() { return 1; }";
+    sandbox.compile("weak.hip", weak, "--offload-arch=gfx1100");
+    sandbox.link("-shared k.o weak.o").fails_with(&["calls f of weak.o"]);
 }
 
 #[test]

@@ -137,8 +137,9 @@ fn check_calls_across_wave_sizes(
     }
     let mut functions = HashMap::default();
     for &(input, size) in &sized {
-        for symbol in input.symbols()? {
-            if symbol.function && symbol.is_strong_definition() {
+        for symbol in input.symbols()?.iter().filter(|it| it.function && it.provides()) {
+            // Without a strong definition, the first weak one prevails.
+            if symbol.is_strong_definition() || !functions.contains_key(symbol.name) {
                 functions.insert(symbol.name, (input.source.name(), size));
             }
         }
