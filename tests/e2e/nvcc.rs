@@ -272,6 +272,7 @@ fn what_no_host_code_can_name_is_dropped() {
     sandbox.compile("user.c", "void a_kernel_spare(); void *kernel = a_kernel_spare;", "");
     sandbox.ok("cc -flto -fPIC -c user.c -o slim.o");
     sandbox.ok("cc -shared user.o -o libuser.so");
+    sandbox.ok("cp user.o crtp_test.o");
     sandbox.ok("offlink shims --linker linker");
     let runtime = runtime(&sandbox).replace("-rdynamic", "");
     let link = |inputs: &str| {
@@ -288,6 +289,7 @@ fn what_no_host_code_can_name_is_dropped() {
         ("-shared a.o b.o", "a_kernel b_kernel"),
         ("-shared main.o a.o b.o -Wl,--device-linker=--use-host-info", "a_kernel b_kernel"),
         ("main.o a.o b.o user.o", "a_kernel a_kernel_spare b_kernel"),
+        ("main.o a.o b.o crtp_test.o", "a_kernel a_kernel_spare b_kernel"),
         ("main.o a.o b.o ./libuser.so", "a_kernel a_kernel_spare b_kernel"),
         // Of these offlink cannot tell, and nvlink does not try.
         ("-flto main.o a.o slim.o", "a_kernel a_kernel_spare"),

@@ -16,10 +16,11 @@ use crate::context::{Link, Purpose};
 
 /// How the names start of the files that drivers add to a host link. They use no kernel of the user's.
 #[rustfmt::skip]
-const OF_THE_DRIVER: [&str; 20] = [
-    "crt", "Scrt", "rcrt", "gcrt", "clang_rt.", "libclang_rt.", "libgcc", "libc.a", "libc_nonshared", "libm.a",
-    "libm-", "libmvec", "libstdc++", "libc++", "libunwind", "libpthread", "librt.a", "libdl.a", "libcudart",
-    "libculibos",
+const OF_THE_DRIVER: [&str; 29] = [
+    "crt1.o", "Scrt1.o", "rcrt1.o", "gcrt1.o", "crti.o", "crtn.o", "crtbegin", "crtend.o", "crtendS.o",
+    "crtfastmath.o", "crtoffload", "clang_rt.", "libclang_rt.", "libgcc.a", "libgcc_eh.a", "libc.a",
+    "libc_nonshared.a", "libm.a", "libm-2.", "libmvec.a", "libstdc++", "libc++.a", "libc++abi.a", "libunwind.a",
+    "libpthread.a", "librt.a", "libdl.a", "libcudart_static.a", "libculibos.a",
 ];
 
 /// `None` if it may use any.
