@@ -144,6 +144,27 @@ fn an_offset_that_is_not_exact_keeps_its_neighbours() {
     }
 }
 
+/// The second entry of this table has the addend that code would have for the next handle.
+#[test]
+fn a_table_of_relative_addresses_keeps_its_handle() {
+    let sandbox = Sandbox::new();
+    let mut text = String::from(
+        ".globl _start\n_start: lea table(%rip), %rax
+         .section .rodata.table,\"a\"\ntable: .long 0, first - table\n",
+    );
+    for name in ["first", "second"] {
+        text += &format!(
+            ".data\n.type {name}, @object\n.size {name}, 8\n{name}: .quad 0
+             .section .rodata\n1: .asciz \"{name}\"
+             .section hip_offloading_entries,\"aw\"\n.quad {name}, 1b, 0, 0\n"
+        );
+    }
+    assemble(&sandbox, "k", &text);
+    let marked = Marked::new(&sandbox, "--gc-sections ./k.o").unwrap();
+    assert_eq!(marked.inputs.units.raw[0].code.entries.len(), 2);
+    assert!(!marked.unreachable_kernels().contains("first"));
+}
+
 #[test]
 fn without_function_sections_a_file_keeps_its_kernels() {
     let sandbox = Sandbox::new();

@@ -23,6 +23,7 @@ mod handles;
 mod members;
 mod names;
 mod object;
+mod read;
 mod unwind;
 
 use std::collections::BTreeSet;
@@ -106,7 +107,7 @@ impl Reach {
         let mut roots = named_roots(resolver, line, &names)?;
         roots.extend(additions.called.iter().filter_map(|name| names.id(name)));
         let units = members::possibly_taken(resolver, &names, &roots, additions)?;
-        let read = |&unit: &UnitId| Object::read(&inputs.units[unit], &names);
+        let read = |&unit: &UnitId| read::read(&inputs.units[unit], &names);
         let objects: Vec<_> = units.par_iter().map(read).collect();
         let objects = objects.into_iter().collect::<Result<Vec<_>, _>>()?;
         check_handles(inputs, &units, &objects)?;
