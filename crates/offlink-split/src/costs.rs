@@ -18,7 +18,7 @@ const OPENMP_PIECE_SIZE: u64 = 3 * PIECE_SIZE;
 /// code generation to ptxas.
 const LARGE_OPENMP_PIECE_SIZE: u64 = 12 * PIECE_SIZE;
 /// What a kernel costs beyond its instructions. An OpenMP kernel has the runtime inlined into it.
-const KERNEL_COST: u64 = 128;
+const KERNEL_COST: u64 = 48;
 const OPENMP_KERNEL_COST: u64 = 1024;
 /// The whole cost of a kernel that only traps.
 const TRAP_COST: u64 = 24;
