@@ -195,7 +195,7 @@ fn link_with_offlink(sandbox: &Sandbox, program: &str, arguments: &str) -> Resul
             .messages;
         pieces = log
             .lines()
-            .rfind(|line| line.contains("INFO"))
+            .rfind(|line| line.contains("cut into") || line.contains(" whole"))
             .and_then(|line| line.rsplit(": ").next())
             .unwrap_or_default()
             .into();

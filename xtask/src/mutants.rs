@@ -58,7 +58,9 @@ fn passes(shell: &Shell, test: &str) -> Result<bool> {
     let arguments = || test.split(' ');
     let cargo = || cmd!(shell, "cargo test --quiet --workspace").quiet().ignore_status();
     let mut builds = vec![cargo().arg("--no-run").args(arguments())];
-    if !test.contains("--test=graphs") && !test.contains("--lib") {
+    let runs_offlink =
+        !["--test=graphs", "--test=reach", "--lib"].iter().any(|it| test.contains(it));
+    if runs_offlink {
         builds.push(cmd!(shell, "cargo build --quiet --package=offlink").quiet().ignore_status());
     }
     for build in builds {
