@@ -37,8 +37,8 @@ const HARMLESS: &[&str] = &[
     "apply-dynamic-relocs", "build-id", "call-graph-*", "check-sections", "color-diagnostics",
     "compress-debug-sections", "copy-dt-needed-entries", "demangle", "dependent-libraries",
     "disable-new-dtags", "discard-*", "dynamic-linker", "eh-frame-hdr", "emit-relocs", "enable-new-dtags",
-    "error-*", "exclude-libs", "fatal-warnings", "fix-cortex-*", "fork", "gdb-index", "hash-*",
-    "image-base", "keep-memory", "ld-generated-unwind-info", "lto-*", "mllvm", "mmap-output-file",
+    "error-*", "exclude-libs", "fatal-warnings", "fix-cortex-*", "fork", "fuse-ld", "gdb-index",
+    "hash-*", "image-base", "keep-memory", "ld-generated-unwind-info", "lto-*", "mllvm", "mmap-output-file",
     "noinhibit-exec", "nopie", "pack-dyn-relocs", "package-metadata", "pic-executable", "pie", "plugin",
     "plugin-opt", "print-*", "reduce-memory-overheads", "relax", "rosegment", "rpath-link", "soname", "sort-common",
     "sort-section", "stats", "strip-*", "symbol-ordering-file", "thinlto-*", "thread-count", "threads",
@@ -119,6 +119,11 @@ mod tests {
         let collection = line.collection();
         assert_eq!(collection.roots, [b"a", b"b"]);
         assert_eq!(collection.unknown_option, None);
+    }
+
+    #[test]
+    fn gccs_choice_of_a_linker_is_harmless() {
+        assert_eq!(parse("-fuse-ld=lld").collection().unknown_option, None);
     }
 
     #[test]
