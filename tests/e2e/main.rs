@@ -16,6 +16,7 @@ mod errors;
 mod explain;
 mod failure;
 mod foreign;
+mod fortran;
 mod generated;
 mod hosts;
 mod inspect;

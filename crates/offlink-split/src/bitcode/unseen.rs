@@ -105,6 +105,13 @@ pub(super) fn assembly_words(graph: &Graph) -> impl Iterator<Item = &[u8]> {
     words.filter(|word| !word.is_empty())
 }
 
+/// Flang makes a list for each kernel, and LLVM numbers all but one. Those only keep their entries alive too.
+fn is_further_list(module: &Module, global: &Global) -> bool {
+    let number = global.name.strip_prefix(b"llvm.compiler.used.");
+    number.is_some_and(|number| number.iter().all(u8::is_ascii_digit))
+        && module.section_of(global) == Some(b"llvm.metadata")
+}
+
 fn check_global(origin: &str, module: &Module, global: &Global) -> Result<(), WholeReason> {
     let is_one_of =
         |names: &[&str], name: &[u8]| names.iter().any(|known| known.as_bytes() == name);
@@ -129,7 +136,8 @@ fn check_global(origin: &str, module: &Module, global: &Global) -> Result<(), Wh
     if global.kind != GlobalKind::Variable {
         return Ok(());
     }
-    if global.name.starts_with(b"llvm.") && !is_one_of(&KNOWN_LISTS, global.name) {
+    let is_known_list = is_one_of(&KNOWN_LISTS, global.name) || is_further_list(module, global);
+    if global.name.starts_with(b"llvm.") && !is_known_list {
         return Err(WholeReason::UnknownList { name: name(), file: file() });
     }
     // Pieces would change the order in it, which is that of the calls in `.init_array`, for one.
