@@ -163,7 +163,7 @@ fn a_compile_without_rdc_generates_only_the_edited_kernel() {
                 "__global__ void k{n}(float *p) {{ for (int i = 0; i < 12; i++) p[i] = p[i + 1] * {factor}.5f; }}\n"
             )
         };
-        sandbox.write("big.hip", String::from_iter((0..100).map(kernel)));
+        sandbox.write("big.hip", String::from_iter((0..200).map(kernel)));
         let flags =
             "-O2 -g --offload-new-driver -nogpuinc -nogpulib --offload-arch=gfx90a -include gpu.h";
         let line = format!("{} -B {} {flags} -c big.hip", sandbox.clang(), sandbox.shims());

@@ -294,7 +294,7 @@ fn a_change_to_one_file_leaves_the_other_pieces_alone() {
     let sandbox = Sandbox::new();
     let compile = |n: usize, edit: usize| {
         let source = format!("inline __device__ __attribute__((noinline)) float helper(float x) {{ return x / (x + 1); }}
-            __global__ void k{n}(float *p) {{ _Pragma(\"unroll\") for (int i = 0; i < 40; i++) p[i] = helper(p[i + 1]) + {n}.{edit}f; }}");
+            __global__ void k{n}(float *p) {{ _Pragma(\"unroll\") for (int i = 0; i < 56; i++) p[i] = helper(p[i + 1]) + {n}.{edit}f; }}");
         sandbox.compile(&format!("k{n}.hip"), &source, "");
     };
     (0..22).for_each(|n| compile(n, 0));
