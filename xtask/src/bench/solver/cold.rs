@@ -119,8 +119,9 @@ fn print_models(
     );
     remark(&format!("{}, the critical path", platform.name), &text);
     for count in [16, 64] {
-        let of_links = links.iter().map(|link| upstream_seconds_on(count, link.cost, cores()));
-        let upstream = of_links.min_by(f64::total_cmp).context("no settings")?;
+        let costs = links.iter().map(|link| link.cost).chain([fastest]);
+        let models = costs.map(|cost| upstream_seconds_on(count, cost, cores()));
+        let upstream = models.min_by(f64::total_cmp).context("no settings")?;
         let offlink = profile.seconds_on(count, Launch::default());
         let text = format!(
             "upstream {}, offlink {}: {:.1}x",
