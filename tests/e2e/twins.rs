@@ -16,7 +16,12 @@ fn compile(sandbox: &Sandbox, flags: &str) {
         "template __global__ void step<int>(int *); template __global__ void step<char>(int *);";
     let second = "template __global__ void step<long>(int *);
         __global__ void other(int *p) { *p = 2; }";
-    let third = "__device__ __attribute__((noinline)) int helper(int x) { return x * x + 1; }";
+    // A smaller job would not be sliced.
+    let third = &format!(
+        "__device__ char text[] = {:?};
+        __device__ __attribute__((noinline)) int helper(int x) {{ return x * x + 1; }}",
+        "padding ".repeat(2000)
+    );
     for (file, code) in [("a.hip", first), ("b.hip", second), ("c.hip", third)] {
         sandbox.compile(file, &format!("{TEMPLATE}\n{code}"), &format!("-O2 {flags}"));
     }
@@ -37,7 +42,7 @@ fn a_twin_has_its_own_code_descriptor_and_record() {
         compile(&sandbox, "");
         link(&sandbox, "off", "");
         let whole = kernels(&sandbox, "lib.so");
-        assert!(link(&sandbox, "max", "").contains("equal ones: 2"));
+        assert!(link(&sandbox, "auto", "").contains("equal ones: 2"));
         assert_eq!(kernels(&sandbox, "lib.so"), whole);
         sandbox.ok("offlink check lib.so");
 
@@ -63,13 +68,13 @@ fn a_debugger_and_remarks_get_each_kernel_as_itself() {
     compile(&sandbox, "");
     let log = link(
         &sandbox,
-        "max",
+        "auto",
         "-Xoffload-linker -plugin-opt=-pass-remarks-analysis=kernel-resource-usage",
     );
     assert_eq!(log.matches("Function Name: _Z4step").count(), 3, "{log}");
 
     compile(&sandbox, "-gline-tables-only");
-    assert!(!link(&sandbox, "max", "").contains("equal ones"));
+    assert!(!link(&sandbox, "auto", "").contains("equal ones"));
 }
 
 #[test]
@@ -81,10 +86,10 @@ fn clangs_list_of_launched_kernels_may_name_twins() {
     simulator.compile(&format!("-O2 -I{programs:?} {main:?} {others:?}")).ok();
     let line = simulator.link_line(Way::Split, "-O2 main.o others.o -o app");
     // The list is in a piece of its own, and then in that of the kernels.
-    for (mode, outcome) in [("max", "cut into"), ("auto", "it is small")] {
+    for (mode, outcome, twins) in [("max", "cut into", 2), ("auto", "it is small", 3)] {
         let line = line.replace("OFFLINK_SPLIT=max", &format!("OFFLINK_SPLIT={mode}"));
         let log = sandbox.run(&format!("OFFLINK_LOG=info {line}")).ok().messages;
-        assert!(log.contains(outcome) && log.contains("equal ones: 3"), "{log}");
+        assert!(log.contains(outcome) && log.contains(&format!("equal ones: {twins}")), "{log}");
         assert!(!log.contains("linking again"), "{log}");
         simulator.run(Gpu::Gfx90a, "./app").ok();
     }
@@ -100,19 +105,19 @@ fn kernels_that_share_a_section_are_each_compiled() {
         KERNEL same(int *p) { *p = 1; }
         KERNEL two(int *p) { *p = 2; }"#;
     sandbox.compile("d.hip", code, "-O2");
-    assert!(link(&sandbox, "max", "d.o").contains("equal ones: 2"));
+    assert!(link(&sandbox, "auto", "d.o").contains("equal ones: 2"));
 }
 
 #[test]
 fn a_twin_that_is_edited_stops_being_one() {
     let sandbox = Sandbox::new();
     compile(&sandbox, "");
-    link(&sandbox, "max", "");
+    link(&sandbox, "auto", "");
     let edited = "template <class Tag> __global__ void step(int *p) { *p = 7; }
         template __global__ void step<long>(int *);";
     sandbox.compile("b.hip", edited, "-O2");
     link(&sandbox, "off", "");
     let whole = kernels(&sandbox, "lib.so");
-    assert!(link(&sandbox, "max", "").contains("equal ones: 1"));
+    assert!(link(&sandbox, "auto", "").contains("equal ones: 1"));
     assert_eq!(kernels(&sandbox, "lib.so"), whole);
 }

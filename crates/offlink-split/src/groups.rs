@@ -71,12 +71,8 @@ impl Group {
 pub(crate) fn group(program: &Program, units: &[Unit], piece_size: u64) -> Vec<Group> {
     let mut kept_apart: BTreeMap<_, Vec<&Unit>> = BTreeMap::new();
     for unit in units {
-        let module = &program.graph[unit.module];
-        let place = match program.settings.mode {
-            _ if !unit.has_code => (true, 0),
-            SplitMode::Max => (false, unit.module.0),
-            SplitMode::Auto | SplitMode::Off => (false, module.archive),
-        };
+        let place =
+            if unit.has_code { (false, compartment(program, unit.module)) } else { (true, 0) };
         kept_apart.entry(place).or_default().push(unit);
     }
     let probed = program.compiled_once.iter().map(|&function| Group::of_probed(program, function));
@@ -85,6 +81,14 @@ pub(crate) fn group(program: &Program, units: &[Unit], piece_size: u64) -> Vec<G
         divider.divide(units, 0);
     }
     divider.groups
+}
+
+/// Only modules with the same number share a group.
+pub(crate) fn compartment(program: &Program, module: ModuleId) -> usize {
+    match program.settings.mode {
+        SplitMode::Max => module.0,
+        SplitMode::Auto | SplitMode::Off => program.graph[module].archive,
+    }
 }
 
 struct Divider<'a> {

@@ -10,6 +10,7 @@ use offlink_formats::elf::Twin;
 
 use crate::copies::Copies;
 use crate::graph::{GlobalId, Graph, Kind};
+use crate::groups::compartment;
 use crate::names::without_volatile_parts;
 use crate::program::Program;
 
@@ -65,8 +66,8 @@ pub(crate) fn describe(graph: &Graph, twin: GlobalId, original: GlobalId) -> Twi
 /// What is quick to compare of a kernel. Equal kernels agree in all of it.
 #[derive(PartialEq, Eq, Hash)]
 struct Looks {
-    /// A library has the same pieces in every program.
-    archive: usize,
+    /// A twin is in the piece of its original.
+    compartment: usize,
     /// The twin's symbol is a copy too.
     linkage_and_visibility: (u8, u8),
     digest: u128,
@@ -96,7 +97,7 @@ fn looks_of(program: &Program, id: GlobalId) -> Option<Looks> {
         }
     };
     Some(Looks {
-        archive: graph[id.module].archive,
+        compartment: compartment(program, id.module),
         linkage_and_visibility: (kernel.linkage as u8, program.symbol_of(id)?.visibility as u8),
         digest: fingerprint.digest,
         uses: fingerprint.globals.iter().map(used).collect(),

@@ -54,6 +54,7 @@ fn outcome(input: &'static str) -> String {
     };
     let Partition { pieces, contract, .. } = match partition(case.graph.clone(), &settings) {
         Ok(partition @ Partition { one_piece_because: None, .. }) => partition,
+        Ok(partition) if case.allows_twins => partition,
         Ok(Partition { one_piece_because: Some(reason), .. }) | Err(reason) => {
             return format!("whole, because {reason}");
         }
