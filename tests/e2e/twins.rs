@@ -6,15 +6,14 @@ use offlink_tests::simulator::{Gpu, Language, Simulator, Way};
 
 const TEMPLATE: &str = r#"
     __device__ int helper(int x);
-    template <class Tag> __global__ void step(int *p) {
+    template <class Tag> static __global__ void step(int *p) {
       for (int i = 0; i < p[1]; i++) p[i] = helper(p[i + 2]) * 3;
     }"#;
 
 /// Compiles three instances of one kernel, a fourth kernel, and the function that the instances call.
 fn compile(sandbox: &Sandbox, flags: &str) {
-    let first =
-        "template __global__ void step<int>(int *); template __global__ void step<char>(int *);";
-    let second = "template __global__ void step<long>(int *);
+    let first = "void first() { step<int><<<1, 1>>>(nullptr); step<char><<<1, 1>>>(nullptr); }";
+    let second = "void second() { step<int><<<1, 1>>>(nullptr); }
         __global__ void other(int *p) { *p = 2; }";
     // A smaller job would not be sliced.
     let third = &format!(
@@ -23,7 +22,11 @@ fn compile(sandbox: &Sandbox, flags: &str) {
         "padding ".repeat(2000)
     );
     for (file, code) in [("a.hip", first), ("b.hip", second), ("c.hip", third)] {
-        sandbox.compile(file, &format!("{TEMPLATE}\n{code}"), &format!("-O2 {flags}"));
+        sandbox.compile(
+            file,
+            &format!("{TEMPLATE}\n{code}"),
+            &format!("-O2 -Xclang -cuid={file} {flags}"),
+        );
     }
 }
 
@@ -71,7 +74,7 @@ fn a_debugger_and_remarks_get_each_kernel_as_itself() {
         "auto",
         "-Xoffload-linker -plugin-opt=-pass-remarks-analysis=kernel-resource-usage",
     );
-    assert_eq!(log.matches("Function Name: _Z4step").count(), 3, "{log}");
+    assert_eq!(log.matches("Function Name: _ZL4step").count(), 3, "{log}");
 
     compile(&sandbox, "-gline-tables-only");
     assert!(!link(&sandbox, "auto", "").contains("equal ones"));
@@ -113,8 +116,8 @@ fn a_twin_that_is_edited_stops_being_one() {
     let sandbox = Sandbox::new();
     compile(&sandbox, "");
     link(&sandbox, "auto", "");
-    let edited = "template <class Tag> __global__ void step(int *p) { *p = 7; }
-        template __global__ void step<long>(int *);";
+    let edited = "template <class Tag> static __global__ void step(int *p) { *p = 7; }
+        void second() { step<int><<<1, 1>>>(nullptr); }";
     sandbox.compile("b.hip", edited, "-O2");
     link(&sandbox, "off", "");
     let whole = kernels(&sandbox, "lib.so");

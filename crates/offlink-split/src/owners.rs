@@ -137,7 +137,7 @@ impl Assignment {
         self.owner(id).filter(|owner| self.pieces[owner.0].probed == Some(id))
     }
 
-    pub fn work(&self, program: &Program, costs: Costs) -> Work {
+    pub fn work(&self, program: &Program, copies: &Copies, costs: Costs) -> Work {
         let (mut of_largest_piece, mut of_all_pieces) = (0, 0);
         let mut distinct = HashMap::default();
         for piece in &self.pieces {
@@ -148,6 +148,8 @@ impl Assignment {
             of_largest_piece = of_piece.max(of_largest_piece);
             of_all_pieces += of_piece;
         }
+        // The whole link would compile these too.
+        distinct.extend(copies.twins.keys().map(|&id| (id, costs.of(program, id))));
         Work { of_largest_piece, of_all_pieces, without_copies: distinct.values().sum() }
     }
 }

@@ -185,7 +185,8 @@ fn assign(
     }
     sizing::smallest_pieces(costs.piece_size, MAX_GROWTH_PERCENT, |size| {
         let pieces = assign(size)?;
-        let (work, reason_for_few) = (pieces.work(program, costs), pieces.reason_for_few.clone());
+        let (work, reason_for_few) =
+            (pieces.work(program, copies, costs), pieces.reason_for_few.clone());
         Ok(Trial { pieces, work, reason_for_few })
     })
 }

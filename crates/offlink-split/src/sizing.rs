@@ -11,6 +11,7 @@ const GROWTH_OF_PIECE_SIZE: u64 = 4;
 pub(crate) struct Work {
     pub of_largest_piece: u64,
     pub of_all_pieces: u64,
+    /// That of the whole link.
     pub without_copies: u64,
 }
 

@@ -1,9 +1,14 @@
 //! Finds the kernels that equal another one in all but their names, as the instances of a template often do.
 //!
 //! One of them is compiled, and its object gets a copy of the machine code for each of the others: see
-//! `offlink_formats::elf::with_twins`. A kernel with debug information or a section has no fingerprint, and so equals no other.
+//! `offlink_formats::elf::with_twins`. A kernel with debug information or a section has no fingerprint, and so equals
+//! no other.
+//!
+//! Twins are of one file, or are several files' copies of one `static` kernel. Were kernels that merely happen to be
+//! equal twins too, an edit of the original's file would compile another file's kernel.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 use offlink_formats::elf::Twin;
@@ -19,35 +24,48 @@ pub(crate) type Originals = BTreeMap<GlobalId, GlobalId>;
 
 pub(crate) fn find(program: &Program, copies: &Copies) -> Originals {
     let graph = program.graph;
-    let mut originals = Originals::new();
-    if !program.settings.allows_twins {
-        return originals;
-    }
-    let mut lookalikes: HashMap<_, Vec<GlobalId>> = HashMap::default();
-    for id in program.roots().filter(|&id| graph[id].kind == Kind::Kernel) {
-        if let Some(looks) = looks_of(program, id) {
-            lookalikes.entry(looks).or_default().push(id);
-        }
-    }
-    lookalikes.retain(|_, kernels| kernels.len() > 1);
-    if lookalikes.is_empty() {
-        return originals;
+    let is_candidate =
+        |&id: &GlobalId| graph[id].kind == Kind::Kernel && graph[id].body.fingerprint.is_some();
+    let mut kernels = Vec::from_iter(program.roots().filter(is_candidate));
+    if !program.settings.allows_twins || kernels.len() < 2 {
+        return Originals::new();
     }
     // Other pieces and the optimiser have to see a kernel that device code names.
     let users = graph.global_ids().filter(|&id| !graph[id].needs_only_symbols());
-    let named: HashSet<_> = users.flat_map(|id| program.targets_of(id)).collect();
-    for mut kernels in lookalikes.into_values() {
-        kernels.retain(|id| !named.contains(id));
-        // The choice must not depend on the order of the files or on their directory.
-        kernels.sort_by_cached_key(|&id| {
-            (&graph[id.module].source_name, without_volatile_parts(graph[id].name))
-        });
-        let Some((&original, others)) = kernels.split_first() else { continue };
-        let is_equal = |id: GlobalId| {
-            use_the_same_globals(graph, id, original) || copies.are_equal(id, original)
-        };
-        let twins = others.iter().filter(|&&id| is_equal(id));
-        originals.extend(twins.map(|&id| (id, original)));
+    let named: HashSet<_> =
+        users.flat_map(|id| program.targets_of(id)).filter(is_candidate).collect();
+    kernels.retain(|id| !named.contains(id));
+    // The choice of originals must not depend on the order of the files or on their directory.
+    let stable_name = |id: GlobalId| without_volatile_parts(graph[id].name);
+    kernels.sort_by_cached_key(|&id| (&graph[id.module].source_name, stable_name(id)));
+
+    let by_name = |id: GlobalId| (compartment(program, id.module), stable_name(id));
+    let mut originals = among_kin(program, copies, &kernels, by_name);
+    kernels.retain(|id| !originals.contains_key(id));
+    let within_files = among_kin(program, copies, &kernels, |id| id.module);
+    for original in originals.values_mut() {
+        *original = *within_files.get(original).unwrap_or(original);
+    }
+    originals.extend(within_files);
+    originals
+}
+
+/// Makes each of `kernels` a twin of the first that has its `kin` and its looks, if the two are equal.
+fn among_kin<Kin: Hash + Eq>(
+    program: &Program,
+    copies: &Copies,
+    kernels: &[GlobalId],
+    kin: impl Fn(GlobalId) -> Kin,
+) -> Originals {
+    let (mut originals, mut firsts) = (Originals::new(), HashMap::default());
+    for &id in kernels {
+        let Some(looks) = looks_of(program, id) else { continue };
+        let first = *firsts.entry((kin(id), looks)).or_insert(id);
+        if first != id
+            && (use_the_same_globals(program.graph, id, first) || copies.are_equal(id, first))
+        {
+            originals.insert(id, first);
+        }
     }
     originals
 }
@@ -66,8 +84,6 @@ pub(crate) fn describe(graph: &Graph, twin: GlobalId, original: GlobalId) -> Twi
 /// What is quick to compare of a kernel. Equal kernels agree in all of it.
 #[derive(PartialEq, Eq, Hash)]
 struct Looks {
-    /// A twin is in the piece of its original.
-    compartment: usize,
     /// The twin's symbol is a copy too.
     linkage_and_visibility: (u8, u8),
     digest: u128,
@@ -97,7 +113,6 @@ fn looks_of(program: &Program, id: GlobalId) -> Option<Looks> {
         }
     };
     Some(Looks {
-        compartment: compartment(program, id.module),
         linkage_and_visibility: (kernel.linkage as u8, program.symbol_of(id)?.visibility as u8),
         digest: fingerprint.digest,
         uses: fingerprint.globals.iter().map(used).collect(),

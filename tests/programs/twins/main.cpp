@@ -1,6 +1,7 @@
 // Kernels that are equal but for their names, in one file and in two, and kernels that only look so.
 //@ languages: hip
 //@ every gpu: hip
+//@ compile: -Xclang -cuid=main
 #include "check.h"
 #include "twins.h"
 

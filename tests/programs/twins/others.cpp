@@ -8,6 +8,6 @@ KERNEL(different) { out[TID] = calls[TID]; }
 void run_others() {
   RUN(calling<long>, t + 300 + (t & 3) * (t & 3));
   RUN(with_a_static<long>, 5);
-  RUN(reversing<long>, (127 - t) * 3);
+  RUN(reversing<int>, (127 - t) * 3);
   RUN(different, 300);
 }

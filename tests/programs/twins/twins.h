@@ -10,7 +10,7 @@ template <class Tag> KERNEL(calling) { out[TID] = counted(TID) + SQUARES[TID & 3
 template <class Tag> KERNEL(with_a_static) { out[TID] = own[TID] += 5; }
 
 extern __shared__ u32 exchange[];
-template <class Tag> KERNEL(reversing) {
+template <class Tag> static KERNEL(reversing) {
   exchange[TID] = TID * 3;
   SYNC();
   out[TID] = exchange[THREADS - 1 - TID];

@@ -54,3 +54,7 @@ MIX(twin_state += $(7|7|SALT)); END_KERNEL
 LAUNCH((twin<FILE_NUMBER, 0>));
 LAUNCH((twin<FILE_NUMBER, 1>));
 LAUNCH((twin<FILE_NUMBER, 2>));
+//// kernels 0 1 2
+static KERNEL(twin_of_each_file) $(||$USE) MIX(twin_state += 3); END_KERNEL
+//// step
+LAUNCH(twin_of_each_file);
